@@ -1,0 +1,3 @@
+from mcp_sidecar.cli.main import main
+
+main()

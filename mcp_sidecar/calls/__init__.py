@@ -1,0 +1,1 @@
+"""From messages to events. No I/O; time comes in as an argument."""

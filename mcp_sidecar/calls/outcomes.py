@@ -1,0 +1,47 @@
+"""The bounded vocabulary of how a call ends."""
+
+from msgspec import Struct
+
+REJECTED = {
+    "invalid_input": ("invalid_arguments", "unknown_tool"),
+    "denied": ("unauthenticated", "forbidden", "insufficient_scope"),
+    "protocol_error": (
+        "unsupported_version",
+        "missing_capability",
+        "header_mismatch",
+        "session_expired",
+        "host_rejected",
+        "invalid_request_state",
+        "invalid_request",
+        "unknown_method",
+    ),
+    "throttled": ("rate_limited", "too_large", "overloaded"),
+}
+FINISHED = {
+    "success": ("ok",),
+    "tool_error": ("is_error", "internal_error", "invalid_output"),
+    "unavailable": ("connect_refused", "connect_failed", "http_503"),
+    "unknown": ("upstream_reset", "timeout", "no_answer", "sidecar_restarted", "task_lost", "not_inspected"),
+    "cancelled": ("client_disconnected", "client_cancelled", "server_cancelled"),
+}
+ABANDONED = {"abandoned": ("no_input", "no_poll", "unobserved", "session_ended", "evicted")}
+
+
+class Verdict(Struct, frozen=True, gc=False):
+    event: str
+    outcome: str
+    reason: str
+    decision: str | None
+
+
+def _decision(outcome: str) -> str | None:
+    return {"denied": "deny", "success": "allow", "tool_error": "allow"}.get(outcome)
+
+
+# Each reason belongs to one outcome, so a reason alone names the verdict.
+VERDICTS = {
+    reason: Verdict(event, outcome, reason, _decision(outcome))
+    for event, outcomes in (("tool.rejected", REJECTED), ("tool.finished", FINISHED), ("tool.abandoned", ABANDONED))
+    for outcome, reasons in outcomes.items()
+    for reason in reasons
+}

@@ -1,0 +1,64 @@
+"""The entry point. Exit codes: 0 fine, 1 a finding, 2 wrong use."""
+
+import importlib
+import sys
+
+import click
+
+from mcp_sidecar import __version__
+from mcp_sidecar.errors import UsageError
+from mcp_sidecar.terminal import printable
+
+# Each is the function of that name in the module of that name.
+COMMANDS = (
+    "run",
+    "stdio",
+    "demo",
+    "trace",
+    "events",
+    "audit",
+    "tools",
+    "clients",
+    "check",
+    "console",
+    "inject",
+    "drain",
+)
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that runs, so that the stdio wrapper starts quickly."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"mcp_sidecar.cli.{cmd_name}"), cmd_name)
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(__version__, prog_name="mcp-sidecar")
+def cli() -> None:
+    """Traces, events, metrics and an audit trail for any MCP server."""
+
+
+def main() -> None:
+    try:
+        sys.exit(cli.main(prog_name="mcp-sidecar", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "mcp-sidecar"
+        _complain(f"{error.format_message()} See `{command} --help`.")
+    except (UsageError, click.ClickException) as error:
+        _complain(str(error))
+    except click.Abort:
+        sys.exit(130)
+    sys.exit(2)
+
+
+def _complain(message: str) -> None:
+    click.echo(f"mcp-sidecar: {printable(message)}", err=True)

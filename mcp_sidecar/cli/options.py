@@ -1,0 +1,104 @@
+"""Turns the declarations in `settings` into options: a flag wins over a variable, and that over the TOML file."""
+
+import dataclasses
+import difflib
+import functools
+import os
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mcp_sidecar.errors import UsageError
+from mcp_sidecar.settings import Declaration, Settings
+
+DECLARATIONS: dict[str, Declaration] = {f.name: f.metadata["declaration"] for f in dataclasses.fields(Settings)}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def variable_of(name: str) -> str:
+    return "MCP_SIDECAR_" + name.upper()
+
+
+def with_settings(*names: str, **defaults: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Give a command the named settings (all, if none is named) as one `settings` argument."""
+    chosen = names or tuple(DECLARATIONS)
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def invoke(config: Path | None, **options: Any) -> Any:
+            from_file = _read_config(config) if config else {}
+            given = {name: _resolve(name, options.pop(name), from_file, defaults) for name in chosen}
+            return command(settings=Settings(**given), **options)
+
+        for name in reversed(chosen):
+            declared = DECLARATIONS[name]
+            default = defaults.get(name, declared.default)
+            note = "  [repeatable]" if declared.repeatable else f"  [default: {default}]" if default else ""
+            click.option(
+                flag_of(name), name, metavar=declared.metavar, multiple=declared.repeatable, help=declared.help + note
+            )(invoke)
+        return click.option(
+            "--config", type=click.Path(path_type=Path), envvar=variable_of("config"), help="A TOML file of settings."
+        )(invoke)
+
+    return decorate
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+
+
+def _read_config(path: Path) -> dict[str, tuple[str, list[str]]]:
+    """By setting: where it was written, and its values as text."""
+    found = {}
+    for key, value in read_toml(path).items():
+        name = key.lower().replace("-", "_")
+        if name not in DECLARATIONS:
+            near = difflib.get_close_matches(name, DECLARATIONS, 1)
+            remedy = f"did you mean {near[0]}?" if near else "see `mcp-sidecar run --help`"
+            raise UsageError(f"{path}: there is no setting {key!r}; {remedy}")
+        if isinstance(value, list | dict) and not DECLARATIONS[name].repeatable:
+            raise UsageError(f"{path}: {key} takes a single value, not a list or a table")
+        if isinstance(value, dict):
+            value = [f"{left}={right}" for left, rights in value.items() for right in _as_list(rights)]
+        found[name] = (f"{key} in {path}", [str(item) for item in _as_list(value)])
+    return found
+
+
+def _as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _resolve(
+    name: str, flag: str | tuple[str, ...] | None, from_file: dict[str, tuple[str, list[str]]], defaults: dict[str, str]
+) -> Any:
+    declared = DECLARATIONS[name]
+    default = defaults.get(name, declared.default)
+    if flag:
+        source, texts = flag_of(name), [flag] if isinstance(flag, str) else list(flag)
+    elif variable := os.environ.get(variable_of(name)):
+        source, texts = variable_of(name), variable.split(declared.separator) if declared.repeatable else [variable]
+    else:
+        source, texts = from_file.get(name, ("the default", [default] if default else []))
+    try:
+        parsed = tuple(declared.parse(text) for text in texts if text.strip())
+    except ValueError as error:
+        raise UsageError(f"{source}: {error}") from None
+    if declared.repeatable:
+        return parsed
+    return parsed[0] if parsed else declared.parse(default) if default else None

@@ -1,0 +1,1 @@
+"""What MCP puts on the wire. No I/O and no clock."""

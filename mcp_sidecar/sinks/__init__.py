@@ -1,0 +1,1 @@
+"""Where redacted events go. No sink may block or fail a call."""

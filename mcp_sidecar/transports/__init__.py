@@ -1,0 +1,1 @@
+"""Bytes and I/O: HTTP and stdio."""
