@@ -1,0 +1,43 @@
+"""A batch of JSON lines as one compressed value."""
+
+import sys
+from collections.abc import Iterable
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+# What most records have in common, so that a quiet server's batches of one call shrink too.
+# It is part of the store's format: changing one byte makes every stored batch unreadable.
+_COMMON = zstd.ZstdDict(
+    b'"event":"protocol.initialized""event":"server.discover""event":"task.created""event":"tool.input_required"'
+    b'"event":"request.finished""method":"tasks/get""method":"tools/list""task_ref":"","session_ref":"","run_id":"'
+    b'"event":"tool.rejected""outcome":"invalid_input","reason":"invalid_arguments","violations":[{"path":"'
+    b'","keyword":"required"}],"outcome":"tool_error","reason":"is_error","transport":"stdio","2025-11-25"'
+    b'"integer""number""boolean""array""object""string""capabilities":["elicitation","sampling","roots"],'
+    b'{"schema":1,"event":"tool.started","time":"20Z","server":"","instance":"","server_version":"","trace_id":"'
+    b'","span_id":"","call_id":"","request_id":"","rpc_id":"","method":"tools/call","tool":"'
+    b'","protocol_version":"2026-07-28","transport":"http","client":"","client_version":"","subject":"","tenant":"'
+    b'","scopes":[""],"identity":"claimed","identity":"verified","arguments":{"'
+    b'"},"outcome":"success","reason":"ok","decision":"allow","duration_ms":,"server_ms":,"wait_ms":0.0,"rounds":0,'
+    b'"http_status":200,"request_bytes":,"response_bytes":,"content_types":["text"],"seq":,"mac":"'
+    b'"}\n{"schema":1,"event":"tool.finished","time":"20',
+    is_raw=True,
+)
+
+
+class Packer:
+    def __init__(self) -> None:
+        self._compressor = zstd.ZstdCompressor(level=1, zstd_dict=_COMMON.as_digested_dict)
+
+    def pack(self, lines: Iterable[bytes]) -> bytes:
+        return self._compressor.compress(b"\n".join(lines), zstd.ZstdCompressor.FLUSH_FRAME)
+
+
+def unpack(packed: bytes) -> list[bytes]:
+    """Raises ValueError if the batch is damaged."""
+    try:
+        return zstd.decompress(packed, _COMMON).split(b"\n")
+    except (zstd.ZstdError, TypeError) as error:
+        raise ValueError(str(error)) from None

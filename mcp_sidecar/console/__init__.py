@@ -1,0 +1,1 @@
+"""The read-only web console and its query API."""

@@ -1,0 +1,99 @@
+"""The console's HTTP server: static pages, and queries that another process answers."""
+
+import hmac
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from aiohttp import web
+
+from mcp_sidecar.console.query_process import QueryProcess
+from mcp_sidecar.errors import UsageError
+from mcp_sidecar.settings import Settings
+from mcp_sidecar.transports.host_guard import HostGuard, host_name, ip_literal, is_loopback
+from mcp_sidecar.values import Address
+
+_STATIC = Path(__file__).with_name("static")
+_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+    "Server": "mcp-sidecar",
+}
+# aiohttp would quote a malformed request, token and all, in its log.
+_SILENT = logging.Logger("console", logging.CRITICAL)
+
+
+class Console:
+    url: str
+
+    def __init__(self, settings: Settings, locations: Sequence[str]) -> None:
+        self._token = settings.console_token
+        self._guard = HostGuard(settings.allowed_host)
+        self._queries = QueryProcess(locations, settings.console_token, settings.trace_url)
+        self._files = {f"/{path.relative_to(_STATIC).as_posix()}": path for path in _STATIC.rglob("*.*")}
+        self._files["/"] = _STATIC / "index.html"
+        self._runner = web.ServerRunner(web.Server(self._handle, logger=_SILENT, access_log=None), shutdown_timeout=1)
+
+    async def listen(self, address: Address) -> None:
+        await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, address.host, address.port).start()
+        except OSError:
+            await self._runner.cleanup()
+            raise
+        self.url = f"http://{Address(address.host, self._runner.addresses[0][1])}"
+
+    async def close(self) -> None:
+        await self._runner.cleanup()
+        await self._queries.close()
+
+    async def _handle(self, request: web.BaseRequest) -> web.Response:
+        if refusal := self._refusal(request.headers.get("Host", ""), request.headers.get("Origin")):
+            return _error(403, refusal)
+        if request.method not in ("GET", "HEAD"):
+            return _error(405, "The console is read-only.", Allow="GET, HEAD")
+        if request.path.startswith("/api/"):
+            if not self._has_token(request):
+                return _error(401, "This console needs its token.", **{"WWW-Authenticate": "Bearer"})
+            status, body = await self._queries.ask(request.path.removeprefix("/api/"), list(request.query.items()))
+            return web.Response(status=status, body=body, content_type="application/json", headers=_HEADERS)
+        path = self._files.get(request.path)
+        if path is None:
+            return _error(404, "There is no such page.")
+        content_type = _TYPES.get(path.suffix, "text/plain")
+        return web.Response(body=path.read_bytes(), content_type=content_type, charset="utf-8", headers=_HEADERS)
+
+    def _refusal(self, host: str, origin: str | None) -> str | None:
+        # An address cannot be rebound, and a pod's is not known in advance.
+        if self._token and ip_literal(host_name(host)) and origin in (None, f"http://{host}"):
+            return None
+        return self._guard.refusal(host, origin)
+
+    def _has_token(self, request: web.BaseRequest) -> bool:
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        return not self._token or (
+            scheme.lower() == "bearer" and hmac.compare_digest(os.fsencode(given.strip()), os.fsencode(self._token))
+        )
+
+
+def _error(status: int, message: str, **headers: str) -> web.Response:
+    return web.json_response({"error": message}, status=status, headers=_HEADERS | headers)
+
+
+async def start_console(settings: Settings, locations: Sequence[str] = ()) -> Console:
+    """Serve the stores and sidecars at `locations`, by default the state folder. A taken port raises OSError."""
+    address = settings.console
+    if address is None:
+        raise UsageError("--console is off: give it an address, such as 127.0.0.1:9465")
+    if not is_loopback(address.host) and not settings.console_token:
+        raise UsageError(f"the console on {address} would be open to the network: set --console-token, or use loopback")
+    console = Console(settings, locations or [str(settings.state_dir.absolute())])
+    await console.listen(address)
+    return console
