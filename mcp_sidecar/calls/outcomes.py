@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 REJECTED = {
-    "invalid_input": ("invalid_arguments", "unknown_tool"),
-    "denied": ("unauthenticated", "forbidden", "insufficient_scope"),
+    "invalid_input": ("invalid_arguments", "unknown_tool", "not_found"),
+    "denied": ("unauthenticated", "forbidden", "insufficient_scope", "elicitation_required"),
     "protocol_error": (
         "unsupported_version",
         "missing_capability",
@@ -14,6 +14,8 @@ REJECTED = {
         "invalid_request_state",
         "invalid_request",
         "unknown_method",
+        "wrong_endpoint",
+        "redirected",
     ),
     "throttled": ("rate_limited", "too_large", "overloaded"),
 }
@@ -21,7 +23,15 @@ FINISHED = {
     "success": ("ok",),
     "tool_error": ("is_error", "internal_error", "invalid_output"),
     "unavailable": ("connect_refused", "connect_failed", "http_503"),
-    "unknown": ("upstream_reset", "timeout", "no_answer", "sidecar_restarted", "task_lost", "not_inspected"),
+    "unknown": (
+        "upstream_reset",
+        "timeout",
+        "no_answer",
+        "stream_closed",
+        "sidecar_restarted",
+        "task_lost",
+        "not_inspected",
+    ),
     "cancelled": ("client_disconnected", "client_cancelled", "server_cancelled"),
 }
 ABANDONED = {"abandoned": ("no_input", "no_poll", "unobserved", "session_ended", "evicted")}

@@ -1,0 +1,60 @@
+"""JSON that servers run but msgspec refuses, and JSON of which only the start is known."""
+
+import re
+
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_LONE_SURROGATE = re.compile(
+    rb"\\u[dD](?:[89abAB][0-9a-fA-F]{2}(?!\\u[dD][c-fC-F])|(?<!\\u[dD][89abAB]..\\u[dD])[c-fC-F][0-9a-fA-F]{2})"
+)
+_NOT_FINITE = re.compile(rb"(?<=[:,\[\s])(?:NaN|-?Infinity)(?=\s{0,64}+[,\]}])")
+_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_UP_TO_BRACKETS = re.compile(rb'(?:[^"\[\]{}]++|%b)*+(?:([\[{]++)|([\]}]++))' % _STRING, re.DOTALL)
+_UP_TO_PUNCTUATION = re.compile(rb'(?:[^"\[\]{},]++|%b)*+([\[\]{},])' % _STRING, re.DOTALL)
+
+_MAX_DEPTH = 100
+# Bounds the time that one body can hold the event loop.
+_MAX_REPAIRS = 100_000
+_KNOWN_START_BYTES = 8192
+
+
+def readable_twin(body: bytes) -> bytes:
+    """A copy with harmless stand-ins for the odd parts. It has the same length, so its offsets hold in `body`."""
+    twin = b"   " + body[3:] if body.startswith(_BYTE_ORDER_MARK) else body
+    twin = twin.decode(errors="surrogateescape").encode(errors="replace")
+    twin = _LONE_SURROGATE.sub(rb"\\ufffd", twin, _MAX_REPAIRS)
+    if b"NaN" in twin or b"Infinity" in twin:
+        twin = _NOT_FINITE.sub(lambda found: b"0.0".ljust(len(found[0])), twin, _MAX_REPAIRS)
+    return twin
+
+
+def flattened(body: bytes) -> bytes:
+    """A copy of the same length in which whatever is nested too deeply has become a zero."""
+    twin = bytearray(body)
+    depth = position = too_deep_from = 0
+    for _ in range(_MAX_REPAIRS):
+        run = _UP_TO_BRACKETS.match(body, position)
+        if run is None:
+            break
+        position = run.end()
+        before, depth = depth, depth + (len(run[1]) if run[1] else -len(run[2]))
+        if before <= _MAX_DEPTH < depth:
+            too_deep_from = position - (depth - _MAX_DEPTH)
+        elif depth <= _MAX_DEPTH < before:
+            end = position - (_MAX_DEPTH - depth)
+            twin[too_deep_from:end] = b"0".ljust(end - too_deep_from)
+    return bytes(twin)
+
+
+def completed(start: bytes) -> bytes:
+    """The whole members at the start of a cut-off message and of its `params`, closed to make valid JSON."""
+    start = start[:_KNOWN_START_BYTES]
+    closers, best, position = b"", b"", 0
+    while found := _UP_TO_PUNCTUATION.match(start, position):
+        position = found.end()
+        if found[1] in b"[{":
+            closers = (b"]" if found[1] == b"[" else b"}") + closers
+        elif found[1] != b",":
+            closers = closers[1:]
+        elif len(closers) <= 2:
+            best = start[: position - 1] + closers
+    return best

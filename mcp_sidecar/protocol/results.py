@@ -1,0 +1,105 @@
+"""Views of what servers answer: results, errors and tasks, in every revision."""
+
+from typing import Any
+
+from msgspec import Raw, Struct, field
+
+from mcp_sidecar.protocol.messages import ABSENT, Message, read_items, read_members, read_value, reader, text
+
+TERMINAL_TASK_STATES = frozenset({"completed", "failed", "cancelled"})
+_MAX_BLOCKS = 32
+
+
+class Result(Struct, gc=False, rename="camel"):
+    meta: Raw = field(default=ABSENT, name="_meta")
+    result_type: Any = None
+    content: Raw = ABSENT
+    structured_content: Raw = ABSENT
+    is_error: Any = None
+    input_requests: Raw = ABSENT
+    request_state: Any = None
+    task: Raw = ABSENT
+
+
+class Listing(Struct, gc=False, rename="camel"):
+    tools: Raw = ABSENT
+    resources: Raw = ABSENT
+    resource_templates: Raw = ABSENT
+    next_cursor: Any = None
+
+
+class Greeting(Struct, gc=False, rename="camel"):
+    """The result of `initialize` or `server/discover`."""
+
+    protocol_version: Any = None
+    supported_versions: Any = None
+    capabilities: Raw = ABSENT
+    server_info: Raw = ABSENT
+
+
+class Task(Struct, gc=False, rename="camel"):
+    task_id: Any = None
+    status: Any = None
+    status_message: Any = None
+    last_updated_at: Any = None
+    ttl_ms: Any = None
+    ttl: Any = None  # its name in 2025-11-25
+    input_requests: Raw = ABSENT
+    result: Raw = ABSENT
+    error: Raw = ABSENT
+
+
+class Error(Struct, gc=False):
+    code: Any = None
+    message: Any = None
+    data: Raw = ABSENT
+
+
+class Block(Struct, gc=False):
+    type: Any = None
+    text: Raw = ABSENT
+
+
+read_result = reader(Result, Result())
+read_listing = reader(Listing, Listing())
+read_greeting = reader(Greeting, Greeting())
+read_task = reader(Task, Task())
+read_error = reader(Error, Error())
+_read_block = reader(Block, Block())
+
+
+def error_in(message: Message | Task) -> Error | None:
+    # JSON-RPC 1.0 habits live on: `"error": null` beside a result.
+    return read_error(message.error) if message.error and bytes(message.error) != b"null" else None
+
+
+def content_blocks(result: Result) -> list[Block]:
+    return list(map(_read_block, read_items(result.content)[:_MAX_BLOCKS]))
+
+
+def first_text(blocks: list[Block]) -> str | None:
+    return next((text(read_value(block.text)) for block in blocks if block.type == "text"), None)
+
+
+def task_in(result: Result, raw: Raw) -> Task | None:
+    """The task that a `tools/call` was answered with, if any."""
+    if result.result_type != "task" and (not result.task or result.content):
+        return None
+    task = read_task(result.task or raw)
+    return task if type(task.task_id) is str else None
+
+
+def input_methods(input_requests: Raw) -> dict[str, str]:
+    """By key, the method of each request for input."""
+    return {
+        key: text(read_value(read_members(request).get("method", ABSENT))) or ""
+        for key, request in read_members(input_requests).items()
+    }
+
+
+def supported_versions(error: Error) -> tuple[str, ...] | None:
+    return strings(read_value(read_members(error.data).get("supported", ABSENT)))
+
+
+def strings(value: object) -> tuple[str, ...] | None:
+    return tuple(item for item in value[:_MAX_BLOCKS] if type(item) is str) or None if type(value) is list else None

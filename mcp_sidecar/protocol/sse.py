@@ -1,0 +1,80 @@
+"""Server-sent events, as the HTML standard frames them (section 9.2.6), from chunks cut at any byte."""
+
+from msgspec import Struct
+
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+class SseEvent(Struct, gc=False):
+    name: bytes
+    data: bytes
+
+
+class SseParser:
+    """An event larger than `limit` is skipped, and counted in `skipped`."""
+
+    __slots__ = ("_after_cr", "_data", "_in_line", "_is_first", "_limit", "_name", "_partial", "_skipping")
+    __slots__ += ("buffered", "has_ids", "skipped")
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._partial = bytearray()
+        self._data: list[bytes] = []
+        self._name = b""
+        self._is_first = True
+        self._after_cr = self._in_line = self._skipping = False
+        self.buffered = self.skipped = 0
+        self.has_ids = False  # so the client can resume this stream
+
+    def feed(self, chunk: bytes) -> list[SseEvent]:
+        if not chunk:
+            return []
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        lines = chunk.splitlines()
+        rest = lines.pop() if lines and not chunk.endswith((b"\n", b"\r")) else b""
+        events: list[SseEvent] = []
+        for line in lines:
+            if self._in_line:
+                self._in_line = False
+                if self._skipping:
+                    continue
+                self.buffered -= len(self._partial)
+                line, self._partial = b"".join((self._partial, line)), bytearray()
+            self._read_line(line, events)
+        if rest:
+            self._in_line = True
+            if self._admit(len(rest)):
+                self._partial += rest
+        return events
+
+    def skip_event(self) -> None:
+        """Let go of the event being read; reading goes on with the next."""
+        self.skipped += not self._skipping
+        self._skipping = True
+        self._partial, self._data, self.buffered = bytearray(), [], 0
+
+    def _admit(self, size: int) -> bool:
+        if self._skipping or self.buffered + size > self._limit:
+            self.skip_event()
+            return False
+        self.buffered += size
+        return True
+
+    def _read_line(self, line: bytes, events: list[SseEvent]) -> None:
+        if self._is_first:
+            line, self._is_first = line.removeprefix(_BYTE_ORDER_MARK), False
+        if not line:
+            if self._data:
+                events.append(SseEvent(self._name or b"message", b"\n".join(self._data)))
+            self._name, self._data, self.buffered, self._skipping = b"", [], 0, False
+            return
+        name, _, value = line.partition(b":")
+        if name == b"data":
+            if self._admit(len(line)):
+                self._data.append(value.removeprefix(b" "))
+        elif name == b"event":
+            self._name = value.removeprefix(b" ")
+        elif name == b"id":
+            self.has_ids = True
