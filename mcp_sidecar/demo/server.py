@@ -1,0 +1,70 @@
+"""The sample server alone: `python -m mcp_sidecar.demo.server --listen HOST:PORT`, or `--stdio`."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import AsyncIterator, Generator
+
+import click
+import uvicorn
+
+from mcp_sidecar import values
+from mcp_sidecar.demo.access import guard_rollbacks
+from mcp_sidecar.demo.incidents import build_server
+from mcp_sidecar.demo.options import CHANGE_AFTER, parsed
+
+
+def _config(listener: socket.socket, change_after: float | None) -> uvicorn.Config:
+    # With a loopback `host`, the SDK accepts only loopback names in the Host header.
+    app = build_server(change_after).streamable_http_app(host=listener.getsockname()[0])
+    return uvicorn.Config(guard_rollbacks(app), log_config=None, access_log=False, timeout_graceful_shutdown=2)
+
+
+class _Embedded(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Generator[None]:
+        """Leaves signals to the program around it."""
+        yield
+
+
+@contextlib.asynccontextmanager
+async def serving(listener: socket.socket, change_after: float | None) -> AsyncIterator[None]:
+    server = _Embedded(_config(listener, change_after))
+    running = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await running
+
+
+def _seconds_or_off(text: str) -> float | None:
+    return None if text.strip().lower() == "off" else values.seconds(text)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--listen", metavar="ADDRESS", default="127.0.0.1:3000", callback=parsed(values.address))
+@click.option("--stdio", is_flag=True, help="Serve on stdin and stdout instead.")
+@click.option(
+    "--change-after",
+    metavar="TIME",
+    default=f"{CHANGE_AFTER:g}s",
+    callback=parsed(_seconds_or_off),
+    help="When `search_incidents` gains a required argument, counted from the first request; or `off`.",
+)
+def main(listen: values.Address, stdio: bool, change_after: float | None) -> None:
+    """Serve the sample incident-response server at /mcp."""
+    if stdio:
+        build_server(change_after).run("stdio")
+        return
+    family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
+    try:
+        listener = socket.create_server((listen.host, listen.port), family=family)
+    except OSError as error:
+        raise click.BadParameter(f"{error.strerror}.", param_hint="--listen") from None
+    click.echo(f"Serving http://{values.Address(listen.host, listener.getsockname()[1])}/mcp", err=True)
+    uvicorn.Server(_config(listener, change_after)).run([listener])
+
+
+if __name__ == "__main__":
+    main()
