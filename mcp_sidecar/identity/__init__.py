@@ -1,0 +1,1 @@
+"""Who sent a request. We observe, and the server decides: nobody is blocked here."""

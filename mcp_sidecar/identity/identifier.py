@@ -1,0 +1,171 @@
+"""Works out a request's identity from its headers, once for each set of credentials."""
+
+import hashlib
+import re
+import time
+from typing import TYPE_CHECKING
+
+from mcp_sidecar.calls.report import Identity
+from mcp_sidecar.errors import UsageError
+from mcp_sidecar.health import Health
+from mcp_sidecar.identity import claims as jwt_claims
+from mcp_sidecar.identity.credentials import api_key, credentials_of, decode_basic, split_authorization
+from mcp_sidecar.redaction.keyed import keyed_hash, pseudonym
+from mcp_sidecar.redaction.keys import SecretKeys
+from mcp_sidecar.settings import Settings
+
+if TYPE_CHECKING:
+    from mcp_sidecar.identity.verifier import Verifier
+
+_ANONYMOUS = Identity()
+_NEVER = 0.0
+_RECHECK_SECONDS = 30  # a token that is not valid yet may become so
+_CACHE_BYTES = 8 << 20
+_BYTES_AN_ENTRY = 600
+_MOST_HEADER_SETS = 256
+_LONGEST_HEADER_SET = 2048
+_QUESTION_MARK = ord("?")
+
+
+class Identifier:
+    def __init__(self, settings: Settings, key: bytes, health: Health) -> None:
+        self._key, self._health, self._pseudonyms = key, health, settings.subject == "pseudonym"
+        self._keys = SecretKeys(settings.redact_key)
+        self._subject_claims = (settings.subject_claim, *jwt_claims.FALLBACK_SUBJECT_CLAIMS)
+        self._tenant_claims = settings.tenant_claim or jwt_claims.TENANT_CLAIMS
+        self._scopes_claims = settings.scopes_claim or jwt_claims.SCOPES_CLAIMS
+        self._trusted = [
+            _header_name(name) for name in (settings.subject_header, settings.tenant_header, settings.scopes_header)
+        ]
+        self._relevant: dict[tuple[bytes, ...], tuple[bytes, ...]] = {}  # by all of a request's header names
+        self._known: dict[tuple[object, ...], tuple[Identity, float]] = {}
+        self._known_bytes = 0
+        self._verifier = self._make_verifier(settings)
+
+    async def start(self) -> None:
+        if self._verifier:
+            await self._verifier.start()
+
+    async def close(self) -> None:
+        if self._verifier:
+            await self._verifier.close()
+
+    def identify(self, headers: dict[bytes, bytes], target: bytes) -> Identity:
+        """`headers` has lower-case names, and `target` is the path and query. Never waits and never raises."""
+        names = self._relevant.get(tuple(headers))
+        if names is None:
+            names = self._learn_names(tuple(headers))
+        query = target.partition(b"?")[2] if _QUESTION_MARK in target else b""
+        if not names and not query:
+            return _ANONYMOUS
+        inputs: tuple[object, ...] = (names, query)
+        for name in names:
+            inputs += (headers[name],)
+        known = self._known.get(inputs)
+        if known is None or (known[1] and known[1] <= time.time()):
+            values = {name.decode("latin-1"): headers[name].decode(errors="replace") for name in names}
+            known = self._work_out(values, query.decode(errors="replace"))
+            # The text is held as sent and as credentials.
+            self._known_bytes += _BYTES_AN_ENTRY + 3 * (len(query) + sum(map(len, values.values())))
+            if self._known_bytes > _CACHE_BYTES:
+                self._forget()
+            self._known[inputs] = known
+        return known[0]
+
+    def _forget(self) -> None:
+        self._known.clear()
+        self._known_bytes = 0
+
+    def _learn_names(self, names: tuple[bytes, ...]) -> tuple[bytes, ...]:
+        relevant = tuple(
+            name
+            for name in names
+            if (text := name.decode("latin-1")) in self._trusted or self._keys.is_credential(text)
+        )
+        if len(self._relevant) >= _MOST_HEADER_SETS:
+            self._relevant.clear()
+        if sum(map(len, names)) <= _LONGEST_HEADER_SET:
+            self._relevant[names] = relevant
+        return relevant
+
+    def _work_out(self, headers: dict[str, str], query: str) -> tuple[Identity, float]:
+        """The identity, and when it must be worked out again."""
+        secret_headers = {name: value for name, value in headers.items() if self._keys.is_credential(name)}
+        credentials = credentials_of(secret_headers, query, self._keys)
+        scheme, token = split_authorization(headers.get("authorization", ""))
+        who, expiry = self._from_token(scheme, token or api_key(secret_headers, query), bool(token))
+
+        subject, tenant, scopes = (headers.get(name, "").strip() for name in self._trusted)
+        if subject and who.basis != "verified":
+            who = _ANONYMOUS  # what a token merely claims must not pass for the gateway's word
+        if subject and (self._trusted[0] in secret_headers or (token and token in subject)):
+            recorded: str | None = self._fingerprint(subject)
+        else:
+            recorded = self._recorded(subject) if subject else who.subject
+        identity = Identity(
+            subject=recorded,
+            tenant=tenant or who.tenant,
+            scopes=jwt_claims.split_scopes(scopes) or who.scopes,
+            basis="header" if (subject or tenant or scopes) and who.basis != "claimed" else who.basis,
+            caller_key=_caller_key(subject or who.caller_key, tenant) if subject or tenant else who.caller_key,
+            credentials=credentials,
+        )
+        return identity, expiry
+
+    def _from_token(self, scheme: str, token: str | None, is_authorization: bool) -> tuple[Identity, float]:
+        if not token:
+            return _ANONYMOUS, _NEVER
+        claims = jwt_claims.read_claims(token) if is_authorization and scheme in ("bearer", "dpop", "") else None
+        if claims is None:
+            # The caller key is shared and has no key, so no password goes into it.
+            caller = decode_basic(token)[0] if scheme == "basic" else token
+            return Identity(self._fingerprint(token), basis="claimed", caller_key=_caller_key("key", caller)), _NEVER
+        subject = jwt_claims.first_text(claims, self._subject_claims)
+        tenant = jwt_claims.first_text(claims, self._tenant_claims)
+        verified_until = self._verify(token)
+        identity = Identity(
+            subject=self._recorded(subject) if subject else self._fingerprint(token),
+            tenant=tenant,
+            scopes=jwt_claims.first_scopes(claims, self._scopes_claims),
+            basis="verified" if verified_until else "claimed",
+            caller_key=_caller_key("jwt", jwt_claims.first_text(claims, ["iss"]), subject, tenant),
+        )
+        return identity, verified_until or (time.time() + _RECHECK_SECONDS if self._verifier else _NEVER)
+
+    def _verify(self, token: str) -> float | None:
+        try:
+            return self._verifier.verified_until(token) if self._verifier else None
+        except Exception:
+            self._health.errors["identity"] += 1
+            return None
+
+    def _recorded(self, subject: str) -> str:
+        return pseudonym(self._key, subject) if self._pseudonyms else subject
+
+    def _fingerprint(self, credential: str) -> str:
+        return f"key:{keyed_hash(self._key, 'credential', credential)}"
+
+    def _make_verifier(self, settings: Settings) -> "Verifier | None":
+        url, issuer, audience = settings.jwks_url, settings.jwt_issuer, settings.jwt_audience
+        if not (url or issuer or audience):
+            return None
+        if not (url and issuer and audience):
+            given = {"--jwks-url": url, "--jwt-issuer": issuer, "--jwt-audience": audience}
+            missing = " and ".join(flag for flag, value in given.items() if not value)
+            raise UsageError(f"verifying tokens takes the issuer's keys, its name and your audience: add {missing}")
+        if not re.match(r"https?://[^/\s]", url, re.IGNORECASE):
+            raise UsageError("--jwks-url is not an http(s) URL: use the jwks_uri of the issuer's metadata")
+        from mcp_sidecar.identity.verifier import Verifier
+
+        return Verifier(url, issuer, audience, self._health, self._forget)
+
+
+def _header_name(name: str | None) -> str:
+    lowered = (name or "").removesuffix(":").lower()
+    if not re.fullmatch(r"[a-z0-9!#$%&'*+.^_`|~-]*", lowered):
+        raise UsageError(f"{name!r} is not a header's name: give the name alone, such as X-Forwarded-User")
+    return lowered
+
+
+def _caller_key(*parts: str | None) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]

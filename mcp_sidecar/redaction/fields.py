@@ -1,0 +1,138 @@
+"""Which fields of an event come from traffic, and how each is masked. A field not named here is masked in full."""
+
+import operator
+import re
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from mcp_sidecar.events import Event
+from mcp_sidecar.redaction.names import NAME_SIZE, Names, searchable
+from mcp_sidecar.redaction.patterns import PERSONAL, RULE_NAMES
+
+_OURS = frozenset(
+    ["schema", "event", "time", "server", "instance", "trace_id", "span_id", "exchange_trace_id", "call_id", "session_ref", "task_ref", "outcome", "reason", "decision", "identity", "transport", "initiator", "kind", "definition_hash", "seq", "mac"]
+)
+_NOT_TEXT = (int, float, bool, datetime, int | None, float | None, bool | None)
+_REDACTED_APART = frozenset({"resource", "arguments", "argument_values", "result", "error_text"})
+_IDS = ("rpc_id", "request_id", "run_id")
+_SIZES = {"detail": 1024, "changes": 1024}
+# Were these masked by value, a caller could leave the audit by sending its own name as a cookie.
+_WHO = frozenset({"subject", "tenant", "scopes"})
+_PROTOCOL_WORD = re.compile(
+    r"20\d\d-\d\d-\d\d|initialize|ping|server/discover|tools/(?:call|list)|prompts/(?:get|list)|roots/list"
+    r"|resources/(?:read|list|templates/list|subscribe|unsubscribe)|tasks/(?:get|update|cancel|result|list)"
+    r"|completion/complete|logging/setLevel|subscriptions/listen|elicitation/create|sampling/createMessage"
+    r"|notifications/(?:initialized|cancelled|progress)|working|input_required|completed|failed|cancelled"
+)
+_UUID = re.compile(r"[0-9a-fA-F]{8}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{12}")
+_BUILT_IN = frozenset(RULE_NAMES) - {"custom"}
+_NOTHING: frozenset[str] = frozenset()
+_MOST_REMEMBERED = 2048
+_LARGEST_REMEMBERED = 2048
+
+
+class Fields:
+    """Masks an event's fields in place. One that cannot be masked is dropped, and `failed` is told."""
+
+    def __init__(self, names: Names, has_custom_patterns: bool, failed: Callable[[], None]) -> None:
+        self._names, self._has_custom_patterns, self._failed = names, has_custom_patterns, failed
+        self._fields = [
+            field.name
+            for field in msgspec.structs.fields(Event)
+            if field.type not in _NOT_TEXT and field.name not in {*_OURS, *_REDACTED_APART, *_IDS}
+        ]
+        self._values_of = operator.attrgetter(*self._fields)
+        # Most events repeat an earlier one but for their ids. Each is kept with the text in which credentials count.
+        self._clean: dict[tuple[Any, ...], str] = {}
+        self._listed: set[str] = set()
+
+    def note_listed(self, name: str) -> None:
+        """The server published this name, so it is nobody's credential, whatever a client sends as one."""
+        if name not in self._listed and len(name) <= _LARGEST_REMEMBERED:
+            if len(self._listed) >= 4 * _MOST_REMEMBERED:
+                self._listed.clear()
+            self._listed.add(name)
+
+    def is_listed(self, name: str) -> bool:
+        return name in self._listed
+
+    def mask(self, event: Event, credentials: Sequence[str]) -> None:
+        values = self._values_of(event)
+        try:
+            haystack = self._clean.get(values)
+        except TypeError:  # a field holds a list or a dict
+            haystack = None
+        if haystack is None:
+            self._mask_each(event, values, credentials)
+        else:
+            for credential in credentials:
+                if credential in haystack:
+                    self._mask_each(event, values, credentials)
+                    break
+        if (rpc_id := event.rpc_id) is not None and (len(rpc_id) > 3 or not rpc_id.isdecimal()):
+            event.rpc_id = self._id(rpc_id, credentials, rpc_id.isdecimal())
+        if event.request_id is not None:
+            event.request_id = self._id(event.request_id, credentials, False)
+        if event.run_id is not None:
+            event.run_id = self._id(event.run_id, credentials, False)
+
+    def drop(self, event: Event) -> None:
+        for name in (*self._fields, *_IDS):
+            setattr(event, name, None)
+
+    def _id(self, value: str, credentials: Sequence[str], is_number: bool) -> str:
+        """Ids find the chain, so a random number that passes for a card number is kept."""
+        if not ((is_number and len(value) <= 40) or _UUID.fullmatch(value)):
+            return self._names.mask(value, credentials)
+        if not self._has_custom_patterns:
+            for credential in credentials:
+                if credential in value:
+                    break
+            else:
+                return value
+        return self._names.mask(value, credentials, NAME_SIZE, _BUILT_IN)
+
+    def _mask_each(self, event: Event, values: tuple[Any, ...], credentials: Sequence[str]) -> None:
+        exposed = []
+        for name, value in zip(self._fields, values, strict=True):
+            if value is None:
+                continue
+            try:
+                by_value = not self._is_public(name, value)
+                masked = self._names.mask_within(
+                    value,
+                    credentials if by_value else (),
+                    _SIZES.get(name, NAME_SIZE),
+                    PERSONAL if name == "subject" else _NOTHING,
+                )
+                if by_value:
+                    exposed.append(masked)
+            except Exception:
+                masked = None
+                self._failed()
+            setattr(event, name, masked)
+        self._remember(self._values_of(event), exposed)
+
+    def _is_public(self, field: str, value: object) -> bool:
+        if field in _WHO or not isinstance(value, str):
+            return field in _WHO
+        return (field == "tool" and value in self._listed) or _PROTOCOL_WORD.fullmatch(value) is not None
+
+    def _remember(self, values: tuple[Any, ...], exposed: list[Any]) -> None:
+        encoded = msgspec.json.encode(values)
+        if len(encoded) > _LARGEST_REMEMBERED or any(isinstance(value, list | dict) for value in values):
+            return
+        if len(self._clean) >= _MOST_REMEMBERED:
+            self._clean.clear()
+        self._clean[values] = searchable("\0".join(_strings(msgspec.to_builtins(exposed))))
+
+
+def _strings(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return _strings([*value, *value.values()])
+    if isinstance(value, list | tuple):
+        return [text for item in value for text in _strings(item)]
+    return [value] if isinstance(value, str) else []

@@ -1,0 +1,161 @@
+"""Turns a report and the traffic behind it into what the sinks may see."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NewType
+
+from msgspec.structs import replace
+
+from mcp_sidecar.calls.report import Payload, Report, Span
+from mcp_sidecar.events import Event
+from mcp_sidecar.health import Health
+from mcp_sidecar.redaction.capture import Capture
+from mcp_sidecar.redaction.echoes import Echoes
+from mcp_sidecar.redaction.fields import Fields
+from mcp_sidecar.redaction.keyed import keyed_hash
+from mcp_sidecar.redaction.names import Names
+from mcp_sidecar.redaction.scanner import ELLIPSIS, Scanner
+from mcp_sidecar.redaction.schemas import NOWHERE, Place
+from mcp_sidecar.redaction.shapes import Shapes
+from mcp_sidecar.settings import Settings
+
+Redacted = NewType("Redacted", Report)
+
+_MODES = ("shape", "errors", "all")
+_TEXT_SIZE = 64 * 1024
+_URI_SIZE = 1024
+_TRACESTATE_SIZE = 512
+_MOST_SCHEMAS = 1024
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,23}(?=:)")
+_HASHED_RESOURCE = re.compile(r"(.{1,40}:#[0-9a-f]{16})([0-9a-f]{8})")
+
+
+class Redactor:
+    """A call's later events are built from its redacted first one, so redacting twice equals redacting once."""
+
+    def __init__(self, settings: Settings, key: bytes, health: Health) -> None:
+        self.scanner = Scanner(settings, health)
+        self._key, self._health, self._max_capture = key, health, settings.max_capture
+        self._names = Names(self.scanner)
+        self._fields = Fields(self._names, bool(settings.redact_pattern), self._failed)
+        self._shapes = Shapes(self._names, self.scanner.keys)
+        self._mode, self._tool_modes = settings.capture, dict(settings.capture_tool)
+        self._strictest_mode = min([self._mode, *self._tool_modes.values()], key=_MODES.index)
+        self._may_capture = {self._mode, *self._tool_modes.values()} != {"shape"}
+        self._places: dict[int, Place] = {}  # by the schema's id; the place keeps the schema alive
+
+    def redact(self, report: Report, payload: Payload) -> Redacted:
+        """Changes `report` in place. Never raises: a field that cannot be redacted is dropped."""
+        event, credentials = report.event, payload.credentials
+        captures = self._may_capture and self._captures(event, payload)
+        try:
+            if event.tool is not None and (payload.input_schema is not None or event.definition_hash is not None):
+                self._fields.note_listed(event.tool)
+            self._fields.mask(event, credentials)
+        except Exception:
+            self._fields.drop(event)
+            self._failed()
+        if event.arguments is None and payload.arguments is not None:
+            try:
+                event.arguments = self._shapes.of(payload.arguments, self._place(payload.input_schema), credentials)
+            except Exception:
+                self._failed()
+        if event.resource is not None:
+            try:
+                event.resource = self._resource(event.resource, payload, captures)
+            except Exception:
+                event.resource = None
+                self._failed()
+        if captures:
+            self._capture(event, payload)
+        else:
+            event.argument_values = event.result = event.error_text = None
+        if report.span is not None and report.span.context.tracestate:
+            self._tracestate(report.span, report.span.context.tracestate, credentials)
+        return report  # type: ignore[return-value]  # calling a NewType takes time
+
+    def text(self, text: str, secrets: Sequence[str] = ()) -> str:
+        """Masks a diagnostic, and keeps at most 64 KiB of it. Any thread may call this."""
+        try:
+            return self.scanner.mask(text, _TEXT_SIZE, Echoes(secrets) if secrets else None)
+        except Exception:
+            return self.scanner.marker("error")
+
+    def _failed(self) -> None:
+        """Counted and not logged, since the exception may quote what it failed on."""
+        self.scanner.marker("error")
+        self._health.errors["redaction"] += 1
+
+    def _place(self, schema: dict[str, Any] | None) -> Place:
+        if schema is None:
+            return NOWHERE
+        if (place := self._places.get(id(schema))) is None:
+            if len(self._places) >= _MOST_SCHEMAS:
+                self._places.clear()
+            place = self._places[id(schema)] = Place([schema], schema)
+        return place
+
+    def _captures(self, event: Event, payload: Payload) -> bool:
+        if event.event == "tool.started":  # or every later event of the call would repeat the values
+            return False
+        if event.tool is None:
+            unknown_tool = event.call_id is not None or event.task_ref is not None
+        else:
+            unknown_tool = "[redacted:" in event.tool or event.tool.endswith(ELLIPSIS)
+        mode = self._strictest_mode if unknown_tool else self._tool_modes.get(event.tool or "", self._mode)
+        if mode != "errors":
+            return mode == "all"
+        if event.outcome is not None:
+            return event.outcome != "success"
+        return event.status == "failed" or payload.error_text is not None
+
+    def _capture(self, event: Event, payload: Payload) -> None:
+        error_text, event.error_text = event.error_text or payload.error_text, None
+        if error_text is None and payload.arguments is None and payload.result is None:
+            return
+        try:
+            place = self._place(payload.input_schema)
+            capture = Capture(self.scanner, self._max_capture, payload.arguments, place, payload.credentials)
+            if event.argument_values is None:
+                event.argument_values = capture.arguments()
+            if error_text is not None:
+                event.error_text = capture.text(error_text)
+            if event.result is None and payload.result:
+                event.result = capture.result(payload.result)
+        except Exception:
+            self._failed()
+
+    def _resource(self, uri: str, payload: Payload, captures: bool) -> str:
+        hashed = _HASHED_RESOURCE.fullmatch(uri)
+        if hashed and hashed[2] == self._seal(hashed[1]):
+            return uri
+        if captures and uri != payload.listed_resource:
+            return self._names.mask(uri, payload.credentials, _URI_SIZE)
+        if payload.listed_resource is not None or self._fields.is_listed(uri):
+            listed = self._names.mask(payload.listed_resource or uri, (), _URI_SIZE)
+            self._fields.note_listed(listed)
+            return listed
+        scheme = _SCHEME.match(uri)
+        known = scheme and self._names.mask(scheme[0], payload.credentials) == scheme[0]
+        stand_in = f"{scheme[0].lower() if scheme and known else 'other'}:#{keyed_hash(self._key, 'resource', uri)}"
+        return stand_in + self._seal(stand_in)
+
+    def _seal(self, stand_in: str) -> str:
+        """Tells our own hash, met again, from a URI that imitates one."""
+        return keyed_hash(self._key, "seal", stand_in)[:8]
+
+    def _tracestate(self, span: Span, tracestate: str, credentials: Sequence[str]) -> None:
+        """A masked member would mean nothing to its vendor, so it is left out."""
+        try:
+            members = tracestate[: _TRACESTATE_SIZE + 1].split(",")
+            if len(tracestate) > _TRACESTATE_SIZE:
+                members.pop()
+            # A credential with a comma in it is in no one member.
+            if any("," in credential and credential in tracestate for credential in credentials):
+                members = []
+            kept = ",".join(member for member in members if self._names.mask(member, credentials) == member)
+        except Exception:
+            kept = ""
+            self._failed()
+        if kept != tracestate:  # a copy: the call passes its own on to the server
+            span.context = replace(span.context, tracestate=kept or None)

@@ -1,0 +1,98 @@
+"""The shape of a call's arguments: names, types and sizes, and never a value."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Raw
+
+from mcp_sidecar.redaction.keys import SecretKeys
+from mcp_sidecar.redaction.names import Names
+from mcp_sidecar.redaction.reading import REFUSED, SMALL, decode, read_members, read_start
+from mcp_sidecar.redaction.schemas import Place
+
+UNNAMED = "*"
+_MOST_NAMES = 64
+_DEEPEST = 3
+_MOST_REMEMBERED = 4096
+_SIZED = {str: "string", list: "array", dict: "object"}
+_UNSIZED = {int: "integer", float: "number", bool: "boolean", type(None): "null"}
+_BY_FIRST_BYTE = {ord('"'): "string", ord("["): "array", ord("{"): "object"}
+
+
+class Shapes:
+    def __init__(self, names: Names, keys: SecretKeys) -> None:
+        self._names, self._keys = names, keys
+        # Names that need no masking and hold no secret, and whether a schema declares them.
+        self._ordinary: dict[Place, dict[str, bool]] = {}
+        self._remembered = 0
+
+    def of(self, raw: Raw, place: Place, credentials: Sequence[str]) -> dict[str, Any]:
+        try:
+            arguments = decode(raw) if len(raw) <= SMALL else _members(raw)
+        except REFUSED:
+            arguments, complete = read_start(raw, SMALL)
+            if not complete:
+                if type(arguments) is not dict or not arguments:
+                    return {UNNAMED: _describe(raw)}
+                arguments.popitem()  # its size is not known
+                return self._object(arguments, place, credentials, 0, _MOST_NAMES) | {UNNAMED: _describe(raw)}
+        if type(arguments) is not dict:
+            return {} if arguments is None else {UNNAMED: _describe(arguments)}
+        return self._object(arguments, place, credentials, 0, _MOST_NAMES)
+
+    def _object(
+        self, members: dict[str, Any], place: Place, credentials: Sequence[str], depth: int, most: int
+    ) -> dict[str, Any]:
+        shape: dict[str, Any] = {}
+        ordinary = self._ordinary.get(place) or {}
+        for name, value in members.items() if len(members) <= most else itertools.islice(members.items(), most):
+            shown, secret = name, False
+            declared = ordinary.get(name)
+            if not declared and (declared is None or (credentials and _holds_any(name, credentials))):
+                if place.free_form and name not in place.declared:
+                    continue
+                shown, secret = self._learn(name, place, credentials)
+            kind = type(value)
+            if secret:  # even its length would help to guess it
+                shape[shown] = _describe(value).partition("(")[0]
+            elif kind is str:
+                shape[shown] = f"string({len(value)})"
+            elif kind is dict and value and depth < _DEEPEST and (inner := place.member(name)).declared:
+                share = max(most // len(members), most // 4)
+                shape[shown] = self._object(value, inner, credentials, depth + 1, share)
+            else:
+                shape[shown] = _UNSIZED.get(kind) or _describe(value)
+        if len(shape) < len(members):
+            shape[UNNAMED] = f"keys({len(members) - len(shape)})"
+        return shape
+
+    def _learn(self, name: str, place: Place, credentials: Sequence[str]) -> tuple[str, bool]:
+        declared = name in place.declared
+        shown = self._names.mask(name, () if declared else credentials)
+        secret = self._keys.is_secret(name) or place.member(name).secret
+        if shown == name and not secret and (declared or name.replace("-", "_").isidentifier()):
+            if self._remembered >= _MOST_REMEMBERED:
+                self._ordinary, self._remembered = {}, 0
+            self._ordinary.setdefault(place, {})[name] = declared
+            self._remembered += 1
+        return shown, secret
+
+
+def _holds_any(name: str, credentials: Sequence[str]) -> bool:
+    for credential in credentials:  # noqa: SIM110 (a generator costs more than the search)
+        if credential in name:
+            return True
+    return False
+
+
+def _members(raw: Raw) -> dict[str, Any]:
+    members = read_members(raw, _MOST_NAMES)
+    return {name: decode(value) if len(value) <= SMALL else value for name, value in members.items()}
+
+
+def _describe(value: Any) -> str:
+    kind = type(value)
+    if kind is Raw:
+        return f"{_BY_FIRST_BYTE.get(memoryview(value)[0], 'number')}({len(value)} bytes)"
+    return _UNSIZED.get(kind) or f"{_SIZED[kind]}({len(value)})"
