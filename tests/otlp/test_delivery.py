@@ -1,0 +1,211 @@
+"""The standard variables, and collectors that misbehave, over both protocols."""
+
+import subprocess
+import sys
+
+import pytest
+import trustme
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+
+from mcp_sidecar.errors import UsageError
+from mcp_sidecar.sinks.otlp import otlp_sinks
+from mcp_sidecar.sinks.otlp.environment import destination_of
+from tests.support.otlp import OtlpReceiver
+from tests.support.sidecar import clean_environment, eventually
+
+ENDPOINT = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:4318"}  # only ever parsed
+ONLY_SPANS = {"OTEL_LOGS_EXPORTER": "none"}
+
+
+@pytest.fixture(params=["http/protobuf", "grpc"])
+def protocol(request):
+    return request.param
+
+
+@pytest.fixture
+def receiver(protocol):
+    with OtlpReceiver(protocol) as running:
+        yield running
+
+
+@pytest.mark.parametrize("compression", ["none", "gzip", "deflate"])
+def test_both_signals_arrive(export, receiver, report, health, compression):
+    export(receiver.env | {"OTEL_EXPORTER_OTLP_COMPRESSION": compression}, report(), report())
+    assert (len(receiver.spans()), len(receiver.logs())) == (2, 2)
+    assert dict(health.dropped) == {"otlp_traces": 0, "otlp_logs": 0}
+    if receiver.protocol != "grpc":
+        assert {sent.headers.get("content-encoding", "none") for sent in receiver.exports} == {compression}
+
+
+def test_a_signals_own_headers_replace_the_common_ones(export, receiver, report):
+    headers = {
+        "OTEL_EXPORTER_OTLP_HEADERS": "Authorization=Basic YQ==, x-team=a%2Cb",
+        "OTEL_EXPORTER_OTLP_TRACES_HEADERS": "x-team=traces",
+    }
+    export(receiver.env | headers, report())
+    assert {sent.path: (sent.headers.get("authorization"), sent.headers["x-team"]) for sent in receiver.exports} == {
+        "/v1/traces": (None, "traces"),
+        "/v1/logs": ("Basic YQ==", "a,b"),
+    }
+
+
+def test_each_signal_can_have_its_own_collector(export, collector, report):
+    with OtlpReceiver("grpc") as other:
+        variables = {
+            "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{collector.url}/as/given",
+            "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT": f"127.0.0.1:{other.port}",
+            "OTEL_EXPORTER_OTLP_LOGS_PROTOCOL": "grpc",
+            "OTEL_EXPORTER_OTLP_LOGS_INSECURE": "TRUE",
+        }
+        export(variables, report())
+    assert [sent.path for sent in collector.exports + other.exports] == ["/as/given", "/v1/logs"]
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_mutual_tls(export, report, health, protocol, trusted, tmp_path):
+    authority = trustme.CA()
+    client = authority.issue_cert("sidecar.test")
+    files = {
+        "CERTIFICATE": (authority if trusted else trustme.CA()).cert_pem,
+        "CLIENT_CERTIFICATE": client.cert_chain_pems[0],
+        "CLIENT_KEY": client.private_key_pem,
+    }
+    for name, pem in files.items():
+        pem.write_to_path(tmp_path / name)
+    variables = {f"OTEL_EXPORTER_OTLP_{name}": tmp_path / name for name in files}
+    variables["OTEL_EXPORTER_OTLP_TIMEOUT"] = 10_000 if trusted else 500
+    with OtlpReceiver(protocol, tls=authority) as receiver:
+        export(receiver.env | variables | ONLY_SPANS, report())
+    assert (len(receiver.spans()), health.dropped["otlp_traces"]) == ((1, 0) if trusted else (0, 1))
+
+
+def test_resource_attributes(export, collector, report):
+    variables = {"OTEL_RESOURCE_ATTRIBUTES": "service.name=a, team=on%20call", "OTEL_SERVICE_NAME": "b"}
+    export(collector.env | variables, report())
+    assert {"service.name": "b", "team": "on call"}.items() <= collector.spans()[0]["resource"].items()
+
+
+def test_a_busy_collector_gets_the_batch_again(export, receiver, report, health):
+    receiver.refusals.append(503)
+    export(receiver.env | ONLY_SPANS, report())
+    assert (len(receiver.spans()), health.dropped["otlp_traces"]) == (1, 0)
+
+
+def test_a_collector_without_logs_is_explained_once(export, receiver, report, health, caplog):
+    receiver.refusals.append(404)
+    export(receiver.env | {"OTEL_TRACES_EXPORTER": "none"}, report(), report())
+    assert health.dropped["otlp_logs"] == 2
+    [complaint] = caplog.messages
+    assert f"127.0.0.1:{receiver.port}" in complaint and "OTEL_LOGS_EXPORTER=none" in complaint
+
+
+def test_a_redirect_is_not_a_delivery(export, collector, report, health):
+    collector.refusals.append(308)
+    export(collector.env | ONLY_SPANS, report())
+    assert health.dropped["otlp_traces"] == 1
+
+
+def test_records_that_the_collector_rejects_are_counted(export, receiver, report, health, caplog):
+    partial = {"rejected_log_records": 2, "error_message": "too old"}
+    receiver.reply = ExportLogsServiceResponse(partial_success=partial).SerializeToString()
+    export(receiver.env | {"OTEL_TRACES_EXPORTER": "none"}, report(), report(), report())
+    assert health.dropped["otlp_logs"] == 2
+    assert "too old" in caplog.text
+
+
+def test_a_reply_in_json_is_a_delivery(export, collector, report, health):
+    collector.reply = b'{"partialSuccess":{}}'
+    export(collector.env, report())
+    assert health.dropped.total() == 0
+
+
+def test_a_failure_names_its_cause_but_no_credential(export, report, health, caplog):
+    with OtlpReceiver() as gone:
+        endpoint = f"http://user:hunter2@127.0.0.1:{gone.port}/v1/traces?key=hunter2"
+    export({"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": endpoint, "OTEL_EXPORTER_OTLP_TIMEOUT": 500}, report())
+    assert health.dropped["otlp_traces"] == 1
+    assert "Connection refused" in caplog.text and "hunter2" not in caplog.text
+
+
+def test_behind_a_stalled_collector_each_span_is_delivered_or_counted(environment, receiver, report, health):
+    receiver.answering.clear()
+    environment(receiver.env | ONLY_SPANS | {"OTEL_EXPORTER_OTLP_TIMEOUT": 60_000})
+    [sink] = otlp_sinks("orders", "pod-1", health)
+    large = [report(rpc_id="x" * 10_000)] * 10
+    for _ in range(120):
+        sink.accept(large)
+    assert health.dropped["otlp_traces"] >= 400  # 12 MB were offered; 4 MB may be in flight, and 4 MB queued
+    receiver.answering.set()
+    eventually(lambda: len(receiver.spans()) + health.dropped["otlp_traces"] == 1200)
+    dropped = health.dropped["otlp_traces"]
+    sink.accept([report(rpc_id="after")])
+    sink.close(30)
+    assert (len(receiver.spans()), health.dropped["otlp_traces"]) == (1201 - dropped, dropped)
+
+
+@pytest.mark.parametrize(
+    ("variables", "signals"),
+    [
+        ({}, []),
+        ({"OTEL_EXPORTER_OTLP_ENDPOINT": " ", "OTEL_TRACES_EXPORTER": "console"}, []),
+        (ENDPOINT, ["traces", "logs"]),
+        (ENDPOINT | {"OTEL_SDK_DISABLED": "True"}, []),
+        (ENDPOINT | {"OTEL_TRACES_EXPORTER": "none"}, ["logs"]),
+        ({"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "http://127.0.0.1:4318/v1/traces"}, ["traces"]),
+    ],
+)
+def test_which_signals_are_on(environment, variables, signals):
+    environment(variables)
+    assert [signal for signal in ("traces", "logs") if destination_of(signal)] == signals
+
+
+@pytest.mark.parametrize("path", ["/otlp", "/otlp/", "/otlp/v1/traces"])
+def test_the_signals_path_is_added_to_the_common_endpoint(export, collector, report, path):
+    export({"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url + path}, report())
+    assert {sent.path for sent in collector.exports} == {"/otlp/v1/traces", "/otlp/v1/logs"}
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("10000", 10), ("250", 0.25), ("10", 10), ("2.5", 2.5)])
+def test_the_timeout_is_in_milliseconds_unless_it_is_plainly_seconds(environment, text, seconds):
+    environment(ENDPOINT | {"OTEL_EXPORTER_OTLP_TIMEOUT": text})
+    assert destination_of("traces").timeout == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", "127.0.0.1:4318"),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", '"http://127.0.0.1:4318"'),
+        ("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", "http://user:hunter2@127.0.0.1:port"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "Authorization: Bearer hunter2"),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "Authorization: Basic hunter2=="),
+        ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "a=hunter2%0Ab"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "10s"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "0"),
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "missing.pem"),
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE", __file__),
+        ("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", __file__),
+        ("OTEL_BSP_SCHEDULE_DELAY", "-1"),
+        ("OTEL_TRACES_EXPORTER", "zipkin"),
+        ("OTEL_SDK_DISABLED", "perhaps"),
+        ("OTEL_RESOURCE_ATTRIBUTES", "team"),
+    ],
+)
+def test_a_wrong_value_is_named_but_not_repeated(environment, health, name, value):
+    environment(ENDPOINT | {name: value})
+    with pytest.raises(UsageError, match=f"^{name}: ") as raised:
+        otlp_sinks("orders", "pod-1", health)
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(("exporting", "unwanted"), [(False, "opentelemetry"), (True, "grpc")])
+def test_nothing_is_imported_before_it_is_needed(collector, exporting, unwanted):
+    program = (
+        "import sys; from mcp_sidecar.health import Health; from mcp_sidecar.sinks.otlp import otlp_sinks, sampling;"
+        "sampling.sampler_from_environment(); otlp_sinks('a', 'b', Health()); print(*sys.modules)"
+    )
+    variables = clean_environment(collector.env if exporting else {})
+    modules = subprocess.check_output([sys.executable, "-c", program], env=variables, text=True).split()
+    assert "mcp_sidecar.sinks.otlp" in modules and unwanted not in modules
