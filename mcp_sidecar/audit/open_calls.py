@@ -88,7 +88,7 @@ class Presence:
         """The `tool.started` line and the kept state of each call that a dead instance of `server` left open."""
         alive = set(self._alive())
         owners = db.execute("SELECT DISTINCT owner FROM open_calls WHERE server = ?", (server,)).fetchall()
-        calls = []
+        calls: list[tuple[bytes, bytes | None]] = []
         for (owner,) in owners:
             if owner.encode().hex() not in alive:
                 theirs = "WHERE server = ?1 AND owner = ?2"

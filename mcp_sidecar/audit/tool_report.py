@@ -1,0 +1,178 @@
+"""For each tool: why it is rejected, for whom, and what changed."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from itertools import islice
+
+from msgspec import Struct
+
+from mcp_sidecar.audit.counts import Count, CountQuery, Dimension, Measure, step_for
+from mcp_sidecar.audit.database import milliseconds
+from mcp_sidecar.audit.figures import Latency, is_rejection, latency_of, outcome_of, ratio
+from mcp_sidecar.audit.source import Filter
+from mcp_sidecar.audit.tally import OTHER
+from mcp_sidecar.audit.trail import Trail
+from mcp_sidecar.events import Change, Event
+
+_MAX_CHANGES, _MAX_VIOLATIONS = 500, 20
+
+
+class ArgumentViolation(Struct):
+    path: str
+    keyword: str
+    calls: int
+    clients: dict[str, int]
+
+
+class AffectedClient(Struct):
+    client: str
+    calls: int
+    rejected: int
+    invalid_input: int
+
+
+class Period(Struct):
+    calls: int = 0
+    rejected: int = 0
+    rejected_ratio: float | None = None
+
+
+class DefinitionChange(Struct):
+    time: datetime
+    definition_hash: str | None
+    breaking: bool
+    changes: tuple[Change, ...]
+    before: Period
+    after: Period
+
+
+class ToolReport(Struct):
+    """Calls are counted as they end."""
+
+    server: str
+    tool: str
+    calls: int = 0
+    rejected: int = 0
+    rejected_ratio: float | None = None
+    invalid_input_ratio: float | None = None
+    outcomes: dict[str, int] = {}
+    reasons: dict[str, int] = {}
+    latency: Latency | None = None
+    violations: list[ArgumentViolation] = []
+    affected_clients: list[AffectedClient] = []
+    definition_hash: str | None = None
+    definition_bytes: int | None = None
+    mean_result_bytes: int | None = None
+    total_result_bytes: int = 0
+    history: list[DefinitionChange] = []  # the latest first
+
+
+def report_tools(trail: Trail, since: int = 0, server: str | None = None, tool: str | None = None) -> list[ToolReport]:
+    """The tools with the most rejections come first. Definitions and their history are not limited by `since`."""
+    reports: dict[tuple[str, str], ToolReport] = {}
+
+    def fill(add: Callable[[ToolReport, Sequence[Count]], None], measure: Measure, since: int, *by: Dimension) -> None:
+        for key, rows in _by_tool(trail, measure, by, since, server, tool).items():
+            add(reports.setdefault(key, ToolReport(*key)), rows)
+
+    fill(_add_definition, "definition", 0)
+    fill(_add_outcomes, "outcome", since, "client")
+    fill(_add_violations, "violation", since, "client")
+    fill(_add_latency, "latency", since)
+    changed = Filter(event=("tool.changed",), server=(server,) if server else (), tool=(tool,) if tool else ())
+    changes: defaultdict[tuple[str, str], list[Event]] = defaultdict(list)
+    for event, _ in islice(trail.records(changed, backward=True), _MAX_CHANGES):
+        changes[event.server, event.tool or ""].append(event)
+    for key, history in _histories(trail, changes).items():
+        reports.setdefault(key, ToolReport(*key)).history = history
+    listed = (report for report in reports.values() if report.calls or report.tool != OTHER)
+    return sorted(listed, key=lambda report: (-report.rejected, -report.calls, report.server, report.tool))
+
+
+def _by_tool(
+    trail: Trail,
+    measure: Measure,
+    by: tuple[Dimension, ...],
+    since: int,
+    server: str | None,
+    tool: str | None,
+    step: int = 0,
+) -> dict[tuple[str, str], list[Count]]:
+    rows = defaultdict(list)
+    query = CountQuery(measure, ("server", "tool", "label", *by), since, step=step, server=server, tool=tool)
+    for row in trail.counts(query):
+        rows[row.server, row.tool].append(row)
+    return rows
+
+
+def _add_definition(report: ToolReport, rows: Sequence[Count]) -> None:
+    digest, _, size = max(rows, key=lambda row: (row.last, not row.label.endswith(" 0"))).label.partition(" ")
+    report.definition_hash, report.definition_bytes = digest or None, int(size) or None
+
+
+def _add_latency(report: ToolReport, rows: Sequence[Count]) -> None:
+    report.latency = latency_of(rows)
+
+
+def _add_outcomes(report: ToolReport, rows: Sequence[Count]) -> None:
+    outcomes: Counter[str] = Counter()
+    reasons: Counter[str] = Counter()
+    clients: dict[str, AffectedClient] = {}
+    for row in rows:
+        outcome, rejected = outcome_of(row), row.n * is_rejection(row)
+        outcomes[outcome] += row.n
+        reasons[row.label.partition(" ")[2]] += row.n
+        client = clients.setdefault(row.client, AffectedClient(row.client, 0, 0, 0))
+        client.calls += row.n
+        client.rejected += rejected
+        client.invalid_input += row.n * (outcome == "invalid_input")
+        report.rejected += rejected
+        report.total_result_bytes += row.total * (outcome == "success")
+    report.calls, invalid = outcomes.total(), outcomes["invalid_input"]
+    report.outcomes, report.reasons = dict(outcomes.most_common()), dict(reasons.most_common())
+    report.rejected_ratio = ratio(report.rejected, report.calls)
+    report.invalid_input_ratio = ratio(invalid, report.calls - (report.rejected - invalid))
+    report.affected_clients = sorted((c for c in clients.values() if c.rejected), key=lambda c: -c.rejected)
+    if outcomes["success"]:
+        report.mean_result_bytes = report.total_result_bytes // outcomes["success"]
+
+
+def _add_violations(report: ToolReport, rows: Sequence[Count]) -> None:
+    clients: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        clients[row.label][row.client] += row.n
+    for label, counted in sorted(clients.items(), key=lambda item: -item[1].total())[:_MAX_VIOLATIONS]:
+        keyword, _, path = label.partition(" ")
+        report.violations.append(ArgumentViolation(path, keyword, counted.total(), dict(counted.most_common())))
+
+
+def _histories(
+    trail: Trail, changes: dict[tuple[str, str], list[Event]]
+) -> dict[tuple[str, str], list[DefinitionChange]]:
+    histories = {}
+    for key, events in changes.items():
+        events.sort(key=lambda event: event.time)
+        # Every replica reports the same change; the first one dates it.
+        distinct = [e for at, e in enumerate(events) if not at or e.definition_hash != events[at - 1].definition_hash]
+        periods = _periods(trail, key, [milliseconds(event.time) for event in distinct])
+        histories[key] = [
+            DefinitionChange(e.time, e.definition_hash, bool(e.breaking), e.changes or (), periods[at], periods[at + 1])
+            for at, e in enumerate(distinct)
+        ][::-1]
+    return histories
+
+
+def _periods(trail: Trail, key: tuple[str, str], changed_at: list[int]) -> list[Period]:
+    """The calls under each definition: before the first change, and after each."""
+    periods = [Period() for _ in range(len(changed_at) + 1)]
+    for row in _by_tool(trail, "outcome", ("cut",), 0, *key, step=step_for(0)).get(key, ()):
+        at = bisect_right(changed_at, max(row.start, row.cut))
+        # A replica that did not see the change has a row that spans it, which belongs to neither side.
+        if at == len(changed_at) or row.last <= changed_at[at]:
+            periods[at].calls += row.n
+            periods[at].rejected += row.n * is_rejection(row)
+    for period in periods:
+        period.rejected_ratio = ratio(period.rejected, period.calls)
+    return periods

@@ -1,0 +1,44 @@
+"""`mcp-sidecar console`."""
+
+import asyncio
+import contextlib
+import os
+import signal
+
+import click
+
+from mcp_sidecar.cli import reading
+from mcp_sidecar.cli.options import with_settings
+from mcp_sidecar.errors import UsageError
+from mcp_sidecar.settings import Settings
+
+
+@click.command()
+@reading.from_option
+@click.option("--open", "open_browser", is_flag=True, help="Also open it in a browser.")
+@with_settings("console", *reading.SOURCE_SETTINGS, "allowed_host", "trace_url")
+def console(settings: Settings, origins: tuple[str, ...], open_browser: bool) -> None:
+    """Serve the web console on a store, on logs or on other sidecars, without proxying."""
+    with reading.open_trail(settings, origins, may_be_empty=not origins) as trail:
+        trail.status()  # a source that cannot be read is reported here, not in the browser
+        asyncio.run(_serve(settings, [source.name for source in trail.sources], open_browser))
+
+
+async def _serve(settings: Settings, locations: list[str], open_browser: bool) -> None:
+    from mcp_sidecar.console.server import start_console
+
+    stopped = asyncio.Event()
+    with contextlib.suppress(NotImplementedError):  # Windows
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
+    try:
+        served = await start_console(settings, locations)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise UsageError(f"cannot listen on {settings.console} ({cause}): pass another --console address") from None
+    try:
+        click.echo(f"The console is at {served.url}")
+        if open_browser:
+            click.launch(served.url)
+        await stopped.wait()
+    finally:
+        await served.close()

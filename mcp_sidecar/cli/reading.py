@@ -1,0 +1,169 @@
+"""What the commands that read the audit trail share: where to read, which events, and how to print."""
+
+import contextlib
+import functools
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from mcp_sidecar import values
+from mcp_sidecar.audit.database import STORE_FILE, milliseconds
+from mcp_sidecar.audit.key import KEY_FILE, read_key, supplied_key
+from mcp_sidecar.audit.local import LocalStore
+from mcp_sidecar.audit.logs import LogFile
+from mcp_sidecar.audit.source import Filter, Source
+from mcp_sidecar.audit.story import spellings
+from mcp_sidecar.audit.trail import Trail, imported, locate
+from mcp_sidecar.calls.outcomes import VERDICTS
+from mcp_sidecar.errors import UsageError
+from mcp_sidecar.redaction.keyed import pseudonym
+from mcp_sidecar.settings import Settings
+from mcp_sidecar.terminal import printable
+
+Command = Callable[..., Any]
+
+SOURCE_SETTINGS = ("data_dir", "console_token")
+KEY_SETTINGS = ("key", "key_file")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+from_option = click.option(
+    "--from",
+    "origins",
+    metavar="SOURCE",
+    multiple=True,
+    help="A sidecar's console URL, a log file (`-` for stdin) or a data folder; else the local store.  [repeatable]",
+)
+
+
+class Moment(click.ParamType):  # type: ignore[type-arg]
+    """A time as ms since the epoch."""
+
+    name = "time"
+
+    def __init__(self, end_of_day: bool = False) -> None:
+        self._end_of_day = end_of_day
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        text = str(value).strip()
+        with contextlib.suppress(ValueError, OverflowError):
+            if text[-1:].isalpha() and not _DATE.match(text):
+                return milliseconds(datetime.now(UTC) - timedelta(seconds=values.seconds(text)))
+            if _DATE.fullmatch(text) and self._end_of_day:
+                text += "T23:59:59.999"
+            return milliseconds(datetime.fromisoformat(text.upper()).astimezone())
+        raise click.BadParameter(f"expected an age such as 15m, or 2027-01-31 or 2027-01-31T09:30Z, not {value!r}.")
+
+
+since_option = click.option("--since", type=Moment(), help="An age such as 15m, or a date or time; local unless zoned.")
+
+_FACETS: dict[str, dict[str, Any]] = {
+    "id": {"help": "A trace, call, request, run, task or session id."},
+    "event": {"help": "An event name, such as tool.rejected."},
+    "server": {},
+    "tool": {},
+    "subject": {"help": "Also finds its pseudonym, given the key."},
+    "tenant": {},
+    "client": {},
+    "outcome": {"type": click.Choice(sorted({verdict.outcome for verdict in VERDICTS.values()}), case_sensitive=False)},
+    "reason": {},
+}
+
+
+def with_filter(command: Command) -> Command:
+    """Give a command the filter options as one `wanted` argument. Each can be repeated, to mean any of its values."""
+
+    @functools.wraps(command)
+    def invoke(settings: Settings, since: int | None, until: int | None, **options: Any) -> Any:
+        if since is not None and until is not None and since > until:
+            raise UsageError("--since is later than --until: swap them")
+        facets = {name: options.pop(name) for name in _FACETS}
+        for name, given in facets.items():
+            if not all(map(str.isprintable, given)):
+                raise UsageError(f"--{name} has a character that cannot be printed: type it again")
+        facets["id"] = tuple(value for typed in facets["id"] for value in spellings(typed))
+        if facets["subject"] and (key := known_key(settings, find_sources(settings, options["origins"], True)[0])):
+            facets["subject"] += tuple(pseudonym(key, subject) for subject in facets["subject"])
+        return command(settings=settings, wanted=Filter(since=since, until=until, **facets), **options)
+
+    for name, details in reversed(_FACETS.items()):
+        click.option(f"--{name}", multiple=True, **details)(invoke)
+    click.option("--until", type=Moment(end_of_day=True), help="The same; a date includes its whole day.")(invoke)
+    return since_option(invoke)
+
+
+def known_key(settings: Settings, sources: Sequence[Source]) -> bytes | None:
+    """The supplied key, else the one beside the store. None is ever made here."""
+    folders = [*(Path(source.name) for source in sources if isinstance(source, LocalStore)), settings.state_dir]
+    stored = (read_key(folder / KEY_FILE) for folder in folders if os.path.exists(folder / KEY_FILE))
+    return supplied_key(settings) or next(stored, None)
+
+
+def find_sources(
+    settings: Settings, origins: Sequence[str], may_be_empty: bool = False
+) -> tuple[list[Source], list[LogFile]]:
+    found = [locate(origin, settings.console_token) for origin in dict.fromkeys(origins)]
+    found = found or [LocalStore(settings.state_dir)]
+    for source in found:
+        if isinstance(source, LocalStore) and not may_be_empty and not source.exists():
+            raise UsageError(f"{source.name} has no {STORE_FILE}: run a sidecar first, or pass --data-dir or --from")
+    return [s for s in found if not isinstance(s, LogFile)], [s for s in found if isinstance(s, LogFile)]
+
+
+@contextlib.contextmanager
+def open_trail(settings: Settings, origins: Sequence[str], may_be_empty: bool = False) -> Iterator[Trail]:
+    sources, logs = find_sources(settings, origins, may_be_empty)
+    with contextlib.ExitStack() as stack:
+        if logs:
+            sources.append(stack.enter_context(imported(logs)))
+        for log in logs:
+            if log.damaged:
+                note(f"warning: {log.name} has broken events, the first on line {log.damaged[0]}")
+        trail = Trail(sources)
+        yield trail
+        if trail.damaged:
+            note("warning: part of the store is damaged and was left out; run `mcp-sidecar audit verify`")
+
+
+def note(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(value)))
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], right: Sequence[int] = ()) -> None:
+    """Never wraps or cuts a cell, so that names survive a pipe. `right` lists the columns of numbers."""
+    lines = [list(header), *([printable(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        cells = (cell.rjust(widths[at]) if at in right else cell.ljust(widths[at]) for at, cell in enumerate(line))
+        click.secho("  ".join(cells).rstrip(), bold=None if number else True)
+
+
+def with_progress(items: Iterable[Any], label: str) -> Iterator[Any]:
+    """Counts on stderr once a run is long: in place on a terminal, else a line now and then."""
+    every, end = (20_000, "\r") if sys.stderr.isatty() else (500_000, "\n")
+    for done, item in enumerate(items, start=1):
+        yield item
+        if not done % every:
+            click.echo(f"{label} {done:,} records...{end}", err=True, nl=False)

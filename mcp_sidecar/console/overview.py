@@ -1,0 +1,98 @@
+"""The figures of the console's first page."""
+
+from collections import Counter, defaultdict
+
+from msgspec import Struct
+
+from mcp_sidecar.audit.counts import Count, CountQuery, Measure, step_for
+from mcp_sidecar.audit.figures import Latency, is_rejection, latency_of, outcome_of, ratio
+from mcp_sidecar.audit.source import OpenCall
+from mcp_sidecar.audit.tool_report import ToolReport, report_tools
+from mcp_sidecar.audit.trail import Trail
+
+# The defaults of the shipped alerts.
+THRESHOLDS = {"rejected_ratio": 0.1, "task_input_ratio": 0.5}
+
+_ERROR_SHARE = 0.05
+_FAILURES = ("tool_error", "unavailable", "unknown")
+_LISTED = 6
+
+
+class Figures(Struct):
+    start: int
+    started: int
+    rejected: int
+    tasks: int
+    task_inputs: int
+    rejected_ratio: float | None
+    invalid_input_ratio: float | None
+    task_input_ratio: float | None
+    input_ratio: float | None
+    outcomes: dict[str, int]
+    latency: Latency | None
+
+
+class Overview(Struct):
+    step: int
+    thresholds: dict[str, float]
+    total: Figures
+    series: list[Figures]
+    changes: list[tuple[float, str]]  # when, in seconds, and which tool
+    open_counts: dict[str, int]
+    waiting: list[OpenCall]
+    attention: list[ToolReport]
+
+
+def overview(trail: Trail, since: int, until: int, server: str | None) -> Overview:
+    step = step_for(until - since)
+    since -= since % step
+    measures: tuple[Measure, ...] = ("event", "outcome", "latency")
+    rows = [trail.counts(CountQuery(measure, ("label",), since, until, step, server)) for measure in measures]
+    by_start: defaultdict[int, list[list[Count]]] = defaultdict(lambda: [[] for _ in measures])
+    for at, counts in enumerate(rows):
+        for count in counts:
+            by_start[count.start][at].append(count)
+    tools, status = report_tools(trail, since, server), trail.status()
+    waiting = [c for c in status.open_calls if c.state != "running" and server in (None, c.started.server)]
+    return Overview(
+        step=step,
+        thresholds=THRESHOLDS,
+        total=_figures(since, *rows),
+        series=[_figures(start, *by_start[start]) for start in range(since, until + 1, step)],
+        changes=[(change.time.timestamp(), tool.tool) for tool in tools for change in tool.history],
+        open_counts=status.open_counts,
+        waiting=waiting[:_LISTED],
+        attention=[tool for tool in tools if _needs_attention(tool, since)][:_LISTED],
+    )
+
+
+def _figures(start: int, events: list[Count], ends: list[Count], latencies: list[Count]) -> Figures:
+    steps: Counter[str] = Counter()
+    outcomes: Counter[str] = Counter()
+    for row in events:
+        steps[row.label] += row.n
+    for row in ends:
+        outcomes[outcome_of(row)] += row.n
+    rejected, invalid = sum(row.n for row in ends if is_rejection(row)), outcomes["invalid_input"]
+    started = max(steps["tool.started"], rejected)  # a call may start just before the span in which it is rejected
+    return Figures(
+        start=start,
+        started=steps["tool.started"],
+        rejected=rejected,
+        tasks=steps["task.created"],
+        task_inputs=steps["task.input"],
+        rejected_ratio=ratio(rejected, started),
+        invalid_input_ratio=ratio(invalid, started - (rejected - invalid)),
+        task_input_ratio=ratio(steps["task.input"], steps["task.created"]),
+        input_ratio=ratio(steps["tool.input_required"], started),
+        outcomes=dict(outcomes),
+        latency=latency_of(latencies),
+    )
+
+
+def _needs_attention(tool: ToolReport, since: int) -> bool:
+    return (
+        (tool.rejected_ratio or 0) > THRESHOLDS["rejected_ratio"]
+        or sum(tool.outcomes.get(outcome, 0) for outcome in _FAILURES) > _ERROR_SHARE * tool.calls
+        or any(change.breaking and change.time.timestamp() * 1000 >= since for change in tool.history)
+    )

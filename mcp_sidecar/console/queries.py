@@ -1,0 +1,175 @@
+"""The query API. Run as a program, it answers the console's questions on stdin and stdout."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from itertools import islice
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct, structs
+
+from mcp_sidecar import __version__
+from mcp_sidecar.audit.client_report import report_clients
+from mcp_sidecar.audit.counts import DAY, HOUR, CountQuery
+from mcp_sidecar.audit.database import now_ms
+from mcp_sidecar.audit.remote import WirePage
+from mcp_sidecar.audit.source import Filter, Source
+from mcp_sidecar.audit.story import find_story
+from mcp_sidecar.audit.tool_report import report_tools
+from mcp_sidecar.audit.trail import Trail, source_at
+from mcp_sidecar.console.overview import overview
+from mcp_sidecar.errors import UsageError
+from mcp_sidecar.events import TERMINAL_EVENTS, Event
+
+Shape = TypeVar("Shape", bound=Struct)
+
+_CALLS_LISTED = 100
+_STORY_EVENTS = 1000
+_SEARCH_SECONDS = 3
+_MAX_SPAN = 400 * DAY
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        self.status, self.message = status, message
+
+
+class _Position(Struct):
+    cursor: int | None = None
+    backward: bool = False
+
+
+class _Window(Struct):
+    span: int = HOUR  # ms before now
+    server: str | None = None
+    tool: str | None = None
+
+
+class _Lookup(Struct):
+    id: str
+
+
+class _Parameters:
+    def __init__(self, pairs: list[tuple[str, str]]) -> None:
+        self._pairs = pairs
+        self._known: set[str] = set()
+
+    def read(self, shape: type[Shape], last: bool = True) -> Shape:
+        given: dict[str, Any] = {}
+        for field in structs.fields(shape):
+            if values := [value for name, value in self._pairs if name == field.name]:
+                given[field.name] = values if field.default == () else values[-1]
+        self._known.update(shape.__struct_fields__)
+        if last and (unknown := {name for name, _ in self._pairs} - self._known):
+            raise _Refusal(400, f"There is no parameter {min(unknown)!r}; use {', '.join(sorted(self._known))}.")
+        return msgspec.convert(given, shape, strict=False)
+
+
+class Queries:
+    def __init__(self, sources: list[Source], trace_url: str | None) -> None:
+        self._trail, self._trace_url = Trail(sources), trace_url
+        self._routes: dict[str, Callable[[_Parameters], object]] = {
+            "about": self._about,
+            "overview": self._overview,
+            "calls": self._calls,
+            "trace": self._trace,
+            "tools": self._tools,
+            "clients": self._clients,
+            "events": self._events,
+            "counts": lambda given: self._trail.counts(given.read(CountQuery)),
+            "status": lambda _: self._trail.status(),
+        }
+
+    def answer(self, name: str, parameters: list[tuple[str, str]]) -> tuple[int, bytes]:
+        try:
+            if name not in self._routes:
+                raise _Refusal(404, f"There is no such query; use {', '.join(self._routes)}.")
+            return 200, msgspec.json.encode(self._routes[name](_Parameters(parameters)))
+        except _Refusal as refusal:
+            status, message = refusal.status, refusal.message
+        except (msgspec.ValidationError, OverflowError) as error:
+            status, message = 400, f"Bad parameter: {error}."
+        except UsageError as error:
+            status, message = 503, str(error)
+        return status, msgspec.json.encode({"error": message})
+
+    def _about(self, _: _Parameters) -> object:
+        status = self._trail.status()
+        servers = sorted({row.server for row in self._trail.counts(CountQuery("revision", ("server",)))})
+        return {"version": __version__, "now": now_ms(), "last_time": status.last_time} | {
+            "servers": servers,
+            "trace_url": self._trace_url,
+        }
+
+    def _overview(self, given: _Parameters) -> object:
+        window, since = _window(given)
+        return overview(self._trail, since, since + window.span, window.server)
+
+    def _tools(self, given: _Parameters) -> object:
+        window, since = _window(given)
+        return report_tools(self._trail, since, window.server, window.tool)
+
+    def _clients(self, given: _Parameters) -> object:
+        window, since = _window(given)
+        return report_clients(self._trail, since, window.server)
+
+    def _trace(self, given: _Parameters) -> object:
+        story = find_story(self._trail, given.read(_Lookup).id, _STORY_EVENTS)
+        if story is None:
+            raise _Refusal(404, "No event has that id.")
+        return story
+
+    def _calls(self, given: _Parameters) -> object:
+        """The calls that are open, and the terminal events of the latest ones."""
+        wanted = given.read(Filter)
+        matches = wanted.matcher()
+        open_calls = [call for call in self._trail.status().open_calls if matches(call.started)]
+        terminal = structs.replace(wanted, event=wanted.event or tuple(TERMINAL_EVENTS))
+        records = self._trail.records(terminal, backward=True, deadline=time.monotonic() + _SEARCH_SECONDS)
+        ended: list[Event] = []
+        timed_out = False
+        try:
+            ended.extend(record.event for record in islice(records, _CALLS_LISTED + 1))
+        except TimeoutError:
+            timed_out = True
+        over = {event.call_id for event in ended}
+        return {
+            "open": [call for call in reversed(open_calls) if call.started.call_id not in over],
+            "ended": ended[:_CALLS_LISTED],
+            "more": len(ended) > _CALLS_LISTED,
+            "timed_out": timed_out,
+        }
+
+    def _events(self, given: _Parameters) -> object:
+        position, wanted = given.read(_Position, last=False), given.read(Filter)
+        source, *others = self._trail.sources
+        if others:
+            raise _Refusal(400, "This console merges several sources: read events from those.")
+        page = source.page(wanted, position.cursor, position.backward)
+        return WirePage(
+            [Raw(record.line) for record in page.records], page.cursor, page.more, page.newest, page.damaged
+        )
+
+
+def _window(given: _Parameters) -> tuple[_Window, int]:
+    window = given.read(_Window)
+    if not 0 < window.span <= _MAX_SPAN:
+        raise _Refusal(400, f"span is in milliseconds, and at most {_MAX_SPAN}.")
+    return window, now_ms() - window.span
+
+
+def main() -> None:
+    if hasattr(os, "nice"):
+        os.nice(10)
+    locations, token, trace_url = msgspec.json.decode(sys.stdin.buffer.readline())
+    queries = Queries([source_at(location, token) for location in locations], trace_url)
+    for question in sys.stdin.buffer:
+        status, body = queries.answer(*msgspec.json.decode(question))
+        sys.stdout.buffer.write(b"%d %d\n%b" % (status, len(body), body))
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    main()
