@@ -61,8 +61,8 @@ def credentials_of(headers: Mapping[str, str], query: str, keys: SecretKeys) -> 
 def _in_header(value: str) -> Iterator[str]:
     scheme, token = split_authorization(value)
     yield token
-    if scheme not in ("", "bearer", "basic", "dpop", "token"):  # it may be the first of several values
-        yield from [scheme_as_sent] if len(scheme_as_sent := value.split()[0].rstrip(",")) >= DISTINCTIVE else []
+    if len(scheme) >= DISTINCTIVE:  # it may be no scheme, but the first of several values
+        yield value.split()[0].rstrip(",")
     yield from (piece for piece in _PIECE.findall(token) if len(piece) >= 2 * DISTINCTIVE)
     if token.count(".") == 2 and len(signature := token.rpartition(".")[2]) >= DISTINCTIVE:
         yield signature

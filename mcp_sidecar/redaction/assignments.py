@@ -9,19 +9,20 @@ from mcp_sidecar.redaction.patterns import Finding
 # Possessive and anchored to the start of a word, so that no byte is read twice.
 _KEY = re.compile(
     rb"""(?<![\w.\x80-\xff-])(?P<key>[\w.\x80-\xff-]++)
-    (?: (?P<quote>["']\]?)?[ \t]*+(?P<sign>=>|:=|[=:])(?![=:]|//)(?P<gap>[ \t]*+)
-      | (?P<pair>["'],\s*+(?:["']?[Vv]alue["']?:\s*+)?(?=["']) | \r?\n[ \t]*+value:[ \t]*+)
+    (?: (?P<quote>["']\]?)?[ \t]*+(?P<sign>=>|:=|[=:])(?![=:]|//)(?P<gap>\s++(?=["'])|[ \t]*+)
+      | (?P<pair>["'],\s*+(?:["']?[Vv]alue["']?:\s*+)?(?=b?["']) | \r?\n[ \t]*+value:[ \t]*+)
       | (?P<tag>>) )
     | (?<![\w-])(?P<flag>--[\w-]++)[ \t]++(?![-=:])""",
     re.VERBOSE,
 )
 _QUOTED = re.compile(rb"""b?(?:"((?:[^"\\]++|\\.?)*+)|'((?:[^'\\]++|\\.?)*+))""", re.DOTALL)
 _NESTING = re.compile(rb""""(?:[^"\\]++|\\.?)*+"?|'(?:[^'\\]++|\\.?)*+'?|[\[\]{}]""", re.DOTALL)
-_REST_OF_LINE = re.compile(rb'[^\r\n"]*+')
+# A bare value ends at a quote only if that closes the string it stands in.
+_REST_OF_LINE = re.compile(rb'(?:[^\r\n"=]++|="[^\r\n"]*+"?|=|"(?=[^\s,}\]]))*+')
 _YAML_BLOCK = re.compile(rb"[|>][+-]?(?:\r?\n[ \t][^\r\n]*+)++")
-_WORD = re.compile(rb'(?:(?i:bearer|basic|token) )?[^\s"]*+')
+_WORD = re.compile(rb'(?:(?i:bearer|basic|token) )?(?:[^\s"]++|"(?=[^\s,}\]]))*+')
 _LITERAL = re.compile(rb"[^\s,\]}]*+")
-_ELEMENT = re.compile(rb"[^<]*+(?=</)|")
+_ELEMENT = re.compile(rb"([^<]*+)</")
 _NO_VALUE = re.compile(
     rb"(?i:null|none|nil|true|false|undefined|required|missing|expired|invalid|denied|field required"
     rb"|(?:expected|must|not|is|input should) [a-z ,]{1,80})[.,;]?"
@@ -52,16 +53,15 @@ def _opens_pair(data: bytes, match: re.Match[bytes]) -> bool:
 
 def _value(data: bytes, key: re.Match[bytes]) -> tuple[int, int]:
     start = key.end()
+    if key["tag"]:
+        element = _ELEMENT.match(data, start) if data.endswith((b"<", b":"), 0, key.start()) else None
+        return element.span(1) if element else (start, start)
     if quoted := _QUOTED.match(data, start):
         return quoted.span(quoted.lastindex or 0)
     if block := _YAML_BLOCK.match(data, start):
         return block.span()
-    if key["tag"]:
-        extent = _ELEMENT
-    elif key["quote"]:
-        extent = _LITERAL
-    else:
-        extent = _REST_OF_LINE if key["pair"] or (key["sign"] == b":" and key["gap"]) else _WORD
+    ends_line = key["pair"] or (key["sign"] == b":" and key["gap"])
+    extent = _LITERAL if key["quote"] else _REST_OF_LINE if ends_line else _WORD
     nested_end = _end_of_nesting(data, start) if data.startswith((b"{", b"["), start) else start
     rest = extent.match(data, nested_end)
     end = rest.end() if rest else nested_end

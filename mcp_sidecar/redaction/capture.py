@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from mcp_sidecar.redaction.echoes import Echoes
+from mcp_sidecar.redaction.echoes import echoes_of
 from mcp_sidecar.redaction.reading import read_start
 from mcp_sidecar.redaction.scanner import ELLIPSIS, LOOKAHEAD, Scanner, shorten
 from mcp_sidecar.redaction.schemas import NOWHERE, Place
@@ -35,14 +35,14 @@ class Capture:
         self._scanner, self._size, self._place = scanner, size, place
         # So large that a string which the reader cuts short still has its lookahead.
         self._window = _LONGEST_ESCAPE * (size + LOOKAHEAD)
-        self._arguments = read_start(arguments, self._window) if arguments else (None, True)
-        secrets = {*credentials, *self._secrets_in(self._arguments[0])}
+        self._arguments, self._complete = read_start(arguments or Raw(b"null"), self._window)
+        secrets = tuple(dict.fromkeys([*credentials, *self._secrets_in(self._arguments)]))
         if len(secrets) > _MOST_SECRETS:
             raise TooManySecrets
-        self._echoes = Echoes(secrets)
+        self._echoes = echoes_of(secrets)
 
     def arguments(self) -> Any:
-        return self._document(*self._arguments, self._place)
+        return self._document(self._arguments, self._complete, self._place)
 
     def result(self, raw: Raw) -> Any:
         return self._document(*read_start(raw, self._window), NOWHERE)
@@ -65,7 +65,7 @@ class Capture:
                 by_key = is_secret(key) or (labelled and key in ("value", "Value", "values"))
                 yield key, item, inner, "key" if by_key else "schema" if inner.secret else None
         else:
-            for before, item in itertools.pairwise(itertools.chain([None], value)):
+            for before, item in itertools.pairwise(itertools.chain([""], value)):
                 # As in ["--token", "…"] and ["Authorization", "…"]
                 names_it = isinstance(before, str) and (before.startswith("--") or len(value) == 2)
                 by_key = names_it and before.strip("-").replace("-", "_").isidentifier() and is_secret(before)

@@ -1,14 +1,18 @@
 """Finds known secrets, whatever their format, where they are echoed."""
 
 import base64
+import functools
 from collections.abc import Iterable, Iterator
 
+from mcp_sidecar.redaction.escapes import readings
 from mcp_sidecar.redaction.patterns import Finding
 
 SHORTEST_SECRET = 4
 # A shorter secret counts only as a whole word, or it would blot out parts of ordinary ones.
 DISTINCTIVE = 8
 _PIECE = 16
+# Ids may share a prefix with a secret, so they must hold it whole, unless it is too long to fit.
+_LONGEST_IN_A_NAME = 128
 
 
 class Echoes:
@@ -18,11 +22,17 @@ class Echoes:
         plain = {secret.encode(errors="replace") for secret in secrets if len(secret) >= SHORTEST_SECRET}
         forms = plain | {secret.replace(b" ", b"+") for secret in plain}
         if prose:
+            # Undoing a text's escapes also undoes what only looks like one in the secret.
+            forms.update(form for secret in plain for form in readings(secret) if len(form) >= SHORTEST_SECRET)
             forms.update(form for secret in plain if len(secret) >= DISTINCTIVE for form in _in_base64(secret))
-        self._whole = [form for form in forms if not prose or len(form) <= _PIECE]
-        self._long = [(form, form[:_PIECE], form[-_PIECE:]) for form in forms if prose and len(form) > _PIECE]
+        longest_whole = _PIECE if prose else _LONGEST_IN_A_NAME
+        self._whole = [form for form in forms if len(form) <= longest_whole]
+        self._long = [(form, form[:_PIECE], form[-_PIECE:]) for form in forms if len(form) > longest_whole]
+        self._shortest = min([_PIECE, *map(len, forms)])
 
     def find(self, data: bytes) -> list[Finding]:
+        if len(data) < self._shortest:
+            return []
         spans: list[tuple[int, int]] = []
         for secret in self._whole:
             if secret in data:
@@ -34,6 +44,11 @@ class Echoes:
                 size = len(data)
                 spans += [(size - end, size - start) for start, end in _beginnings(data[::-1], secret[::-1])]
         return [(start, end, "credential") for start, end in spans]
+
+
+@functools.lru_cache(16)
+def echoes_of(secrets: tuple[str, ...], prose: bool = True) -> Echoes | None:
+    return Echoes(secrets, prose) if secrets else None
 
 
 def _in_base64(secret: bytes) -> Iterator[bytes]:

@@ -12,9 +12,11 @@ from mcp_sidecar.events import Event
 from mcp_sidecar.redaction.names import NAME_SIZE, Names, searchable
 from mcp_sidecar.redaction.patterns import PERSONAL, RULE_NAMES
 
-_OURS = frozenset(
-    ["schema", "event", "time", "server", "instance", "trace_id", "span_id", "exchange_trace_id", "call_id", "session_ref", "task_ref", "outcome", "reason", "decision", "identity", "transport", "initiator", "kind", "definition_hash", "seq", "mac"]
-)
+_OURS = {
+    *("schema", "event", "time", "server", "instance", "seq", "mac"),
+    *("trace_id", "span_id", "exchange_trace_id", "call_id", "session_ref", "task_ref", "definition_hash"),
+    *("outcome", "reason", "decision", "identity", "transport", "initiator", "kind"),
+}
 _NOT_TEXT = (int, float, bool, datetime, int | None, float | None, bool | None)
 _REDACTED_APART = frozenset({"resource", "arguments", "argument_values", "result", "error_text"})
 _IDS = ("rpc_id", "request_id", "run_id")

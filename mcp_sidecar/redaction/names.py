@@ -2,16 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 
-from mcp_sidecar.redaction.echoes import Echoes
-from mcp_sidecar.redaction.scanner import ELLIPSIS, Scanner, readings
+from mcp_sidecar.redaction.echoes import echoes_of
+from mcp_sidecar.redaction.escapes import readings
+from mcp_sidecar.redaction.scanner import ELLIPSIS, Scanner
 
 NAME_SIZE = 256
-_MOST_ITEMS = 128
+_MOST_KEYS = 128
+_ITEMS_A_FIELD = 16  # of the largest size, or eight times as many short ones
 _MOST_REMEMBERED = 4096
 _PASSES = 4
 
@@ -36,7 +38,7 @@ class Names:
                     break
             else:
                 return text
-        echoes = Echoes(credentials, prose=False) if credentials else None
+        echoes = echoes_of(tuple(credentials), prose=False)
         for _ in range(_PASSES):  # a marker or a cut can complete another pattern
             masked = self._scanner.mask(text, size, echoes, prose=False, spare=spare)
             if masked == text:
@@ -55,17 +57,25 @@ class Names:
             if isinstance(value, str):
                 return self.mask(value, credentials, size, spare)
             if isinstance(value, tuple | list):
-                more = [ELLIPSIS] if len(value) > _MOST_ITEMS and isinstance(value[0], str) else []
-                return type(value)([*map(visit, value[: _MOST_ITEMS - len(more)]), *more])
+                return type(value)(visit_items(value))
             if isinstance(value, dict):
-                return {visit(key): visit(item) for key, item in itertools.islice(value.items(), _MOST_ITEMS)}
+                return {visit(key): visit(item) for key, item in itertools.islice(value.items(), _MOST_KEYS)}
             if isinstance(value, msgspec.Struct):
-                return msgspec.structs.replace(value, **visit_fields(value))
+                fields = msgspec.structs.asdict(value)
+                return msgspec.structs.replace(value, **{name: visit(item) for name, item in fields.items()})
             if value is None or isinstance(value, int) or math.isfinite(value):
                 return value
             return None
 
-        def visit_fields(value: msgspec.Struct) -> dict[str, Any]:
-            return {name: visit(item) for name, item in msgspec.structs.asdict(value).items()}
+        def visit_items(items: Sequence[Any]) -> Iterator[Any]:
+            room = _ITEMS_A_FIELD * size
+            for item in items:
+                if room <= 0:
+                    yield from [ELLIPSIS] if isinstance(item, str) else []
+                    return
+                masked = visit(item)
+                read = min(len(item), size) if isinstance(item, str) else 0
+                room -= max(len(msgspec.json.encode(masked)), read, size // 8)
+                yield masked
 
         return visit(value)

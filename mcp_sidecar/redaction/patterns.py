@@ -11,6 +11,9 @@ from mcp_sidecar.errors import UsageError
 
 Finding = tuple[int, int, str]  # start, end and rule
 
+_LETTER_VALUES = {ord("A") + offset: str(10 + offset) for offset in range(26)}
+_MOST_SECOND_LOOKS = 16
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -35,7 +38,7 @@ def _is_iban(text: bytes) -> bool:
     account = ""
     for group in text.decode().split():  # the match may have run on into the next word
         account += group
-        if len(account) >= 15 and int("".join(str(int(c, 36)) for c in account[4:] + account[:4])) % 97 == 1:
+        if len(account) >= 15 and int((account[4:] + account[:4]).translate(_LETTER_VALUES)) % 97 == 1:
             return True
     return False
 
@@ -67,6 +70,8 @@ SECRET_RULES = (
     Rule("url_credentials", r"""://([^\s/?#"<>]+)@"""),
     # A password with a raw slash in it, unless that is a port and a path.
     Rule("url_credentials", r"""://[^\s/:@"]*:([^\s@"]+)@""", lambda text: not re.match(rb"\d+[/?#]", text)),
+    # One so long that its @ may lie beyond what is read.
+    Rule("url_credentials", r"""://[^\s/:@"]*:([^\s/@"]{100}[^\s@"]*)"""),
     Rule("url_credentials", r"\w:([^\s:@]+)@(?:tcp|unix)\("),
     Rule("url_credentials", r"""\s(?:-u|--user)[ =]["']?[^\s:]+:([^\s"']+)""", lambda text: not text.isdigit()),
     Rule("query", r"""[?&#][\w.%\[\]-]+=([^\s&#"<>]+)""", lambda text: not re.fullmatch(rb"\{\w{1,32}\}", text)),
@@ -80,7 +85,7 @@ SECRET_RULES = (
     Rule("model_key", r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{20,}"),
     Rule("model_key", _START + r"(sk-[\w-]{20,})", _is_random),
     Rule("model_key", r"(?:hf_|gsk_|r8_|xai-|pplx-)[A-Za-z0-9]{30,}"),
-    Rule("chat_token", r"xox[a-z][.-][\w.-]{10,}|xapp-\d-[\w-]{10,}|SG\.[\w-]{16,}\.[\w-]{16,}|\d{8}:AA[\w-]{30,}"),
+    Rule("chat_token", r"xox[a-z][.-][\w.-]{10,}|xapp-\d-[\w-]{10,}|SG\.[\w-]{16,}\.[\w-]{16,}|\d{8,}:AA[\w-]{30,}"),
     Rule("chat_token", r"(?:hooks\.slack\.com/[a-z]+|discord(?:app)?\.com/api/webhooks)/([\w/-]{16,})"),
     Rule("chat_token", r"\bSK[0-9a-f]{32}\b|\b[MNO][\w-]{23,25}\.[\w-]{6}\.[\w-]{27,}"),
     Rule("payment_key", r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|whsec_[A-Za-z0-9+/=]{20,}|sq0(?:atp|csp)-[\w-]{20,}"),
@@ -90,7 +95,7 @@ PERSONAL_RULES = (
     # The user of a URL is matched only to be passed over: its own rule masks it and leaves the host.
     Rule(
         "email",
-        rf"""(?:://[^\s/@"]*)?[{_LETTERS}._%+-]+@(?:[{_LETTERS}-]+\.)+[A-Za-z\x80-\xff]{{2,}}""",
+        rf"""(?:://[^\s/@"]*|\b[OoDd]')?[{_LETTERS}._%+-]+@(?:[{_LETTERS}-]+\.)+[A-Za-z\x80-\xff]{{2,}}""",
         lambda text: not text.startswith((b"://", b"git@")),
     ),
     Rule("phone", _START + r"(\+[1-9](?:[ .()-]{0,2}\d){8,14})\b", _is_phone),
@@ -141,7 +146,7 @@ class Patterns:
     def find(self, data: bytes) -> list[Finding]:
         found = [finding for index in self._any.Match(data) or () for finding in self._run(index, data)]
         for pattern in self._custom:
-            found += [(*match.span(), "custom") for match in pattern.finditer(data) if match.group()]
+            found += [(match.start(), match.end(), "custom") for match in pattern.finditer(data) if match.group()]
         return found
 
     def _run(self, index: int, data: bytes) -> Iterator[Finding]:
@@ -149,10 +154,10 @@ class Patterns:
         if index not in self._compiled:
             self._compiled[index] = re2.compile(rule.pattern.encode(), self._options)
         pattern = self._compiled[index]
-        group, position = pattern.groups, 0
+        group, position, second_looks = pattern.groups, 0, 0
         while match := pattern.search(data, position):
             start, position = match.span(group)
             if rule.confirm is None or rule.confirm(data[start:position]):
                 yield start, position, rule.name
-            elif rule.name in ("card", "iban"):  # a real one may start inside this one; both are short
-                position = start + 1
+            elif rule.name in ("card", "iban") and second_looks < _MOST_SECOND_LOOKS:
+                position, second_looks = start + 1, second_looks + 1  # a real one may start inside this one

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NewType
+from typing import TYPE_CHECKING, Any, NewType
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from mcp_sidecar.calls.report import Payload, Report, Span
 from mcp_sidecar.events import Event
 from mcp_sidecar.health import Health
 from mcp_sidecar.redaction.capture import Capture
-from mcp_sidecar.redaction.echoes import Echoes
+from mcp_sidecar.redaction.echoes import echoes_of
 from mcp_sidecar.redaction.fields import Fields
 from mcp_sidecar.redaction.keyed import keyed_hash
 from mcp_sidecar.redaction.names import Names
@@ -19,7 +19,13 @@ from mcp_sidecar.redaction.schemas import NOWHERE, Place
 from mcp_sidecar.redaction.shapes import Shapes
 from mcp_sidecar.settings import Settings
 
-Redacted = NewType("Redacted", Report)
+if TYPE_CHECKING:  # mypy 2.5 crashes on a NewType of a Struct
+
+    class Redacted(Report):
+        """A report that has been through `Redactor.redact`."""
+
+else:
+    Redacted = NewType("Redacted", Report)
 
 _MODES = ("shape", "errors", "all")
 _TEXT_SIZE = 64 * 1024
@@ -77,7 +83,7 @@ class Redactor:
     def text(self, text: str, secrets: Sequence[str] = ()) -> str:
         """Masks a diagnostic, and keeps at most 64 KiB of it. Any thread may call this."""
         try:
-            return self.scanner.mask(text, _TEXT_SIZE, Echoes(secrets) if secrets else None)
+            return self.scanner.mask(text, _TEXT_SIZE, echoes_of(tuple(secrets)))
         except Exception:
             return self.scanner.marker("error")
 

@@ -3,11 +3,11 @@
 import bisect
 import re
 import threading
-from collections.abc import Iterator
 
 from mcp_sidecar.health import Health
 from mcp_sidecar.redaction.assignments import find_assignments
 from mcp_sidecar.redaction.echoes import Echoes
+from mcp_sidecar.redaction.escapes import before_unescaping, readings
 from mcp_sidecar.redaction.keys import SecretKeys
 from mcp_sidecar.redaction.patterns import RULE_NAMES, Finding, Patterns
 from mcp_sidecar.settings import Settings
@@ -16,48 +16,11 @@ from mcp_sidecar.settings import Settings
 MARKERS = {rule: f"[redacted:{rule}]" for rule in ("credential", "key", "schema", *RULE_NAMES, "error")}
 ELLIPSIS = "…"
 # How far past a cut the text is read, so that a secret which straddles the cut is recognised.
-LOOKAHEAD = 4096
+LOOKAHEAD = 1024
+_NAME_LOOKAHEAD = 256
 
 _MARKER = re.compile(b"|".join(re.escape(marker.encode()) for marker in MARKERS.values()))
-_ESCAPE = re.compile(
-    rb"%[0-9a-fA-F]{2}|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}"
-    rb"""|\\x[0-9a-fA-F]{2}|\\[nrt"'\\/]|&(?:amp|quot);|\x1b\[[0-9;]{0,32}m"""
-)
-_NAMED_ESCAPES = {rb"\n": b"\n", rb"\r": b"\r", rb"\t": b"\t", b"&amp;": b"&", b"&quot;": b'"'}
-_LAYERS = 3
 _RANK = {rule: rank for rank, rule in enumerate(("credential", *RULE_NAMES, "key"))}
-
-
-def _unescape(match: re.Match[bytes]) -> bytes:
-    escape = match[0]
-    if escape.startswith((b"%", rb"\x")):
-        return bytes((int(escape[-2:], 16),))
-    if escape.startswith(rb"\u"):
-        return bytes.fromhex(escape.replace(rb"\u", b"").decode()).decode("utf-16-be", "replace").encode()
-    if escape.startswith(b"\x1b"):  # a colour, as loggers put between a key and its value
-        return b""
-    return _NAMED_ESCAPES.get(escape, escape[1:])
-
-
-def readings(data: bytes) -> Iterator[bytes]:
-    """The text, then the text with one more layer of escapes undone, while there are any."""
-    yield data
-    for _ in range(_LAYERS):
-        data, escapes = _ESCAPE.subn(_unescape, data)
-        if not escapes:
-            return
-        yield data
-
-
-def _before_unescaping(found: list[Finding], source: bytes) -> list[Finding]:
-    ends, shifts = [0], [0]
-    for match in _ESCAPE.finditer(source):
-        shifts.append(shifts[-1] + len(match[0]) - len(_unescape(match)))
-        ends.append(match.end() - shifts[-1])
-    return [
-        (start + shifts[bisect.bisect(ends, start) - 1], end + shifts[bisect.bisect(ends, end) - 1], rule)
-        for start, end, rule in found
-    ]
 
 
 def _outside_markers(found: list[Finding], data: bytes) -> list[Finding]:
@@ -108,7 +71,7 @@ class Scanner:
         found: list[Finding] = []
         for reading in reversed(list(readings(data))):
             if found:
-                found = _before_unescaping(found, reading)
+                found = before_unescaping(found, reading)
             found += self._patterns.find(reading)
             found += find_assignments(reading, self.keys, prose)
             if echoes:
@@ -130,8 +93,9 @@ class Scanner:
         self, text: str, size: int, echoes: Echoes | None, prose: bool = True, spare: frozenset[str] = frozenset()
     ) -> str:
         """The masked start of `text`, in at most `size` bytes of UTF-8. Work is bounded by `size`."""
-        data = text[: size + LOOKAHEAD].encode(errors="replace")[: size + LOOKAHEAD]
+        window = size + (LOOKAHEAD if prose else _NAME_LOOKAHEAD)
+        data = text[:window].encode(errors="replace")[:window]
         found = self.find(data, echoes, prose, spare)
-        shown_whole = len(data) <= size or (len(data) < size + LOOKAHEAD and found and found[-1][1] == len(data))
+        shown_whole = len(data) <= size or (len(data) < window and found and found[-1][1] == len(data))
         masked = self.apply(data, found, 0, len(data) if shown_whole else size).decode(errors="ignore")
         return shorten(masked if shown_whole else masked + ELLIPSIS, size)

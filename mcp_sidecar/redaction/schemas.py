@@ -13,7 +13,8 @@ class Place:
     def __init__(self, schemas: list[Any], root: dict[str, Any]) -> None:
         self.root = root
         self._branches: list[dict[str, Any]] = []
-        pending, seen = list(schemas), set()
+        pending = list(schemas)
+        seen: set[int] = set()
         while pending and len(seen) < _MOST_BRANCHES:
             schema = pending.pop()
             if isinstance(schema, dict) and id(schema) not in seen:

@@ -13,9 +13,10 @@ from mcp_sidecar.redaction.schemas import Place
 
 UNNAMED = "*"
 _MOST_NAMES = 64
+_LONGEST_UNDECLARED = 64  # a longer key is a value that lost its way
 _DEEPEST = 3
 _MOST_REMEMBERED = 4096
-_SIZED = {str: "string", list: "array", dict: "object"}
+_SIZED: dict[type, str] = {str: "string", list: "array", dict: "object"}
 _UNSIZED = {int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _BY_FIRST_BYTE = {ord('"'): "string", ord("["): "array", ord("{"): "object"}
 
@@ -50,7 +51,7 @@ class Shapes:
             shown, secret = name, False
             declared = ordinary.get(name)
             if not declared and (declared is None or (credentials and _holds_any(name, credentials))):
-                if place.free_form and name not in place.declared:
+                if (place.free_form or len(name) > _LONGEST_UNDECLARED) and name not in place.declared:
                     continue
                 shown, secret = self._learn(name, place, credentials)
             kind = type(value)

@@ -11,10 +11,10 @@ from mcp_sidecar.redaction.patterns import PEM_BEGIN
 from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.redaction.scanner import LOOKAHEAD
 
-_LONGEST_HELD = 8 * LOOKAHEAD
+_LONGEST_HELD = 32 * LOOKAHEAD
 _LONGEST_PEM_LINES = 256
 _PEM_EDGE = re.compile(f"({PEM_BEGIN})|-----END".encode())
-_PEM_BODY = re.compile(rb"[A-Za-z0-9+/]{40}")
+_PEM_BODY = re.compile(rb"[A-Za-z0-9+/]{40}|[A-Za-z0-9+/]{16}$|=$")
 _URL_SECRET = re.compile(r"://(?:[^\s/:@]*+:)?([^\s/]+)@")
 _NAMED_VALUE = re.compile(r"""(?<![\w.-])([\w.-]++)["']?(?:=|: ?)["']?+(?=((?:(?:Bearer|Basic) )?[^\s"'&;]{1,4096}))""")
 _SCHEME = re.compile(r"^(?:Bearer|Basic|Token) +", re.IGNORECASE)
@@ -64,7 +64,7 @@ class StreamMasker:
         self._after_pem_body = in_pem and _PEM_BODY.search(text) is not None
         self._pem_lines_left -= in_pem
         self._track_pem(text)
-        if self._after_pem_body or (in_pem and was_body):
+        if self._after_pem_body or (self._pem_lines_left and was_body):
             masked = self._scanner.marker("private_key").encode()
         else:
             masked = self._scanner.apply(text, self._scanner.find(text, self._echoes), skip, len(text))
@@ -93,7 +93,7 @@ def secrets_in_environment(env: Mapping[str, str], argv: Sequence[str], keys: Se
     flags = [
         (flag, value) for flag, value in itertools.pairwise(argv) if flag[:1] == "-" != value[:1] and "=" not in flag
     ]
-    assigned = [(name, value) for name, _, value in (argument.partition("=") for argument in argv)]
+    assigned = [(name, value) for name, _, value in (argument.partition("=") for argument in argv) if "/" not in name]
     # The shell's working directory is no password, and the desktop's session no login.
     variables = [pair for pair in env.items() if pair[0] not in ("PWD", "DESKTOP_SESSION") and pair[0][:4] != "XDG_"]
 
