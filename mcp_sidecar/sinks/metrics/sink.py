@@ -12,7 +12,7 @@ from mcp_sidecar.events import TERMINAL_EVENTS, Event
 from mcp_sidecar.health import Health
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.sinks.metrics import families as f
-from mcp_sidecar.sinks.metrics.exposition import expose
+from mcp_sidecar.sinks.metrics.exposition import Exposition
 from mcp_sidecar.sinks.metrics.labels import (
     ERROR_CODES,
     METHODS,
@@ -56,7 +56,8 @@ class MetricsSink:
         snapshot: Callable[[], Snapshot],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._settings, self._server, self._health = settings, printable(server), health
+        self._settings, self._health = settings, health
+        self._exposition = Exposition(printable(server))
         self._snapshot, self._clock = snapshot, clock
         # A scrape holds this for one tool at a time, so each tool's numbers agree and traffic never waits long.
         self._lock = threading.Lock()
@@ -76,10 +77,9 @@ class MetricsSink:
                 if event.correlated is False:
                     self._rest.values[(f.UNCORRELATED,)] += 1
                     continue
+                tool = tools.other
                 if report.vouched:
                     tool = tools.get(event.tool) or tools.vouch(event.tool, listed=False)
-                else:
-                    tool = tools.other
                 if report.counts_start:
                     tool.values[_STARTED] += 1
                     tool.rejections.add(CALLS, now)
@@ -102,7 +102,7 @@ class MetricsSink:
         readings: defaultdict[f.Family, list[Reading]] = defaultdict(list)
         for reading in self._read():
             readings[reading[0]].append(reading)
-        return expose(readings, self._server, accept)
+        return self._exposition.render(readings, accept)
 
     def _count_ending(self, event: Event, tool: Tool, now: float) -> None:
         tool.values[ENDINGS[event.reason]] += 1

@@ -1,6 +1,5 @@
 """One tool's series and ratios, and which tools have them."""
 
-import re
 from collections.abc import Iterator
 
 from mcp_sidecar.calls.outcomes import VERDICTS
@@ -29,7 +28,7 @@ _LIKELY_ZEROS = dict.fromkeys([*_EVENTS, *map(ENDINGS.__getitem__, _LIKELY_REASO
 _EVERY_ZERO = dict.fromkeys([*_EVENTS, *ENDINGS.values(), *((f.TASK_FINISHED, status) for status in TASK_ENDS)], 0)
 
 _ARGUMENTS_A_TOOL = 20
-_ARRAY_INDEX = re.compile(r"(?<=[/.\[])\d+(?=[/.\]]|$)")
+_NAMED_BY_THE_CALLER = ("additionalProperties", "unevaluatedProperties")
 
 
 class Tool(Group):
@@ -43,7 +42,7 @@ class Tool(Group):
     def count_violation(self, violation: Violation, now: float) -> None:
         if self._arguments is None:
             self._arguments = Busiest(_ARGUMENTS_A_TOOL, *self.labels)
-        argument = self._arguments.use(_ARRAY_INDEX.sub("*", violation.path) or "/", now)
+        argument = self._arguments.use("*" if violation.keyword in _NAMED_BY_THE_CALLER else violation.path, now)
         argument.values[f.VIOLATIONS, violation.keyword if violation.keyword in KEYWORDS else OTHER] += 1
 
     def read(self) -> Iterator[Reading]:
