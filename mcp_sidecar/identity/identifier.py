@@ -88,26 +88,33 @@ class Identifier:
             self._relevant[names] = relevant
         return relevant
 
+    def _holds_secret(self, header: str) -> bool:
+        """A trusted header goes by its last word, so that `X-Auth-Request-User` is a name and `X-Team-Key` a secret."""
+        return self._keys.is_credential(header.rpartition("-")[2] if header in self._trusted else header)
+
     def _work_out(self, headers: dict[str, str], query: str) -> tuple[Identity, float]:
         """The identity, and when it must be worked out again."""
-        secret_headers = {name: value for name, value in headers.items() if self._keys.is_credential(name)}
+        secret_headers = {name: value for name, value in headers.items() if self._holds_secret(name)}
         credentials = credentials_of(secret_headers, query, self._keys)
         scheme, token = split_authorization(headers.get("authorization", ""))
         who, expiry = self._from_token(scheme, token or api_key(secret_headers, query), bool(token))
 
-        subject, tenant, scopes = (headers.get(name, "").strip() for name in self._trusted)
+        # A trusted header may be an API key, or repeat the token.
+        sent = [headers.get(name, "").strip() for name in self._trusted]
+        subject, tenant, scopes = (
+            self._fingerprint(value) if value and (name in secret_headers or value == token) else value
+            for name, value in zip(self._trusted, sent, strict=True)
+        )
         if subject and who.basis != "verified":
             who = _ANONYMOUS  # what a token merely claims must not pass for the gateway's word
-        if subject and (self._trusted[0] in secret_headers or (token and token in subject)):
-            recorded: str | None = self._fingerprint(subject)
-        else:
-            recorded = self._recorded(subject) if subject else who.subject
+        if subject and subject == sent[0]:
+            subject = self._recorded(subject)
         identity = Identity(
-            subject=recorded,
+            subject=subject or who.subject,
             tenant=tenant or who.tenant,
             scopes=jwt_claims.split_scopes(scopes) or who.scopes,
             basis="header" if (subject or tenant or scopes) and who.basis != "claimed" else who.basis,
-            caller_key=_caller_key(subject or who.caller_key, tenant) if subject or tenant else who.caller_key,
+            caller_key=_caller_key(sent[0] or who.caller_key, sent[1]) if subject or tenant else who.caller_key,
             credentials=credentials,
         )
         return identity, expiry

@@ -84,7 +84,7 @@ SECRET_RULES = (
     Rule("code_host_token", r"dckr_pat_[\w-]{20,}"),
     Rule("model_key", r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{20,}"),
     Rule("model_key", _START + r"(sk-[\w-]{20,})", _is_random),
-    Rule("model_key", r"(?:hf_|gsk_|r8_|xai-|pplx-)[A-Za-z0-9]{30,}"),
+    Rule("model_key", _START + r"((?:hf_|gsk_|r8_|xai-|pplx-)[A-Za-z0-9]{30,})"),
     Rule("chat_token", r"xox[a-z][.-][\w.-]{10,}|xapp-\d-[\w-]{10,}|SG\.[\w-]{16,}\.[\w-]{16,}|\d{8,}:AA[\w-]{30,}"),
     Rule("chat_token", r"(?:hooks\.slack\.com/[a-z]+|discord(?:app)?\.com/api/webhooks)/([\w/-]{16,})"),
     Rule("chat_token", r"\bSK[0-9a-f]{32}\b|\b[MNO][\w-]{23,25}\.[\w-]{6}\.[\w-]{27,}"),

@@ -51,6 +51,12 @@ def test_headers_count_only_when_the_operator_names_them():
     assert who(trusted) == ("ada", "acme", ("a", "b"), "header")
 
 
+@pytest.mark.parametrize("header", ["X-Auth-Request-Email", "X-Jwt-Claim-Sub", "Remote-User"])
+def test_a_gateways_header_is_not_taken_for_a_secret(header):
+    identity = identify({header.lower(): "ada@example.org"}, subject_header=header)
+    assert (identity.subject, identity.credentials) == ("ada@example.org", ())
+
+
 def test_a_claim_never_passes_for_a_trusted_header():
     settings, forged = {"subject_header": "X-User", "tenant_header": "X-Org"}, bearer(sub="root", tenant="other")
     assert who(identify(forged | {"x-user": "ada"}, **settings)) == ("ada", None, None, "header")
