@@ -5,7 +5,7 @@ import socket
 
 from mcp_sidecar.demo.options import CHANGE_AFTER
 from mcp_sidecar.demo.screen import Screen, live_places, stored_places
-from mcp_sidecar.demo.server import serving
+from mcp_sidecar.demo.server import sample_app, serving
 from mcp_sidecar.demo.sidecar_process import running_sidecar
 from mcp_sidecar.demo.traffic import Traffic, quieten_sdk, stop_on_signals
 from mcp_sidecar.settings import Settings
@@ -20,7 +20,7 @@ async def launch(flags: list[str], settings: Settings, duration: float | None, r
     upstream = f"--upstream=http://127.0.0.1:{listener.getsockname()[1]}/mcp"
     async with (
         running_sidecar([*flags, upstream], screen) as sidecar,
-        serving(listener, change_after=duration / 2 if duration else CHANGE_AFTER),
+        serving(sample_app("127.0.0.1", duration / 2 if duration else CHANGE_AFTER), listener),
     ):
         addresses = await sidecar.addresses()
         if addresses is None:

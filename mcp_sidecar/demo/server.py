@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Generator
 
 import click
 import uvicorn
+from starlette.types import ASGIApp
 
 from mcp_sidecar import values
 from mcp_sidecar.demo.access import guard_rollbacks
@@ -14,10 +15,13 @@ from mcp_sidecar.demo.incidents import build_server
 from mcp_sidecar.demo.options import CHANGE_AFTER, parsed
 
 
-def _config(listener: socket.socket, change_after: float | None) -> uvicorn.Config:
+def sample_app(host: str, change_after: float | None) -> ASGIApp:
     # With a loopback `host`, the SDK accepts only loopback names in the Host header.
-    app = build_server(change_after).streamable_http_app(host=listener.getsockname()[0])
-    return uvicorn.Config(guard_rollbacks(app), log_config=None, access_log=False, timeout_graceful_shutdown=2)
+    return guard_rollbacks(build_server(change_after).streamable_http_app(host=host))
+
+
+def _config(app: ASGIApp) -> uvicorn.Config:
+    return uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
 
 
 class _Embedded(uvicorn.Server):
@@ -28,8 +32,8 @@ class _Embedded(uvicorn.Server):
 
 
 @contextlib.asynccontextmanager
-async def serving(listener: socket.socket, change_after: float | None) -> AsyncIterator[None]:
-    server = _Embedded(_config(listener, change_after))
+async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
+    server = _Embedded(_config(app))
     running = asyncio.create_task(server.serve([listener]))
     try:
         yield
@@ -63,7 +67,7 @@ def main(listen: values.Address, stdio: bool, change_after: float | None) -> Non
     except OSError as error:
         raise click.BadParameter(f"{error.strerror}.", param_hint="--listen") from None
     click.echo(f"Serving http://{values.Address(listen.host, listener.getsockname()[1])}/mcp", err=True)
-    uvicorn.Server(_config(listener, change_after)).run([listener])
+    uvicorn.Server(_config(sample_app(listen.host, change_after))).run([listener])
 
 
 if __name__ == "__main__":

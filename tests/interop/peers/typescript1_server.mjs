@@ -1,0 +1,50 @@
+import { randomUUID } from "node:crypto";
+import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
+import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
+import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
+import { z } from "zod";
+import { QUESTION, crash, serve, text } from "./plumbing.mjs";
+
+function build() {
+  const server = new McpServer({ name: "typescript1", version: "1.0.0" });
+  server.registerTool("add", { inputSchema: { a: z.number(), b: z.number() } }, ({ a, b }) => text(a + b));
+  server.registerTool("crash", {}, crash);
+  server.registerTool("ask", {}, async ({ requestId }) => {
+    const answer = await server.server.elicitInput(QUESTION, { relatedRequestId: requestId });
+    return text(answer.content.name);
+  });
+  server.registerTool("sample", {}, async ({ requestId }) => {
+    const messages = [{ role: "user", content: { type: "text", text: "Sum up" } }];
+    const answer = await server.server.createMessage({ messages, maxTokens: 9 }, { relatedRequestId: requestId });
+    return text(answer.content.text);
+  });
+  return server;
+}
+
+const sessions = new Map();
+
+async function streamable(request, response) {
+  let transport = sessions.get(request.headers["mcp-session-id"]);
+  if (!transport) {
+    transport = new StreamableHTTPServerTransport({
+      sessionIdGenerator: randomUUID,
+      onsessioninitialized: (id) => sessions.set(id, transport),
+    });
+    await build().connect(transport);
+  }
+  await transport.handleRequest(request, response);
+}
+
+async function sse(request, response) {
+  if (request.method === "POST") {
+    const id = new URL(request.url, "http://localhost").searchParams.get("sessionId");
+    return sessions.get(id).handlePostMessage(request, response);
+  }
+  const transport = new SSEServerTransport("/messages", response);
+  sessions.set(transport.sessionId, transport);
+  await build().connect(transport);
+}
+
+if (process.argv[2] === "stdio") await build().connect(new StdioServerTransport());
+else serve(process.argv[2] === "sse" ? sse : streamable);
