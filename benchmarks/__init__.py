@@ -1,0 +1,1 @@
+"""What the sidecar costs, beside its peers. README.md has the method."""
