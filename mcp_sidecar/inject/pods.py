@@ -1,0 +1,188 @@
+"""Puts the sidecar into a pod, changes its options, and takes it out."""
+
+import itertools
+import json
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from mcp_sidecar.errors import UsageError
+from mcp_sidecar.inject import container
+from mcp_sidecar.inject.options import Options
+from mcp_sidecar.inject.resources import Data, dig, discard, discard_named, ensure, named, put_named
+from mcp_sidecar.inject.workloads import Server, Workload, port_actions
+from mcp_sidecar.settings import Settings
+from mcp_sidecar.values import Address
+
+FIRST_PORT = 19463  # far from 8080 and 9464, which servers use without declaring them
+PROXY_PORT_NAME = "mcp-proxy"
+UPSTREAM_PORT_NAME = "mcp-upstream"
+FLUSH_SECONDS = 5
+_DEFAULT_GRACE = 30
+_GRACE = "terminationGracePeriodSeconds"
+_ISTIO_EXCLUDED = "traffic.sidecar.istio.io/excludeInboundPorts"
+
+
+class Injection(Struct, rename="camel", omit_defaults=True):
+    container: str
+    port: int
+    sidecar_ports: tuple[int, int, int]  # MCP, admin, console
+    port_name: str | None = None
+    grace_period: int | None = None
+    own_pre_stop: bool = False
+    no_redis: bool = False
+
+    @property
+    def proxy_port(self) -> int:
+        return self.sidecar_ports[0]
+
+    @property
+    def admin_port(self) -> int:
+        return self.sidecar_ports[1]
+
+    @property
+    def proxy_port_name(self) -> str:
+        return self.port_name or PROXY_PORT_NAME
+
+
+def add(workload: Workload, server: Server) -> Injection:
+    pod = workload.pod
+    _require_free_names(workload, server)
+    # A port may be named in an argument or a variable alone, so every number in the pod counts as taken.
+    taken = {server.port, *map(int, re.findall(r"\b\d{5}\b", json.dumps(pod)))}
+    free = (port for port in itertools.count(FIRST_PORT) if port not in taken)
+    main = _container(workload, "containers", server.container)
+    injection = Injection(
+        container=server.container,
+        port=server.port,
+        sidecar_ports=(next(free), next(free), next(free)),
+        port_name=server.port_name,
+        grace_period=pod.get(_GRACE),
+        own_pre_stop=bool(dig(main, "lifecycle", "preStop")),
+    )
+    if server.port_name:
+        # A Service looks the name up in each pod, so old pods and new ones are both reachable during the rollout.
+        _rename_port(main, server.port_name, UPSTREAM_PORT_NAME)
+
+    port = {"name": injection.proxy_port_name, "containerPort": injection.proxy_port}
+    sidecar = container.build(port, injection.admin_port)
+    if dig(pod, "securityContext", "runAsUser") == 0:
+        sidecar["securityContext"]["runAsUser"] = container.USER
+    container.set_value(sidecar, "name", workload.resource.name)
+    container.set_value(sidecar, "upstream", f"127.0.0.1:{server.port}")
+    _bind(sidecar, injection, "0.0.0.0")
+    # The server shares the pod's loopback, so without a token its tools could read the console.
+    container.set_value(sidecar, "console", "off")
+    put_named(pod, "initContainers", sidecar)
+    put_named(pod, "volumes", {"name": container.VOLUME, "emptyDir": {"sizeLimit": "2Gi"}})
+    _time_shutdown(workload, injection, int(Settings.drain_timeout))
+    return injection
+
+
+def configure(workload: Workload, injection: Injection, options: Options) -> None:
+    sidecar = sidecar_of(workload)
+    if options.image:
+        sidecar["image"] = options.image
+    if options.bind:
+        _bind(sidecar, injection, options.bind)
+    if options.drain_seconds:
+        _time_shutdown(workload, injection, options.drain_seconds)
+    if options.secret:
+        container.set_value(sidecar, "console", f"127.0.0.1:{injection.sidecar_ports[2]}")
+        container.set_secret(sidecar, "key", options.secret, "key")
+        container.set_secret(sidecar, "console_token", options.secret, "console-token")
+    if options.store_claim:
+        claim = {"claimName": options.store_claim}
+        put_named(workload.pod, "volumes", {"name": container.VOLUME, "persistentVolumeClaim": claim})
+    if options.redis_url:
+        container.set_value(sidecar, "redis_url", options.redis_url)
+    if options.redis_secret:
+        container.set_secret(sidecar, "redis_url", options.redis_secret, "url")
+    if options.no_redis:
+        container.unset(sidecar, "redis_url")
+    injection.no_redis = (options.no_redis or injection.no_redis) and not container.has(sidecar, "redis_url")
+    if options.istio and str(injection.admin_port) not in (excluded := _istio_excluded(workload)):
+        _set_istio_excluded(workload, [*excluded, str(injection.admin_port)])
+    for name, value in options.environment.items():
+        put_named(sidecar, "env", {"name": name, "value": value})
+    workload.resource.keep_record(injection)
+
+
+def remove(workload: Workload, injection: Injection) -> None:
+    pod = workload.pod
+    main = _container(workload, "containers", injection.container)
+    discard_named(pod, "initContainers", container.NAME)
+    discard_named(pod, "volumes", container.VOLUME)
+    if injection.port_name:
+        _rename_port(main, UPSTREAM_PORT_NAME, injection.port_name)
+    if not injection.own_pre_stop:
+        discard(main, "lifecycle", "preStop")
+    if injection.grace_period is None:
+        discard(pod, _GRACE)
+    else:
+        pod[_GRACE] = injection.grace_period
+    if str(injection.admin_port) in (excluded := _istio_excluded(workload)):
+        _set_istio_excluded(workload, [port for port in excluded if port.strip() != str(injection.admin_port)])
+    workload.resource.drop_record()
+
+
+def sidecar_of(workload: Workload) -> Data:
+    return _container(workload, "initContainers", container.NAME)
+
+
+def store_is_claimed(workload: Workload) -> bool:
+    return "persistentVolumeClaim" in (named(workload.pod, "volumes", container.VOLUME) or {})
+
+
+def _container(workload: Workload, key: str, name: str) -> Data:
+    workload.spec()
+    found = named(workload.pod, key, name)
+    if found is None:
+        raise UsageError(f"{workload} was injected, but its container {name} is gone: give it that name again")
+    return found
+
+
+def _require_free_names(workload: Workload, server: Server) -> None:
+    spec = workload.spec()
+    if any(each.name == container.NAME for each in spec.containers + (spec.init_containers or [])):
+        raise UsageError(f"{workload} has a container {container.NAME} that `inject` did not add: remove it first")
+    ours = {container.ADMIN_PORT_NAME, UPSTREAM_PORT_NAME if server.port_name else PROXY_PORT_NAME, container.VOLUME}
+    theirs = {port.name for _, port in workload.ports()} | {volume.name for volume in spec.volumes or []}
+    if clash := sorted(name for name in ours if name in theirs):
+        raise UsageError(f"{workload} has a port or volume named {clash[0]}, which the sidecar needs: rename it")
+
+
+def _rename_port(main: Data, old: str, new: str) -> None:
+    """Probes look a name up in their own container, so they follow it."""
+    mentions: list[tuple[Any, str]] = [(port, "name") for port in main.get("ports") or []]
+    for holder, key in mentions + [(action, "port") for action in port_actions(main)]:
+        if holder.get(key) == old:
+            holder[key] = new
+
+
+def _bind(sidecar: Data, injection: Injection, host: str) -> None:
+    container.set_value(sidecar, "listen", str(Address(host, injection.proxy_port)))
+    container.set_value(sidecar, "admin", str(Address(host, injection.admin_port)))
+
+
+def _time_shutdown(workload: Workload, injection: Injection, drain: int) -> None:
+    """The server waits while the sidecar drains, then has the time it always had, and then the sidecar flushes."""
+    container.set_value(sidecar_of(workload), "drain_timeout", f"{drain}s")
+    if not injection.own_pre_stop:
+        main = _container(workload, "containers", injection.container)
+        ensure(main, "lifecycle")["preStop"] = {"sleep": {"seconds": drain}}
+    own = _DEFAULT_GRACE if injection.grace_period is None else injection.grace_period
+    workload.pod[_GRACE] = drain + own + FLUSH_SECONDS
+
+
+def _istio_excluded(workload: Workload) -> list[str]:
+    listed = dig(workload.template, "metadata", "annotations", _ISTIO_EXCLUDED)
+    return str(listed).split(",") if listed else []
+
+
+def _set_istio_excluded(workload: Workload, ports: list[str]) -> None:
+    if ports:
+        ensure(workload.template, "metadata", "annotations")[_ISTIO_EXCLUDED] = ",".join(ports)
+    else:
+        discard(workload.template, "metadata", "annotations", _ISTIO_EXCLUDED)

@@ -1,0 +1,52 @@
+"""Points a Service's numeric `targetPort` at the sidecar, and back. A named one follows its name by itself."""
+
+from mcp_sidecar.errors import UsageError
+from mcp_sidecar.inject import shapes
+from mcp_sidecar.inject.pods import Injection
+from mcp_sidecar.inject.resources import Data, Resource, discard
+from mcp_sidecar.inject.workloads import Workload, is_tcp
+
+# By the Service's port: its former `targetPort`, if it had one.
+Repointed = dict[int, int | None]
+
+
+def services_of(workload: Workload, resources: list[Resource]) -> list[Resource]:
+    return [each for each in resources if (each.group, each.kind) == ("", "Service") and workload.selected_by(each)]
+
+
+def ports_to(service: Resource, target: int | str) -> list[Data]:
+    ports = service.read(shapes.ServiceSpec, "spec").ports or []
+    found = [index for index, port in enumerate(ports) if port.target == target and is_tcp(port.protocol)]
+    return [service.data["spec"]["ports"][index] for index in found]
+
+
+def repoint(service: Resource, injection: Injection, workloads: list[Workload]) -> None:
+    name = injection.proxy_port_name
+    for other in workloads:
+        if other.selected_by(service) and other.number_of(name) is None:
+            raise UsageError(
+                f"{service} also selects {other}, which has no port {name} and would get no traffic: "
+                "inject it too, with the same name for its port"
+            )
+    service.read(shapes.Metadata, "metadata")
+    former = service.record(Repointed) or {}
+    for port in ports_to(service, injection.port):
+        former[port["port"]] = port.get("targetPort")
+        # By name, so that a pod without the sidecar is left out of the Service and refuses no connection.
+        port["targetPort"] = name
+    service.keep_record(former)
+
+
+def restore(service: Resource, injection: Injection) -> bool:
+    """Whether there was anything to restore."""
+    former = service.record(Repointed) or {}
+    ports = [port for port in ports_to(service, injection.proxy_port_name) if port["port"] in former]
+    for port in ports:
+        port["targetPort"] = former.pop(port["port"])
+        if port["targetPort"] is None:
+            discard(port, "targetPort")
+    if former:
+        service.keep_record(former)
+    elif ports:
+        service.drop_record()
+    return bool(ports)
