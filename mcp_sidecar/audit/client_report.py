@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from mcp_sidecar.audit.counts import CountQuery, Measure
+from mcp_sidecar.audit.counts import Measure, Scope
 from mcp_sidecar.audit.database import moment_of
 from mcp_sidecar.audit.trail import Trail
 
@@ -35,12 +35,10 @@ class ClientReport(Struct):
     findings: dict[str, int] = {}
 
 
-def report_clients(trail: Trail, since: int = 0, server: str | None = None) -> list[ClientReport]:
+def report_clients(trail: Trail, scope: Scope) -> list[ClientReport]:
     reports: dict[tuple[str, str, str], ClientReport] = {}
     for measure, field in _FIELDS.items():
-        for row in trail.counts(
-            CountQuery(measure, ("server", "client", "client_version", "label"), since, server=server)
-        ):
+        for row in trail.counts(scope.query(measure, "server", "client", "client_version", "label")):
             key, last = (row.server, row.client, row.client_version), moment_of(row.last)
             report = reports.setdefault(key, ClientReport(*key, last))
             report.last_seen = max(report.last_seen, last)

@@ -29,6 +29,18 @@ _ADD = "ON CONFLICT DO UPDATE SET n = n + excluded.n, total = total + excluded.t
 _EVERY_STEP = ", ".join(str(step) for step, _ in TIERS)
 
 
+class Scope(Struct, frozen=True):
+    """What a report is about."""
+
+    since: int = 0
+    until: int = 2**62
+    server: str | None = None
+    tool: str | None = None
+
+    def query(self, measure: Measure, *by: Dimension, step: int = 0) -> "CountQuery":
+        return CountQuery(measure, by, self.since, self.until, step, self.server, self.tool)
+
+
 class CountQuery(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     measure: Measure
     by: tuple[Dimension, ...] = ()

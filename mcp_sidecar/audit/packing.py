@@ -1,7 +1,7 @@
 """A batch of JSON lines as one compressed value."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -29,10 +29,12 @@ _COMMON = zstd.ZstdDict(
 
 class Packer:
     def __init__(self) -> None:
-        self._compressor = zstd.ZstdCompressor(level=1, zstd_dict=_COMMON.as_digested_dict)
+        self._for_few = zstd.ZstdCompressor(level=1, zstd_dict=_COMMON.as_digested_dict)
+        self._for_many = zstd.ZstdCompressor(level=1)  # quicker, and a large batch is its own dictionary
 
-    def pack(self, lines: Iterable[bytes]) -> bytes:
-        return self._compressor.compress(b"\n".join(lines), zstd.ZstdCompressor.FLUSH_FRAME)
+    def pack(self, lines: Sequence[bytes]) -> bytes:
+        compressor = self._for_few if len(lines) < 64 else self._for_many
+        return compressor.compress(b"\n".join(lines), zstd.ZstdCompressor.FLUSH_FRAME)
 
 
 def unpack(packed: bytes) -> list[bytes]:

@@ -30,7 +30,7 @@ class Phase(Struct):
 
 
 class Entry(Struct):
-    """A call, or an event that belongs to none."""
+    """A call, or an exchange that belongs to none."""
 
     start: datetime
     end: datetime
@@ -109,13 +109,16 @@ def _entries(events: Sequence[Event]) -> list[Entry]:
     call_of_task = {event.task_ref: event.call_id for event in events if event.event == "task.created"}
     groups: dict[object, list[Event]] = {}
     for event in events:
-        groups.setdefault(event.call_id or call_of_task.get(event.task_ref) or id(event), []).append(event)
+        key = event.call_id or call_of_task.get(event.task_ref) or event.span_id or id(event)
+        groups.setdefault(key, []).append(event)
     return sorted(map(_entry, groups.values()), key=lambda entry: entry.start)
 
 
 def _entry(events: list[Event]) -> Entry:
     # Replicas' clocks differ, but a call starts before it does anything else.
     events.sort(key=lambda event: event.event != "tool.started")
+    if not events[0].call_id:  # the exchange itself, then what it revealed
+        events.sort(key=lambda event: event.duration_ms is None)
     steps = [event for event in events if event.event in STATE_AFTER or event.event in TERMINAL_EVENTS]
     terminal = next((event for event in steps if event.event in TERMINAL_EVENTS), None)
     facts = msgspec.to_builtins(steps[0] if steps else events[0]) | msgspec.to_builtins(terminal or {})
@@ -123,9 +126,9 @@ def _entry(events: list[Event]) -> Entry:
         facts["task_ref"] = task_ref
     start = min(map(_began, events))
     phases = [
-        Phase(_PHASE_OF_STATE[STATE_AFTER[step.event]], step.time, max(0, (after.time - step.time) / _MILLISECOND))
-        for step, after in pairwise(steps)
-        if step.event in STATE_AFTER
+        Phase(_PHASE_OF_STATE[STATE_AFTER[name]], began, max(0, (ended - began) / _MILLISECOND))
+        for (name, began), (_, ended) in pairwise(_turning_points(events))
+        if name in STATE_AFTER
     ]
     state = "ended"
     if steps and not terminal:
@@ -133,6 +136,17 @@ def _entry(events: list[Event]) -> Entry:
         phases.append(Phase(_PHASE_OF_STATE[state], steps[-1].time, None))
     kept = {name: value for name, value in facts.items() if name not in _OF_ONE_EVENT}
     return Entry(start, max(event.time for event in events), state, kept, phases, list(_gaps(events, steps)), events)
+
+
+def _turning_points(events: Sequence[Event]) -> Iterator[tuple[str, datetime]]:
+    """A task is seen to have resumed at the next poll, but its wait ended when the input was given."""
+    answered = None
+    for event in events:
+        if event.method == "tasks/update" and event.outcome == "success":
+            answered = event.time
+        elif event.event in STATE_AFTER or event.event in TERMINAL_EVENTS:
+            yield event.event, answered if answered and event.event == "task.resumed" else event.time
+            answered = None
 
 
 def _began(event: Event) -> datetime:

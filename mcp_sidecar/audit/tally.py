@@ -94,7 +94,7 @@ class Tally:
             for violation in event.violations or ():
                 label = self._bounded("violation", f"{violation.keyword} {violation.path}")
                 yield "violation", tool, client, "", label, n, 0
-            if event.decision == "allow":
+            if event.outcome in ("success", "tool_error"):
                 times = [ms for ms in map(_server_ms, alike) if ms is not None]
                 for bucket, calls in Counter(map(_latency_bucket, times)).items():
                     yield "latency", tool, "", "", str(bucket), calls, 0

@@ -2,13 +2,13 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from itertools import islice
 
 from msgspec import Struct
 
-from mcp_sidecar.audit.counts import Count, CountQuery, Dimension, Measure, step_for
+from mcp_sidecar.audit.counts import Count, Scope, step_for
 from mcp_sidecar.audit.database import milliseconds
 from mcp_sidecar.audit.figures import Latency, is_rejection, latency_of, outcome_of, ratio
 from mcp_sidecar.audit.source import Filter
@@ -69,42 +69,25 @@ class ToolReport(Struct):
     history: list[DefinitionChange] = []  # the latest first
 
 
-def report_tools(trail: Trail, since: int = 0, server: str | None = None, tool: str | None = None) -> list[ToolReport]:
-    """The tools with the most rejections come first. Definitions and their history are not limited by `since`."""
+def report_tools(trail: Trail, scope: Scope) -> list[ToolReport]:
+    """The tools with the most rejections come first. Definitions and their history reach back before the scope."""
     reports: dict[tuple[str, str], ToolReport] = {}
-
-    def fill(add: Callable[[ToolReport, Sequence[Count]], None], measure: Measure, since: int, *by: Dimension) -> None:
-        for key, rows in _by_tool(trail, measure, by, since, server, tool).items():
-            add(reports.setdefault(key, ToolReport(*key)), rows)
-
-    fill(_add_definition, "definition", 0)
-    fill(_add_outcomes, "outcome", since, "client")
-    fill(_add_violations, "violation", since, "client")
-    fill(_add_latency, "latency", since)
-    changed = Filter(event=("tool.changed",), server=(server,) if server else (), tool=(tool,) if tool else ())
-    changes: defaultdict[tuple[str, str], list[Event]] = defaultdict(list)
-    for event, _ in islice(trail.records(changed, backward=True), _MAX_CHANGES):
-        changes[event.server, event.tool or ""].append(event)
-    for key, history in _histories(trail, changes).items():
+    ever = Scope(0, scope.until, scope.server, scope.tool)
+    for add, query in (
+        (_add_definition, ever.query("definition", "server", "tool", "label")),
+        (_add_outcomes, scope.query("outcome", "server", "tool", "label", "client")),
+        (_add_violations, scope.query("violation", "server", "tool", "label", "client")),
+        (_add_latency, scope.query("latency", "server", "tool", "label")),
+    ):
+        rows: defaultdict[tuple[str, str], list[Count]] = defaultdict(list)
+        for row in trail.counts(query):
+            rows[row.server, row.tool].append(row)
+        for key, of_tool in rows.items():
+            add(reports.setdefault(key, ToolReport(*key)), of_tool)
+    for key, history in _histories(trail, ever).items():
         reports.setdefault(key, ToolReport(*key)).history = history
     listed = (report for report in reports.values() if report.calls or report.tool != OTHER)
     return sorted(listed, key=lambda report: (-report.rejected, -report.calls, report.server, report.tool))
-
-
-def _by_tool(
-    trail: Trail,
-    measure: Measure,
-    by: tuple[Dimension, ...],
-    since: int,
-    server: str | None,
-    tool: str | None,
-    step: int = 0,
-) -> dict[tuple[str, str], list[Count]]:
-    rows = defaultdict(list)
-    query = CountQuery(measure, ("server", "tool", "label", *by), since, step=step, server=server, tool=tool)
-    for row in trail.counts(query):
-        rows[row.server, row.tool].append(row)
-    return rows
 
 
 def _add_definition(report: ToolReport, rows: Sequence[Count]) -> None:
@@ -148,15 +131,19 @@ def _add_violations(report: ToolReport, rows: Sequence[Count]) -> None:
         report.violations.append(ArgumentViolation(path, keyword, counted.total(), dict(counted.most_common())))
 
 
-def _histories(
-    trail: Trail, changes: dict[tuple[str, str], list[Event]]
-) -> dict[tuple[str, str], list[DefinitionChange]]:
+def _histories(trail: Trail, scope: Scope) -> dict[tuple[str, str], list[DefinitionChange]]:
+    server, tool = ((name,) if name else () for name in (scope.server, scope.tool))
+    changed = Filter(event=("tool.changed",), server=server, tool=tool)
+    changes: defaultdict[tuple[str, str], list[Event]] = defaultdict(list)
+    for event, _ in islice(trail.records(changed, backward=True), _MAX_CHANGES):
+        if milliseconds(event.time) <= scope.until:
+            changes[event.server, event.tool or ""].append(event)
     histories = {}
     for key, events in changes.items():
         events.sort(key=lambda event: event.time)
         # Every replica reports the same change; the first one dates it.
         distinct = [e for at, e in enumerate(events) if not at or e.definition_hash != events[at - 1].definition_hash]
-        periods = _periods(trail, key, [milliseconds(event.time) for event in distinct])
+        periods = _periods(trail, Scope(0, scope.until, *key), [milliseconds(event.time) for event in distinct])
         histories[key] = [
             DefinitionChange(e.time, e.definition_hash, bool(e.breaking), e.changes or (), periods[at], periods[at + 1])
             for at, e in enumerate(distinct)
@@ -164,10 +151,10 @@ def _histories(
     return histories
 
 
-def _periods(trail: Trail, key: tuple[str, str], changed_at: list[int]) -> list[Period]:
+def _periods(trail: Trail, scope: Scope, changed_at: list[int]) -> list[Period]:
     """The calls under each definition: before the first change, and after each."""
     periods = [Period() for _ in range(len(changed_at) + 1)]
-    for row in _by_tool(trail, "outcome", ("cut",), 0, *key, step=step_for(0)).get(key, ()):
+    for row in trail.counts(scope.query("outcome", "label", "cut", step=step_for(0))):
         at = bisect_right(changed_at, max(row.start, row.cut))
         # A replica that did not see the change has a row that spans it, which belongs to neither side.
         if at == len(changed_at) or row.last <= changed_at[at]:

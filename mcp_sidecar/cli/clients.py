@@ -3,6 +3,7 @@
 import click
 
 from mcp_sidecar.audit.client_report import ClientReport, report_clients
+from mcp_sidecar.audit.counts import Scope
 from mcp_sidecar.cli import reading
 from mcp_sidecar.cli.options import json_option, with_settings
 from mcp_sidecar.cli.reading import counted, local_time
@@ -19,7 +20,7 @@ from mcp_sidecar.terminal import printable
 def clients(settings: Settings, since: int | None, server: str | None, origins: tuple[str, ...], as_json: bool) -> None:
     """Show who uses which revision and features, and who would break without the handshake."""
     with reading.open_trail(settings, origins) as trail:
-        reports = report_clients(trail, since or 0, server)
+        reports = report_clients(trail, Scope(since or 0, server=server))
     if as_json:
         reading.print_json(reports)
     elif reports:

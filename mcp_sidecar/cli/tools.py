@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import click
 
+from mcp_sidecar.audit.counts import Scope
 from mcp_sidecar.audit.tool_report import DefinitionChange, Period, ToolReport, report_tools
 from mcp_sidecar.cli import reading
 from mcp_sidecar.cli.options import json_option, with_settings
@@ -26,7 +27,7 @@ def tools(
 ) -> None:
     """Show why tools are rejected, for whom, and what changed. Name a TOOL for all its violations and changes."""
     with reading.open_trail(settings, origins) as trail:
-        reports = report_tools(trail, since or 0, server, tool)
+        reports = report_tools(trail, Scope(since or 0, server=server, tool=tool))
     if as_json:
         reading.print_json(reports)
     elif reports:

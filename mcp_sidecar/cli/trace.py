@@ -50,9 +50,9 @@ def _tree(story: Story) -> Iterator[str]:
     for entry in story.entries:
         branch, stem = ("└─ ", "   ") if entry is story.entries[-1] else ("├─ ", "│  ")
         yield branch + _headline(entry, start)
-        if "call_id" not in entry.facts and not entry.gaps:
+        if "call_id" not in entry.facts and not entry.gaps and len(entry.events) == 1:
             continue
-        for label, text in _facts(entry.facts):
+        for label, text in _facts(entry.facts) if "call_id" in entry.facts else ():
             yield f"{stem}│  {click.style(f'{label:<10}', dim=True)} {printable(text)}"
         steps = [*_steps(entry, start), *(click.style(f"gap: {gap}", fg="yellow") for gap in entry.gaps)]
         for number, step in enumerate(steps, start=1):
@@ -114,7 +114,10 @@ def _facts(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _steps(entry: Entry, start: datetime) -> Iterator[str]:
     """A run of polls that all went the same way is one line."""
-    for _, run in groupby(entry.events, lambda e: (e.method, e.outcome) if e.event == "request.finished" else id(e)):
+    for _, run in groupby(
+        entry.events[0 if "call_id" in entry.facts else 1 :],
+        lambda e: (e.method, e.outcome) if e.event == "request.finished" else id(e),
+    ):
         first, *repeats = run
         again = f"  and {len(repeats)} more, until +{_since(start, repeats[-1].time)}" if repeats else ""
         yield f"{'+' + _since(start, first.time):>10}  {printable(_describe(first))}{again}"

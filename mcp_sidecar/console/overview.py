@@ -4,14 +4,15 @@ from collections import Counter, defaultdict
 
 from msgspec import Struct
 
-from mcp_sidecar.audit.counts import Count, CountQuery, Measure, step_for
+from mcp_sidecar.audit.counts import Count, Measure, Scope, step_for
+from mcp_sidecar.audit.database import milliseconds
 from mcp_sidecar.audit.figures import Latency, is_rejection, latency_of, outcome_of, ratio
 from mcp_sidecar.audit.source import OpenCall
 from mcp_sidecar.audit.tool_report import ToolReport, report_tools
 from mcp_sidecar.audit.trail import Trail
 
 # The defaults of the shipped alerts.
-THRESHOLDS = {"rejected_ratio": 0.1, "task_input_ratio": 0.5}
+THRESHOLDS = {"rejected_ratio": 0.2, "task_input_ratio": 0.5}
 
 _ERROR_SHARE = 0.05
 _FAILURES = ("tool_error", "unavailable", "unknown")
@@ -37,29 +38,30 @@ class Overview(Struct):
     thresholds: dict[str, float]
     total: Figures
     series: list[Figures]
-    changes: list[tuple[float, str]]  # when, in seconds, and which tool
+    changes: list[tuple[int, str]]  # when, and which tool
     open_counts: dict[str, int]
     waiting: list[OpenCall]
     attention: list[ToolReport]
 
 
-def overview(trail: Trail, since: int, until: int, server: str | None) -> Overview:
-    step = step_for(until - since)
-    since -= since % step
+def overview(trail: Trail, scope: Scope, now: int) -> Overview:
+    step = step_for(now - scope.since)
+    since, until, server = scope.since - scope.since % step, scope.until, scope.server
+    scope = Scope(since, until, server)
     measures: tuple[Measure, ...] = ("event", "outcome", "latency")
-    rows = [trail.counts(CountQuery(measure, ("label",), since, until, step, server)) for measure in measures]
+    rows = [trail.counts(scope.query(measure, "label", step=step)) for measure in measures]
     by_start: defaultdict[int, list[list[Count]]] = defaultdict(lambda: [[] for _ in measures])
     for at, counts in enumerate(rows):
         for count in counts:
             by_start[count.start][at].append(count)
-    tools, status = report_tools(trail, since, server), trail.status()
+    tools, status = report_tools(trail, scope), trail.status()
     waiting = [c for c in status.open_calls if c.state != "running" and server in (None, c.started.server)]
     return Overview(
         step=step,
         thresholds=THRESHOLDS,
         total=_figures(since, *rows),
         series=[_figures(start, *by_start[start]) for start in range(since, until + 1, step)],
-        changes=[(change.time.timestamp(), tool.tool) for tool in tools for change in tool.history],
+        changes=[(milliseconds(change.time), tool.tool) for tool in tools for change in tool.history],
         open_counts=status.open_counts,
         waiting=waiting[:_LISTED],
         attention=[tool for tool in tools if _needs_attention(tool, since)][:_LISTED],
@@ -94,5 +96,5 @@ def _needs_attention(tool: ToolReport, since: int) -> bool:
     return (
         (tool.rejected_ratio or 0) > THRESHOLDS["rejected_ratio"]
         or sum(tool.outcomes.get(outcome, 0) for outcome in _FAILURES) > _ERROR_SHARE * tool.calls
-        or any(change.breaking and change.time.timestamp() * 1000 >= since for change in tool.history)
+        or any(change.breaking and milliseconds(change.time) >= since for change in tool.history)
     )

@@ -5,14 +5,14 @@ import sys
 import time
 from collections.abc import Callable
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
-from msgspec import Raw, Struct, structs
+from msgspec import Meta, Raw, Struct, structs
 
 from mcp_sidecar import __version__
 from mcp_sidecar.audit.client_report import report_clients
-from mcp_sidecar.audit.counts import DAY, HOUR, CountQuery
+from mcp_sidecar.audit.counts import DAY, HOUR, CountQuery, Scope
 from mcp_sidecar.audit.database import now_ms
 from mcp_sidecar.audit.remote import WirePage
 from mcp_sidecar.audit.source import Filter, Source
@@ -28,7 +28,6 @@ Shape = TypeVar("Shape", bound=Struct)
 _CALLS_LISTED = 100
 _STORY_EVENTS = 1000
 _SEARCH_SECONDS = 3
-_MAX_SPAN = 400 * DAY
 
 
 class _Refusal(Exception):
@@ -42,7 +41,8 @@ class _Position(Struct):
 
 
 class _Window(Struct):
-    span: int = HOUR  # ms before now
+    span: Annotated[int, Meta(gt=0, le=400 * DAY)] = HOUR
+    until: Annotated[int, Meta(ge=0)] | None = None  # else now
     server: str | None = None
     tool: str | None = None
 
@@ -72,11 +72,11 @@ class Queries:
         self._trail, self._trace_url = Trail(sources), trace_url
         self._routes: dict[str, Callable[[_Parameters], object]] = {
             "about": self._about,
-            "overview": self._overview,
+            "overview": lambda given: overview(self._trail, _scope(given), now_ms()),
             "calls": self._calls,
             "trace": self._trace,
-            "tools": self._tools,
-            "clients": self._clients,
+            "tools": lambda given: report_tools(self._trail, _scope(given)),
+            "clients": lambda given: report_clients(self._trail, _scope(given)),
             "events": self._events,
             "counts": lambda given: self._trail.counts(given.read(CountQuery)),
             "status": lambda _: self._trail.status(),
@@ -98,22 +98,14 @@ class Queries:
     def _about(self, _: _Parameters) -> object:
         status = self._trail.status()
         servers = sorted({row.server for row in self._trail.counts(CountQuery("revision", ("server",)))})
-        return {"version": __version__, "now": now_ms(), "last_time": status.last_time} | {
+        return {
+            "version": __version__,
+            "now": now_ms(),
+            "first_time": status.first_time,
+            "last_time": status.last_time,
             "servers": servers,
             "trace_url": self._trace_url,
         }
-
-    def _overview(self, given: _Parameters) -> object:
-        window, since = _window(given)
-        return overview(self._trail, since, since + window.span, window.server)
-
-    def _tools(self, given: _Parameters) -> object:
-        window, since = _window(given)
-        return report_tools(self._trail, since, window.server, window.tool)
-
-    def _clients(self, given: _Parameters) -> object:
-        window, since = _window(given)
-        return report_clients(self._trail, since, window.server)
 
     def _trace(self, given: _Parameters) -> object:
         story = find_story(self._trail, given.read(_Lookup).id, _STORY_EVENTS)
@@ -153,11 +145,10 @@ class Queries:
         )
 
 
-def _window(given: _Parameters) -> tuple[_Window, int]:
-    window = given.read(_Window)
-    if not 0 < window.span <= _MAX_SPAN:
-        raise _Refusal(400, f"span is in milliseconds, and at most {_MAX_SPAN}.")
-    return window, now_ms() - window.span
+def _scope(given: _Parameters) -> Scope:
+    window, now = given.read(_Window), now_ms()
+    until = min(window.until or now, now)
+    return Scope(until - window.span, until, window.server, window.tool)
 
 
 def main() -> None:
