@@ -1,0 +1,55 @@
+"""Every check, in the order in which they run. Those that judge all the traffic, or restart the server, come late."""
+
+from mcp_sidecar.check.checks import (
+    authorization,
+    baseline,
+    capabilities,
+    errors,
+    observability,
+    primitives,
+    tasks,
+    transport,
+    version,
+)
+
+DIMENSIONS = (
+    *("version", "capabilities", "extensions", "primitives", "errors"),
+    *("tasks", "transport", "authorization", "observability", "contract"),
+)
+
+CHECKS = (
+    version.agreed,
+    capabilities.server,
+    capabilities.client,
+    capabilities.unknown_extension,
+    capabilities.without_extension,
+    capabilities.missing,
+    primitives.schemas,
+    primitives.results,
+    primitives.bad_arguments,
+    primitives.filtered_lists,
+    errors.unknown_method,
+    errors.bad_input,
+    errors.denial,
+    errors.unavailable,
+    errors.unknown_outcome,
+    tasks.transitions,
+    tasks.idempotency,
+    transport.headers,
+    transport.origin,
+    transport.single_effect,
+    transport.cancellation,
+    transport.disconnect,
+    observability.chain,
+    version.unsupported,
+    version.no_work,
+    primitives.stable_lists,
+    authorization.invalid_token,
+    authorization.metadata,
+    authorization.issuer,
+    authorization.iss,
+    baseline.unbroken,
+    errors.codes,
+    transport.stdout,
+    tasks.restart,
+)
