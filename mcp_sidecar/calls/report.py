@@ -57,8 +57,8 @@ class Payload(Struct, gc=False):
     error_text: str | None = None
 
 
-# Returns the event as redacted. A call remembers only that, so its state is safe to store and share.
-Publish = Callable[[Report, Payload], Event]
+# Redacts the event in place. A call remembers only its first event, so its state is safe to store and share.
+Publish = Callable[[Report, Payload], None]
 
 
 class Snapshot(Struct):

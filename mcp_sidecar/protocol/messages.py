@@ -72,7 +72,7 @@ class Request(Struct, gc=False):
 
 def reader(kind: type[View], otherwise: View) -> Callable[[Raw], View]:
     """Reads a view of a value, or gives `otherwise` where the value is absent or of another type."""
-    decode = msgspec.json.Decoder(kind).decode
+    decode = msgspec.json.Decoder(kind, float_hook=float).decode  # the hook reads 1e999 as servers do
 
     def read(raw: Raw) -> View:
         if not raw:
@@ -89,14 +89,14 @@ def reader(kind: type[View], otherwise: View) -> Callable[[Raw], View]:
     return read
 
 
-NO_META = Meta()
+NO_META, NO_PARAMS = Meta(), Params()
 read_meta = reader(Meta, NO_META)
-read_params = reader(Params, Params())
+read_params = reader(Params, NO_PARAMS)
 read_members = reader(dict[str, Raw], {})
 read_items = reader(list[Raw], [])
-read_value: Callable[[Raw], Any] = reader(Any, None)  # type: ignore[arg-type]
+read_value: Callable[[Raw], Any] = reader(Any, None)
 
-_decode_body = msgspec.json.Decoder(Message | list[Raw]).decode
+_decode_body = msgspec.json.Decoder(Message | list[Raw], float_hook=float).decode
 _read_message = reader(Message, Message())
 
 
@@ -114,7 +114,7 @@ def read_messages(body: bytes) -> tuple[bytes, list[Message]]:
             found = _decode_body(body)
         except _UNREADABLE:
             return body, []
-    if type(found) is Message:
+    if isinstance(found, Message):
         return body, [found] if _is_json_rpc(found) else []
     return body, list(filter(_is_json_rpc, map(_read_message, found))) if len(found) <= MAX_BATCH else []
 

@@ -8,6 +8,7 @@ from msgspec import Raw
 
 from mcp_sidecar.protocol.messages import read_value, text
 
+HANDSHAKE_REVISIONS = frozenset({"2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"})
 FIRST_STATELESS_REVISION = "2026-07-28"
 TASKS_EXTENSION = "extensions.io.modelcontextprotocol/tasks"
 _MAX_DESCRIPTION_BYTES = 4096

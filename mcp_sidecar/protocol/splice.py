@@ -5,7 +5,7 @@ import ctypes
 import msgspec
 from msgspec import Raw
 
-from mcp_sidecar.protocol.messages import NO_META, Request
+from mcp_sidecar.protocol.messages import NO_META, NO_PARAMS, Request
 
 # Replace the bytes from the first offset up to the second.
 Edit = tuple[int, int, bytes]
@@ -21,7 +21,7 @@ _buffer_address = ctypes.c_void_p(ctypes.addressof(_buffer))
 
 def _address(data: bytes | Raw) -> int:
     _get_buffer(data, _buffer_address, 0)
-    address: int = _buffer[0]
+    address = _buffer[0] or 0
     _release_buffer(_buffer_address)
     return address
 
@@ -56,7 +56,7 @@ def trace_context_edits(
         members.append(b'"tracestate":' + msgspec.json.encode(tracestate))
     if baggage and meta.baggage is None:
         members.append(b'"baggage":' + msgspec.json.encode(baggage))
-    if not members:
+    if not members or request.params is NO_PARAMS:
         return edits
     if not request.params.meta:
         return _prepending(b'"_meta":{%b}' % b",".join(members), request.raw_params, source)

@@ -13,9 +13,6 @@ class SseEvent(Struct, gc=False):
 class SseParser:
     """An event larger than `limit` is skipped, and counted in `skipped`."""
 
-    __slots__ = ("_after_cr", "_data", "_in_line", "_is_first", "_limit", "_name", "_partial", "_skipping")
-    __slots__ += ("buffered", "has_ids", "skipped")
-
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._partial = bytearray()

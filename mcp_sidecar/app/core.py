@@ -1,0 +1,156 @@
+"""Everything that does not depend on the transport: the tracker, redaction, the sinks and the side doors."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import secrets
+import socket
+import sys
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from mcp_sidecar.app.diagnostics import send_logs_to
+from mcp_sidecar.app.memory import LocalMemory
+from mcp_sidecar.app.pipeline import Pipeline
+from mcp_sidecar.audit.chain import Chain
+from mcp_sidecar.audit.key import load_key
+from mcp_sidecar.calls.tracker import Tracker
+from mcp_sidecar.errors import UsageError
+from mcp_sidecar.health import Health
+from mcp_sidecar.redaction.redactor import Redactor
+from mcp_sidecar.redaction.stream import StreamMasker
+from mcp_sidecar.settings import Settings
+from mcp_sidecar.sinks.log import LogSink, Output
+from mcp_sidecar.sinks.otlp import otlp_sinks
+from mcp_sidecar.sinks.otlp.sampling import sampler_from_environment
+from mcp_sidecar.sinks.store import StoreSink
+from mcp_sidecar.transports.child import Launcher
+from mcp_sidecar.transports.observer import Observer
+from mcp_sidecar.values import Address
+
+if TYPE_CHECKING:
+    from mcp_sidecar.app.replicas import Replicas
+
+log = logging.getLogger(__name__)
+
+_FLUSH_SECONDS = 4.0
+
+
+@dataclass
+class Core:
+    settings: Settings
+    server: str
+    key: bytes
+    health: Health
+    redactor: Redactor
+    pipeline: Pipeline
+    observer: Observer
+    stderr: Output
+    exits: contextlib.AsyncExitStack
+
+    def launcher(self, command: Sequence[str], child_secrets: Sequence[str]) -> Launcher:
+        return Launcher(command, lambda: StreamMasker(self.redactor, child_secrets), self.stderr.write, self.health)
+
+    async def open_side_doors(self, is_ready: Callable[[], Awaitable[bool]]) -> dict[str, str]:
+        """Starts the admin listener and the console, where they are on, and returns their URLs."""
+        urls, settings = {}, self.settings
+        if settings.admin:
+            from mcp_sidecar.app.admin import start_admin
+
+            with binding("--admin", settings.admin):
+                urls["admin"] = await start_admin(self, settings.admin, is_ready)
+        if settings.console:
+            from mcp_sidecar.console.server import start_console
+
+            try:
+                with binding("--console", settings.console):
+                    console = await start_console(settings)
+            except _CannotBind as error:
+                if settings.console != Settings.console:
+                    raise
+                log.warning("no console: %s", error)  # nobody asked for this port, and traffic matters more
+            else:
+                self.exits.push_async_callback(console.close)
+                urls["console"] = console.url
+        return urls
+
+
+class _CannotBind(UsageError):
+    pass
+
+
+@contextlib.contextmanager
+def binding(flag: str, address: Address) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = str(error.strerror or error).rpartition(": ")[2].lower()
+        raise _CannotBind(f"cannot listen on {address}: {cause}; choose another address with {flag}") from None
+
+
+@contextlib.asynccontextmanager
+async def running_core(
+    settings: Settings, fallback_name: str, own_secrets: Sequence[str] = (), *, events_to_stderr: bool = False
+) -> AsyncIterator[Core]:
+    health = Health()
+    stderr = Output("stderr", sys.stderr.fileno(), health)
+    async with contextlib.AsyncExitStack() as exits:
+        exits.callback(stderr.close, 1.0)
+        masks: list[Callable[[str], str]] = [str]  # the key is needed for redaction, and loading it may log
+        send_logs_to(stderr, lambda text: masks[-1](text))
+        key = load_key(settings)
+        redactor = Redactor(settings, key, health)
+        masks.append(lambda text: redactor.text(text, own_secrets))
+        server = settings.server_name(redactor.text(fallback_name, own_secrets))
+        instance = f"{socket.gethostname()}-{secrets.token_hex(4)}"
+
+        pipeline = Pipeline(redactor, Chain(key), health)
+        exits.callback(pipeline.close, _FLUSH_SECONDS)
+        store = StoreSink(settings, server, instance, health) if settings.store else None
+        pipeline.sinks += [store] if store else []
+        pipeline.sinks += otlp_sinks(server, instance, health)
+        if events_to_stderr:
+            pipeline.sinks.append(LogSink(stderr))
+        else:
+            stdout = Output("stdout", sys.stdout.fileno(), health)
+            pipeline.sinks.append(LogSink(stdout))
+
+        memory = LocalMemory(store, pipeline.flush)
+        replicas = _replicas(settings, server, instance, memory, health)
+        sampler = sampler_from_environment()
+        tracker = Tracker(settings, server, instance, pipeline.publish, sampler, replicas or memory, redactor.text)
+        observer = Observer(tracker, pipeline.flush, health)
+        exits.callback(observer.close)
+        if replicas:
+            replicas.start(observer)
+            exits.push_async_callback(replicas.close)
+        exits.callback(observer.catch_up)
+        waits_are_kept = bool(store or replicas) and not events_to_stderr
+        exits.callback(lambda: observer.later(tracker.shut_down, time.time(), waits_are_kept))
+        observer.later(memory.recover, tracker, time.time())
+        yield Core(settings, server, key, health, redactor, pipeline, observer, stderr, exits)
+
+
+def _replicas(settings: Settings, server: str, instance: str, memory: LocalMemory, health: Health) -> "Replicas | None":
+    if not settings.redis_url:
+        return None
+    from mcp_sidecar.app.replicas import Replicas
+
+    return Replicas(settings.redis_url, server, instance, memory, health)
+
+
+def settle() -> None:
+    """Start-up is over. What it built lives for ever, and traffic makes next to no cycles, so collect seldom."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)
+
+
+def run_loop(main: Coroutine[Any, Any, int]) -> int:
+    if sys.platform == "win32":
+        return asyncio.run(main)
+    import uvloop
+
+    return uvloop.run(main)

@@ -1,0 +1,59 @@
+"""What the tracker keeps across restarts, in the audit store."""
+
+import logging
+from collections.abc import Callable
+
+import msgspec
+
+from mcp_sidecar.calls.call import ENDED, RUNNING, Call, dump, load
+from mcp_sidecar.calls.exchange import Answer
+from mcp_sidecar.calls.keeper import Keeper
+from mcp_sidecar.calls.tracker import Tracker
+from mcp_sidecar.sinks.store import StoreSink
+
+log = logging.getLogger(__name__)
+
+
+class LocalMemory(Keeper):
+    """Without a store it remembers definitions while the process lives."""
+
+    def __init__(self, store: StoreSink | None, flush: Callable[[], None]) -> None:
+        self._store, self._flush = store, flush
+        self._definitions = store.recall() if store else {}
+
+    def changed(self, call: Call) -> None:
+        if self._store and call.state not in (RUNNING, ENDED):
+            self._flush()  # the store must hear of the call before its state
+            self._store.keep(call.id, dump(call))
+
+    def handed_over(self, call: Call) -> None:
+        if self._store:
+            self._flush()
+            self._store.release(call.id)
+
+    def swap_definition(self, name: str, record: bytes, replaced: Callable[[bytes], None]) -> None:
+        before, self._definitions[name] = self._definitions.get(name), record
+        if before != record and self._store:
+            self._store.remember(name, record)
+        if before:
+            replaced(before)
+
+    def recover(self, tracker: Tracker, now: float) -> None:
+        """Take up the calls that a dead process left: those that wait go on, and those in flight end."""
+        for started, state in self._store.recover() if self._store else ():
+            call = _load_or_none(state) if state else None
+            if call and call.key:
+                tracker.lifecycle.restore(call)
+            else:
+                is_vouched = started.tool in self._definitions
+                call = Call(started.call_id or "", started, started.time.timestamp(), False, is_vouched)
+                tracker.lifecycle.restore(call)
+                tracker.lifecycle.end(call, Answer(now, "sidecar_restarted"), None)
+
+
+def _load_or_none(state: bytes) -> Call | None:
+    try:
+        return load(state)
+    except msgspec.DecodeError:
+        log.warning("the stored state of a call is damaged, so it ends as unknown")
+        return None

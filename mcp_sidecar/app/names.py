@@ -1,0 +1,29 @@
+"""A name for the server, where the operator gives none."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from mcp_sidecar.transports.host_guard import ip_literal
+from mcp_sidecar.values import Upstream
+
+_LAUNCHER = re.compile(r"(?:npx|bunx?|node|deno|tsx|uvx?|pipx|python[\d.]*|java|dotnet)(?:\.exe|\.cmd)?")
+_PROGRAM = re.compile(r"[\w@./\\:=~-]{1,300}")
+_SAYS_NOTHING = frozenset({"index", "main", "__main__", "server", "app", "dist", "build", "src", "bin"})
+
+
+def name_of_upstream(upstream: Upstream) -> str:
+    if upstream.socket:
+        return PurePath(upstream.socket).stem
+    host = upstream.address.host
+    return str(upstream.address) if host == "localhost" or ip_literal(host) else host
+
+
+def name_of_command(command: Sequence[str]) -> str:
+    """`npx -y @scope/weather@1` and `node /srv/weather/dist/index.js` are both "weather"."""
+    program = command[0]
+    if _LAUNCHER.fullmatch(PurePath(program).name):
+        launched = next((word for word in command[1:] if not word.startswith("-") and word != "run"), "")
+        program = launched if _PROGRAM.fullmatch(launched) else program
+    parts = re.split(r"[/\\]", re.sub(r"(?<=\w)(?:@|==).*$|\.(?:py|[cm]?[jt]s|jar|exe|dll)$", "", program))
+    return next((part for part in reversed(parts) if part.strip(".") and part not in _SAYS_NOTHING), parts[-1])[:64]

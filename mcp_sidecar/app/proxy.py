@@ -1,0 +1,94 @@
+"""`mcp-sidecar run`: serve HTTP in front of an upstream or a child, until a signal says to stop."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from mcp_sidecar.app.core import binding, running_core, settle
+from mcp_sidecar.app.drain import serve_drain
+from mcp_sidecar.app.names import name_of_command, name_of_upstream
+from mcp_sidecar.errors import UsageError
+from mcp_sidecar.identity.identifier import Identifier
+from mcp_sidecar.redaction.stream import secrets_in_environment
+from mcp_sidecar.settings import Settings
+from mcp_sidecar.transports.bridge.backend import Bridge
+from mcp_sidecar.transports.budget import Budget
+from mcp_sidecar.transports.host_guard import is_loopback
+from mcp_sidecar.transports.http_tap import Taps
+from mcp_sidecar.transports.listener import Listener
+from mcp_sidecar.transports.relay import Backend
+from mcp_sidecar.transports.tls import listener_tls, upstream_tls
+from mcp_sidecar.transports.upstream import Pool
+
+log = logging.getLogger(__name__)
+
+
+async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
+    upstream = None if command else settings.upstream
+    if upstream and is_loopback(upstream.address.host) and upstream.address.port == settings.listen.port:
+        raise UsageError(f"--upstream and --listen both use port {settings.listen.port}; choose another with --listen")
+    _allow_many_connections()
+    name = name_of_upstream(upstream) if upstream else name_of_command(command)
+    child_secrets = secrets_in_environment(os.environ, command, settings.redact_key) if command else ()
+    async with running_core(settings, name, child_secrets) as core:
+        identifier = Identifier(settings, core.key, core.health)
+        await identifier.start()
+        core.exits.push_async_callback(identifier.close)
+        if upstream:
+            backend: Backend = Pool(upstream, upstream_tls(settings), settings, core.health)
+        else:
+            backend = Bridge(settings, core.launcher(command, child_secrets), core.observer)
+        core.exits.push_async_callback(backend.close)
+        taps = Taps(settings, core.observer, identifier, Budget(settings.max_buffered, core.health))
+        listener = Listener(settings, backend, taps, core.health, listener_tls(settings))
+
+        async def is_ready() -> bool:
+            is_reachable = await backend.is_ready()
+            core.health.upstream_errors["not_ready"] += not is_reachable
+            return is_reachable and not listener.is_draining
+
+        signals = _catch_stop_signals()
+        urls = await core.open_side_doors(is_ready)
+        with binding("--listen", settings.listen):
+            urls["listen"] = await listener.listen(settings.listen)
+        core.exits.push_async_callback(listener.close)
+        if "admin" in urls and (control := await serve_drain(int(urls["admin"].rpartition(":")[2]), listener.drain)):
+            core.exits.callback(control.close)
+        settle()
+        log.info("serving", extra=urls | {"server": core.server, "upstream": upstream and str(upstream)})
+        await signals.get()
+        await _drain(listener, signals)
+    return 0
+
+
+async def _drain(listener: Listener, signals: asyncio.Queue[None]) -> None:
+    """A second signal cuts the wait short."""
+    listener.stop_accepting()
+    drained = asyncio.create_task(listener.drain(listener.settings.drain_timeout))
+    impatient = asyncio.create_task(signals.get())
+    await asyncio.wait((drained, impatient), return_when=asyncio.FIRST_COMPLETED)
+    if drained.done() and drained.result():
+        log.warning("--drain-timeout has passed, and %d connections are cut", drained.result())
+    drained.cancel()
+    impatient.cancel()
+
+
+def _catch_stop_signals() -> asyncio.Queue[None]:
+    signals = asyncio.Queue[None]()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
+    return signals
+
+
+def _allow_many_connections() -> None:
+    """Each open stream takes two descriptors, and the usual soft limit is 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 20)), hard))

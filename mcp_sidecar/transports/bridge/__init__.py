@@ -1,0 +1,1 @@
+"""Serves a stdio server over Streamable HTTP."""

@@ -1,0 +1,82 @@
+"""Accepts clients, watches their deadlines, and drains them."""
+
+import asyncio
+import ssl
+
+from mcp_sidecar.health import Health
+from mcp_sidecar.settings import Settings
+from mcp_sidecar.transports.client_connection import ClientConnection
+from mcp_sidecar.transports.http_tap import Taps
+from mcp_sidecar.transports.relay import Backend
+from mcp_sidecar.values import Address
+
+_SWEEP_SECONDS = 0.25
+_DRAIN_POLL_SECONDS = 0.02
+_BACKLOG = 4096
+
+
+class Listener:
+    def __init__(
+        self, settings: Settings, backend: Backend, taps: Taps, health: Health, tls: ssl.SSLContext | None
+    ) -> None:
+        self.settings, self.backend, self.taps, self.health, self._tls = settings, backend, taps, health, tls
+        self.scheme = b"https" if tls else b"http"
+        self.is_draining = False
+        self._connections: set[ClientConnection] = set()
+        self._loop = asyncio.get_running_loop()
+        # One coarse clock and one sweep, in place of a timer for each request. It runs ahead, so nothing ends early.
+        self.now = self._loop.time() + _SWEEP_SECONDS
+        self._sweeper = self._loop.call_later(_SWEEP_SECONDS, self._sweep)
+
+    async def listen(self, address: Address) -> str:
+        """Returns the URL."""
+        self._server = await self._loop.create_server(
+            lambda: ClientConnection(self),
+            address.host,
+            address.port,
+            backlog=_BACKLOG,
+            ssl=self._tls,
+            ssl_handshake_timeout=self.settings.header_timeout if self._tls else None,
+        )
+        return f"{self.scheme.decode()}://{Address(address.host, self._server.sockets[0].getsockname()[1])}"
+
+    def joined(self, connection: ClientConnection) -> None:
+        self._connections.add(connection)
+        self.health.connections = len(self._connections)
+
+    def left(self, connection: ClientConnection) -> None:
+        self._connections.discard(connection)
+        self.health.connections = len(self._connections)
+
+    def _sweep(self) -> None:
+        now = self._loop.time()
+        self.now = now + _SWEEP_SECONDS
+        self._sweeper = self._loop.call_later(_SWEEP_SECONDS, self._sweep)
+        for connection in [connection for connection in self._connections if connection.deadline < now]:
+            connection.time_out()
+        if self.is_draining:
+            self._count_busy()
+
+    def _count_busy(self) -> int:
+        self.taps.observer.catch_up()
+        return sum(connection.is_busy for connection in list(self._connections))
+
+    async def drain(self, timeout: float) -> int:
+        """Keep serving, but close each connection after its reply. Returns how many are still busy at the timeout."""
+        self.is_draining, give_up_at = True, self._loop.time() + timeout
+        for connection in self._connections:
+            connection.is_closing = True
+        while (busy := self._count_busy()) and self._loop.time() < give_up_at:
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
+        return busy
+
+    def stop_accepting(self) -> None:
+        self._server.close()
+
+    async def close(self) -> None:
+        self._sweeper.cancel()
+        for connection in list(self._connections):
+            if connection.relay:
+                connection.relay.interrupt(503, "sidecar_restarted", "shutting down; the request may have run")
+            connection.close()
+        await asyncio.sleep(0)
