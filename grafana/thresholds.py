@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 Value = float | str
 
-_SHARE = {"type": "number", "minimum": 0, "maximum": 1}
-_NUMBER = {"type": "number", "minimum": 0}
+# `helm --set` makes a string of any number with a point in it.
+_SHARE = {"type": ["number", "string"], "minimum": 0, "maximum": 1, "pattern": r"^(0(\.[0-9]+)?|1(\.0+)?)$"}
+_NUMBER = {"type": ["number", "string"], "minimum": 0, "pattern": r"^(0|[1-9][0-9]*)(\.[0-9]+)?$"}
 _DURATION = {"type": "string", "pattern": "^[1-9][0-9]*[smhd]$"}
 _OUTCOME = "(tool_error|unavailable|unknown|cancelled)"
 _OUTCOMES = {"type": "string", "pattern": rf"^{_OUTCOME}(\|{_OUTCOME})*$"}

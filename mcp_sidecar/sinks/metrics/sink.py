@@ -36,10 +36,10 @@ from mcp_sidecar.sinks.metrics.tools import (
     Tool,
     Tools,
 )
+from mcp_sidecar.sinks.otlp.conventions import error_type
 
 _MOST_PROMPTS = 50
 _OPEN_STATES = ("running", "input_required", "task_working")
-_CALLERS_FAULT = frozenset({-32700, -32600, -32601, -32602, -32002})
 _STARTED, _RESULT_SIZE = (f.STARTED,), (f.RESULT_SIZE,)
 
 
@@ -167,8 +167,8 @@ class MetricsSink:
 
         if method == "tools/call":
             histogram = tool.histograms[f.SERVER_OPERATION, "", method, "execute_tool", error, code]
-        elif method == "prompts/get" and (name := event.prompt or ""):
-            prompt = self._prompts.use(name, now) if outcome == "success" else self._prompts.find(name)
+        elif method == "prompts/get" and event.prompt:
+            prompt = self._prompts.use(event.prompt, now) if outcome == "success" else self._prompts.find(event.prompt)
             histogram = prompt.histograms[f.SERVER_OPERATION, method, "", error, code]
         elif method == "subscriptions/listen":  # stays open for hours
             return
@@ -207,10 +207,10 @@ class MetricsSink:
 
 def _error_labels(event: Event) -> tuple[str, str]:
     """`error.type` and `rpc.response.status_code`."""
-    if event.rpc_code is None:
-        return "tool_error" if event.outcome in ("tool_error", "invalid_input") else event.outcome or "", ""
-    code = str(event.rpc_code) if event.rpc_code in ERROR_CODES else OTHER
-    return "" if event.rpc_code in _CALLERS_FAULT and event.initiator != "server" else code, code
+    error, code = error_type(event) or "", "" if event.rpc_code is None else str(event.rpc_code)
+    if code and event.rpc_code not in ERROR_CODES:
+        return OTHER if error == code else error, OTHER
+    return error, code
 
 
 def _read_health(health: Health) -> Iterator[Reading]:

@@ -1,0 +1,61 @@
+"""A metrics sink with a hand-wound clock, fed with reports and read back through a scrape."""
+
+from datetime import UTC, datetime
+
+from prometheus_client.openmetrics.parser import text_string_to_metric_families
+
+from mcp_sidecar.calls.report import Report, Snapshot, Span
+from mcp_sidecar.events import Event
+from mcp_sidecar.health import Health
+from mcp_sidecar.protocol.trace_context import TraceContext
+from mcp_sidecar.settings import Settings
+from mcp_sidecar.sinks.metrics import MetricsSink
+
+OPENMETRICS = "application/openmetrics-text;version=1.0.0,text/plain;version=0.0.4;q=0.5,*/*;q=0.1"
+TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+WHEN = datetime(2026, 8, 1, tzinfo=UTC)
+
+
+class Scrape:
+    def __init__(self, body):
+        # This parser is strict: it refuses repeated series, split families and inconsistent histograms.
+        self.all = [sample for family in text_string_to_metric_families(body.decode()) for sample in family.samples]
+
+    def samples(self, name, **labels):
+        return [sample for sample in self.all if sample.name == name and labels.items() <= sample.labels.items()]
+
+    def value(self, name, **labels):
+        samples = self.samples(name, **labels)
+        return sum(sample.value for sample in samples) if samples else None
+
+    def labels(self, name, label):
+        return {sample.labels.get(label) for sample in self.samples(name)}
+
+
+class Meter:
+    def __init__(self, **settings):
+        self.now, self.health, self.open = 1000.0, Health(), Snapshot({}, {}, 0)
+        self.sink = MetricsSink(Settings(**settings), "shop", self.health, lambda: self.open, lambda: self.now)
+
+    def report(self, name, *, seconds=None, sampled=True, vouched=True, start=False, task_state=None, **fields):
+        span = None if seconds is None else Span(TraceContext(TRACE, SPAN, None, sampled), 64, 64 + seconds)
+        self.sink.accept([Report(Event(1, name, WHEN, "shop", "pod", **fields), span, vouched, start, task_state)])
+
+    def list(self, *tools, definition_hash="ab12"):
+        for tool in tools:
+            self.report("catalog.listed", tool=tool, definition_hash=definition_hash, definition_bytes=300)
+
+    def start(self, tool="search", **fields):
+        self.report("tool.started", start=True, tool=tool, method="tools/call", **fields)
+
+    def call(self, tool="search", outcome="success", reason="ok", *, vouched=True, seconds=0.25, **fields):
+        self.start(tool, vouched=vouched)
+        rejected = outcome in ("invalid_input", "denied", "protocol_error", "throttled")
+        fields |= {"tool": tool, "method": "tools/call", "outcome": outcome, "reason": reason}
+        self.report("tool.rejected" if rejected else "tool.finished", vouched=vouched, seconds=seconds, **fields)
+
+    def request(self, method="ping", outcome="success", **fields):
+        self.report("request.finished", seconds=0.25, vouched=False, method=method, outcome=outcome, **fields)
+
+    def scrape(self):
+        return Scrape(self.sink.render(OPENMETRICS)[0])

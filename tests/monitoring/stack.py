@@ -1,0 +1,103 @@
+"""The demo behind a sidecar, with a real Prometheus and a real Alertmanager, all on loopback."""
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.parse
+import urllib.request
+
+import yaml
+
+from tests.monitoring.programs import ROOT, program
+from tests.support.sidecar import Sidecar, clean_environment, eventually
+
+PATIENCE = 60
+
+
+def get(url, **query):
+    try:
+        with urllib.request.urlopen(f"{url}?{urllib.parse.urlencode(query)}", timeout=PATIENCE) as response:
+            return json.load(response)
+    except urllib.error.HTTPError as error:
+        raise AssertionError(f"{query}: {error.read().decode()}") from None
+
+
+class Stack(contextlib.ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self._folder = folder
+
+    def start(self):
+        demo = (sys.executable, "-m", "mcp_sidecar.demo.server", "--listen", "127.0.0.1:0", "--change-after", "4s")
+        server_log = self._spawn("server", *demo)
+        # The only change to the shipped rules: nobody waits five minutes for a test.
+        generate = (sys.executable, "-m", "grafana.generate", "--output", self._folder, "--set", "sustain=2s")
+        subprocess.run(generate, cwd=ROOT, check=True)
+        self.alertmanager = self._start_alertmanager()
+        upstream = self._logged(server_log, r"Serving (http\S+)")
+        self.sidecar = self.enter_context(
+            Sidecar("--upstream", upstream, "--name", "demo", "--drain-timeout", "1s", data_dir=self._folder / "data")
+        )
+        self.prometheus = self._start_prometheus()
+        self.wait(lambda: len(self.query("mcp_sidecar_build_info")) == 2)
+        self.send_traffic("usual", "--bad-share", "0.05")
+
+    def send_traffic(self, name, *options):
+        self._spawn(name, sys.executable, "-m", "mcp_sidecar.demo.traffic", "--url", self.sidecar.url, *options)
+
+    def query(self, expression):
+        return get(f"{self.prometheus}/api/v1/query", query=expression)["data"]["result"]
+
+    def alerts(self, name, **labels):
+        wanted = labels | {"alertname": name}
+        return [each for each in get(f"{self.alertmanager}/api/v2/alerts") if wanted.items() <= each["labels"].items()]
+
+    def wait(self, probe, describe=lambda: ""):
+        """As `eventually`, at a pace that leaves the processor to the programs."""
+        return eventually(lambda: probe() or time.sleep(0.5), PATIENCE, describe)
+
+    def _spawn(self, name, *command):
+        log = self._folder / f"{name}.log"
+        with log.open("w") as output:
+            process = subprocess.Popen(command, env=clean_environment(), stdout=output, stderr=output)
+        self.callback(process.wait)
+        self.callback(process.kill)
+        return log
+
+    def _logged(self, log, pattern):
+        return eventually(lambda: re.search(pattern, log.read_text()), PATIENCE, log.read_text)[1]
+
+    def _serve(self, name, config, *flags):
+        path = self._folder / f"{name}.yml"
+        path.write_text(yaml.safe_dump(config))
+        log = self._spawn(name, program(name), f"--config.file={path}", "--web.listen-address=127.0.0.1:0", *flags)
+        return "http://" + self._logged(log, r'"Listening on".* address=(\S+)')
+
+    def _start_alertmanager(self):
+        config = {"route": {"receiver": "nobody"}, "receivers": [{"name": "nobody"}]}
+        return self._serve(
+            "alertmanager", config, f"--storage.path={self._folder}/silences", "--cluster.listen-address="
+        )
+
+    def _start_prometheus(self):
+        """One sidecar is scraped twice: as compose does, and with a namespace as Kubernetes does."""
+        targets = {"targets": [self.sidecar.admin_url.removeprefix("http://")]}
+        config = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": [f"{self._folder}/deploy/rules/mcp-sidecar.rules.yml"],
+            "alerting": {
+                "alertmanagers": [{"static_configs": [{"targets": [self.alertmanager.removeprefix("http://")]}]}]
+            },
+            "scrape_configs": [
+                {"job_name": "mcp-sidecar", "static_configs": [targets]},
+                {"job_name": "shop/pods", "static_configs": [targets | {"labels": {"namespace": "shop"}}]},
+            ],
+        }
+        flags = (f"--storage.tsdb.path={self._folder}/tsdb", "--enable-feature=exemplar-storage")
+        url = self._serve("prometheus", config, *flags, "--rules.alert.resend-delay=1s")
+        self._logged(self._folder / "prometheus.log", "(Server is ready)")
+        return url
