@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import math
 from collections.abc import Iterable, Iterator
 
 from mcp_sidecar.redaction.escapes import readings
@@ -28,7 +29,7 @@ class Echoes:
         longest_whole = _PIECE if prose else _LONGEST_IN_A_NAME
         self._whole = [form for form in forms if len(form) <= longest_whole]
         self._long = [(form, form[:_PIECE], form[-_PIECE:]) for form in forms if len(form) > longest_whole]
-        self._shortest = min([_PIECE, *map(len, forms)])
+        self._shortest = min([_PIECE, *map(len, forms)]) if forms else math.inf
 
     def find(self, data: bytes) -> list[Finding]:
         if len(data) < self._shortest:

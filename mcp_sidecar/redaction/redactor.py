@@ -39,8 +39,9 @@ _HASHED_RESOURCE = re.compile(r"(.{1,40}:#[0-9a-f]{16})([0-9a-f]{8})")
 class Redactor:
     """A call's later events are built from its redacted first one, so redacting twice equals redacting once."""
 
-    def __init__(self, settings: Settings, key: bytes, health: Health) -> None:
-        self.scanner = Scanner(settings, health)
+    def __init__(self, settings: Settings, key: bytes, health: Health, secrets: Sequence[str] = ()) -> None:
+        """`secrets` are masked in every event and text, whoever is calling: a child's own, for instance."""
+        self.scanner = Scanner(settings, health, secrets)
         self._key, self._health, self._max_capture = key, health, settings.max_capture
         self._names = Names(self.scanner)
         self._fields = Fields(self._names, bool(settings.redact_pattern), self._failed)

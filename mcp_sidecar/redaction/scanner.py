@@ -3,6 +3,7 @@
 import bisect
 import re
 import threading
+from collections.abc import Sequence
 
 from mcp_sidecar.health import Health
 from mcp_sidecar.redaction.assignments import find_assignments
@@ -18,6 +19,7 @@ ELLIPSIS = "…"
 # How far past a cut the text is read, so that a secret which straddles the cut is recognised.
 LOOKAHEAD = 1024
 _NAME_LOOKAHEAD = 256
+_SHORTEST_IN_A_NAME = 16
 
 _MARKER = re.compile(b"|".join(re.escape(marker.encode()) for marker in MARKERS.values()))
 _RANK = {rule: rank for rank, rule in enumerate(("credential", *RULE_NAMES, "key"))}
@@ -51,7 +53,10 @@ def shorten(text: str, size: int) -> str:
 class Scanner:
     """Safe to share between threads."""
 
-    def __init__(self, settings: Settings, health: Health) -> None:
+    def __init__(self, settings: Settings, health: Health, secrets: Sequence[str] = ()) -> None:
+        # A short one may be no secret but a word, as in PARTITION_KEY=customer, and must not blot out names.
+        long_secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_IN_A_NAME]
+        self._in_prose, self._in_names = Echoes(secrets), Echoes(long_secrets, prose=False)
         self.keys = SecretKeys(settings.redact_key)
         self._patterns = Patterns(settings.redact_pattern)
         self._counts = health.redactions
@@ -74,6 +79,7 @@ class Scanner:
                 found = before_unescaping(found, reading)
             found += self._patterns.find(reading)
             found += find_assignments(reading, self.keys, prose)
+            found += (self._in_prose if prose else self._in_names).find(reading)
             if echoes:
                 found += echoes.find(reading)
         if not found:

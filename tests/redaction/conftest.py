@@ -13,9 +13,9 @@ from mcp_sidecar.settings import Settings
 class Desk:
     """A redactor, handed events as the tracker hands them."""
 
-    def __init__(self, key=b"key", **settings):
+    def __init__(self, key=b"key", secrets=(), **settings):
         self.health = Health()
-        self.redactor = Redactor(Settings(**settings), key, self.health)
+        self.redactor = Redactor(Settings(**settings), key, self.health, secrets)
         self.text = self.redactor.text
 
     def redact(self, event="tool.started", payload=None, **fields):

@@ -65,6 +65,14 @@ def test_a_credential_longer_than_a_name_is_masked(desk):
     assert desk.redact(payload=Payload((credential,)), client=f"a {credential}").client == "a [redacted:credential]…"
 
 
+def test_the_servers_own_secrets_are_masked_for_every_caller(make_desk):
+    secret = noise(24)
+    desk = make_desk(secrets=(secret, "search"), capture="all")
+    event = desk.finish(tool="search", result=[secret], error_text=f"search {secret}")
+    assert (event.tool, event.error_text) == ("search", "[redacted:credential] [redacted:credential]")
+    assert event.result == [desk.redact(server_version=secret).server_version] == ["[redacted:credential]"]
+
+
 def test_a_field_added_later_is_masked():
     program = f"""
 import datetime, mcp_sidecar.events as events
