@@ -1,0 +1,103 @@
+"""A real sidecar process, between a client, a server and a collector."""
+
+import json
+import threading
+import urllib.request
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.support.otlp import OtlpReceiver
+from tests.support.sidecar import PATIENCE, eventually, run_cli
+
+RESULT = {"jsonrpc": "2.0", "id": 1, "result": {"content": []}}
+both_protocols = pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+
+
+class Answering(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        body = json.dumps(RESULT).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def upstream():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Answering) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server.server_port
+        server.shutdown()
+
+
+def call(sidecar, **headers):
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "search", "arguments": {}}}
+    headers["Content-Type"] = "application/json"
+    request = urllib.request.Request(f"{sidecar.url}/mcp", json.dumps(message).encode(), headers)
+    with urllib.request.urlopen(request, timeout=PATIENCE) as response:
+        assert json.load(response) == RESULT
+
+
+def dropped(sidecar):
+    return [sidecar.metric("mcp_sidecar_dropped_total", sink=sink) for sink in ("otlp_traces", "otlp_logs")]
+
+
+@both_protocols
+def test_what_waits_is_sent_at_shutdown_and_matches_stdout(start_sidecar, upstream, protocol, tmp_path):
+    with OtlpReceiver(protocol) as collector:
+        never = {"OTEL_BSP_SCHEDULE_DELAY": "3600000", "OTEL_BLRP_SCHEDULE_DELAY": "3600000"}
+        sidecar = start_sidecar("--upstream", upstream, env=collector.env | never)
+        call(sidecar)
+        call(sidecar, traceparent=f"00-{'ab' * 16}-{'cd' * 8}-00")
+        assert sidecar.stop() == 0
+    [span], records = collector.spans(), collector.logs()
+    assert [record["body"] + "\n" for record in records] == sidecar.stdout
+    tied = collector.logs(trace_id=span["trace_id"], span_id=span["span_id"])
+    assert [record["event_name"] for record in tied] == ["tool.started", "tool.finished"]
+    assert [record["event_name"] for record in collector.logs(trace_id="ab" * 16)] == ["tool.started", "tool.finished"]
+
+    saved = tmp_path / "from-the-backend.jsonl"
+    saved.write_text("\n".join(record["body"] for record in records))
+    assert run_cli("audit", "verify", saved, "--data-dir", sidecar.data_dir).returncode == 0
+
+
+@both_protocols
+def test_calls_go_on_while_the_collector_is_down(start_sidecar, upstream, protocol):
+    with OtlpReceiver(protocol) as gone:
+        variables = gone.env | {"OTEL_EXPORTER_OTLP_TIMEOUT": "200"}
+    sidecar = start_sidecar("--upstream", upstream, env=variables)
+    for _ in range(20):
+        call(sidecar)
+    sidecar.wait_for("tool.finished", 20, outcome="success")
+    eventually(lambda: dropped(sidecar) == [20, len(sidecar.stdout)], describe=lambda: dropped(sidecar))
+    assert sidecar.stop() == 0
+    assert sum(f"127.0.0.1:{gone.port}" in line for line in sidecar.stderr) == 2  # once for each signal
+
+
+@both_protocols
+def test_calls_go_on_while_the_collector_hangs(start_sidecar, upstream, protocol):
+    with OtlpReceiver(protocol) as collector:
+        collector.answering.clear()
+        sidecar = start_sidecar("--upstream", upstream, env=collector.env | {"OTEL_EXPORTER_OTLP_TIMEOUT": "600000"})
+        for _ in range(20):
+            call(sidecar)
+        sidecar.wait_for("tool.finished", 20, outcome="success")
+        assert not collector.exports
+        collector.answering.set()
+        collector.wait_for_spans(20)
+        assert dropped(sidecar) == [0, 0]
+
+
+def test_a_wrong_variable_stops_the_start_with_one_line(upstream, tmp_path):
+    addresses = ("--listen", "0", "--admin", "off", "--console", "off")
+    variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": "localhost"}
+    done = run_cli("run", "--upstream", upstream, *addresses, "--data-dir", tmp_path, env=variables, timeout=PATIENCE)
+    assert done.returncode == 2
+    [line] = done.stderr.splitlines()
+    assert "OTEL_EXPORTER_OTLP_ENDPOINT: expected an http(s) URL" in line
