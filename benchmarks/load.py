@@ -92,19 +92,23 @@ def flat_out(port: int, script: Script, seconds: float, connections: int = 32) -
 
 
 def steady(port: int, requests: Sequence[bytes], rate: int) -> list[float]:
-    """Round trips in seconds. Each request leaves on time, on a free connection, however late the others are."""
-    free, busy, round_trips = [Connection(port) for _ in range(8)], list[Connection](), []
+    """Round trips in seconds. Each request leaves on time, on a free connection; a wait for one counts as latency."""
+    free, busy, round_trips = [Connection(port) for _ in range(64)], list[Connection](), []
     gc.disable()
-    start, sent = time.perf_counter(), 0
+    start, sent, all_busy_until = time.perf_counter(), 0, 0.0
     while busy or sent < len(requests):
-        wait = start + sent / rate - time.perf_counter() if sent < len(requests) else PATIENCE
+        due = start + sent / rate
+        wait = due - time.perf_counter() if free and sent < len(requests) else PATIENCE
         if wait <= 0:
-            busy.append(free.pop() if free else Connection(port))
+            busy.append(free.pop())
             busy[-1].ask(requests[sent])
+            busy[-1].asked_at -= max(all_busy_until - due, 0)
             sent += 1
         for connection in _ready(busy, max(wait, 0)):
             if connection.read():
                 round_trips.append(time.perf_counter() - connection.asked_at)
+                if not free:
+                    all_busy_until = time.perf_counter()
                 busy.remove(connection)
                 free.append(connection)
     gc.enable()
