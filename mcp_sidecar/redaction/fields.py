@@ -21,8 +21,8 @@ _NOT_TEXT = (int, float, bool, datetime, int | None, float | None, bool | None)
 _REDACTED_APART = frozenset({"resource", "arguments", "argument_values", "result", "error_text"})
 _IDS = ("rpc_id", "request_id", "run_id")
 _SIZES = {"detail": 1024, "changes": 1024}
-# Were these masked by value, a caller could leave the audit by sending its own name as a cookie.
-_WHO = frozenset({"subject", "tenant", "scopes"})
+# Were these or `scopes` masked by value, a caller could leave the audit by sending its own name as a cookie.
+_WHO = ("subject", "tenant")
 _PROTOCOL_WORD = re.compile(
     r"20\d\d-\d\d-\d\d|initialize|ping|server/discover|tools/(?:call|list)|prompts/(?:get|list)|roots/list"
     r"|resources/(?:read|list|templates/list|subscribe|unsubscribe)|tasks/(?:get|update|cancel|result|list)"
@@ -33,6 +33,7 @@ _UUID = re.compile(r"[0-9a-fA-F]{8}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]
 _BUILT_IN = frozenset(RULE_NAMES) - {"custom"}
 _NOTHING: frozenset[str] = frozenset()
 _MOST_REMEMBERED = 2048
+_MOST_CALLERS = 16_384
 _LARGEST_REMEMBERED = 2048
 
 
@@ -44,11 +45,12 @@ class Fields:
         self._fields = [
             field.name
             for field in msgspec.structs.fields(Event)
-            if field.type not in _NOT_TEXT and field.name not in {*_OURS, *_REDACTED_APART, *_IDS}
+            if field.type not in _NOT_TEXT and field.name not in {*_OURS, *_REDACTED_APART, *_IDS, *_WHO}
         ]
         self._values_of = operator.attrgetter(*self._fields)
-        # Most events repeat an earlier one but for their ids. Each is kept with the text in which credentials count.
+        # Most events repeat an earlier one but for ids and caller. Each is kept with the text where credentials count.
         self._clean: dict[tuple[Any, ...], str] = {}
+        self._clean_callers: set[tuple[str | None, str | None]] = set()
         self._listed: set[str] = set()
 
     def note_listed(self, name: str) -> None:
@@ -74,6 +76,8 @@ class Fields:
                 if credential in haystack:
                     self._mask_each(event, values, credentials)
                     break
+        if (event.subject, event.tenant) not in self._clean_callers:
+            self._mask_caller(event)
         if (rpc_id := event.rpc_id) is not None and (len(rpc_id) > 3 or not rpc_id.isdecimal()):
             event.rpc_id = self._id(rpc_id, credentials, rpc_id.isdecimal())
         if event.request_id is not None:
@@ -82,8 +86,15 @@ class Fields:
             event.run_id = self._id(event.run_id, credentials, False)
 
     def drop(self, event: Event) -> None:
-        for name in (*self._fields, *_IDS):
+        for name in (*self._fields, *_IDS, *_WHO):
             setattr(event, name, None)
+
+    def _mask_caller(self, event: Event) -> None:
+        event.subject = event.subject and self._names.mask(event.subject, (), spare=PERSONAL)
+        event.tenant = event.tenant and self._names.mask(event.tenant, ())
+        if len(self._clean_callers) >= _MOST_CALLERS:
+            self._clean_callers.clear()
+        self._clean_callers.add((event.subject, event.tenant))
 
     def _id(self, value: str, credentials: Sequence[str], is_number: bool) -> str:
         """Ids find the chain, so a random number that passes for a card number is kept."""
@@ -104,12 +115,7 @@ class Fields:
                 continue
             try:
                 by_value = not self._is_public(name, value)
-                masked = self._names.mask_within(
-                    value,
-                    credentials if by_value else (),
-                    _SIZES.get(name, NAME_SIZE),
-                    PERSONAL if name == "subject" else _NOTHING,
-                )
+                masked = self._names.mask_within(value, credentials if by_value else (), _SIZES.get(name, NAME_SIZE))
                 if by_value:
                     exposed.append(masked)
             except Exception:
@@ -119,8 +125,8 @@ class Fields:
         self._remember(self._values_of(event), exposed)
 
     def _is_public(self, field: str, value: object) -> bool:
-        if field in _WHO or not isinstance(value, str):
-            return field in _WHO
+        if not isinstance(value, str):
+            return field == "scopes"
         return (field == "tool" and value in self._listed) or _PROTOCOL_WORD.fullmatch(value) is not None
 
     def _remember(self, values: tuple[Any, ...], exposed: list[Any]) -> None:

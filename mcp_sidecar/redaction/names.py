@@ -50,12 +50,12 @@ class Names:
             text = masked
         return self._scanner.marker("error")
 
-    def mask_within(self, value: Any, credentials: Sequence[str], size: int, spare: frozenset[str]) -> Any:
+    def mask_within(self, value: Any, credentials: Sequence[str], size: int) -> Any:
         """Masks every string in a field of any type. Raises for a type that it cannot see into."""
 
         def visit(value: Any) -> Any:
             if isinstance(value, str):
-                return self.mask(value, credentials, size, spare)
+                return self.mask(value, credentials, size)
             if isinstance(value, tuple | list):
                 return type(value)(visit_items(value))
             if isinstance(value, dict):

@@ -76,6 +76,8 @@ SECRET_RULES = (
     Rule("url_credentials", r"""\s(?:-u|--user)[ =]["']?[^\s:]+:([^\s"']+)""", lambda text: not text.isdigit()),
     Rule("query", r"""[?&#][\w.%\[\]-]+=([^\s&#"<>]+)""", lambda text: not re.fullmatch(rb"\{\w{1,32}\}", text)),
     Rule("query", r"""/[\w.-]*\?([\w.~%+-]{8,})(?:$|[\s&#"'])"""),
+    # Pydantic quotes a long input without its middle, which leaves pieces of secrets that no rule would know.
+    Rule("shortened", r"input_value=(.*?)(?:, input_type=|\n|\z)", lambda text: b"..." in text),
     Rule("cloud_key", r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16,}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}"),
     Rule("cloud_key", r"do[opr]_v1_[a-f0-9]{32,}|hv[sbr]\.[\w-]{20,}|LTAI[A-Za-z0-9]{16,}|dapi[a-f0-9]{32,}"),
     Rule("cloud_key", r"[\w~.]{3}\dQ~[\w~.-]{30,}|gl(?:sa|c)_[\w+/=]{32,}|tskey-[\w-]{20,}|sb(?:p|_secret)_[\w-]{20,}"),

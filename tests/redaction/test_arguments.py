@@ -4,6 +4,7 @@ import json
 import tracemalloc
 
 import msgspec
+import pydantic
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -69,7 +70,7 @@ def test_names_are_masked(desk):
         (b'{"a": "\xff"}', {"a": "string(1)"}),
         (b'{"a": ' + b"9" * 5000 + b"}", {"a": "number"}),
         (b'{"a": ' + b"[" * 1500 + b"]" * 1500 + b', "b": 1}', {"a": "array(1)", "b": "integer"}),
-        (b'{"b": 1, "a": ' + b"[" * 50_000 + b"]" * 50_000 + b"}", {"b": "integer", "*": "object(100015 bytes)"}),
+        (b'{"b": 1, "a": ' + b"[" * 500_000 + b"]" * 500_000 + b"}", {"b": "integer", "*": "object(1000015 bytes)"}),
         (b'{"a": "' + b"x" * 99_998 + b'", "b": "c"}', {"a": "string(100000 bytes)", "b": "string(1)"}),
         (b'"text"', {"*": "string(4)"}),
         (b"null", {}),
@@ -184,6 +185,20 @@ def test_a_secret_argument_is_masked_where_it_is_echoed(capturing):
     )
     assert event.error_text == "input_value='[redacted:credential]'"
     assert "hunter2" not in repr(event) and "90210" not in repr(event)
+
+
+@pytest.mark.parametrize("padding", range(0, 24, 3))
+def test_no_piece_of_a_secret_is_left_in_a_pydantic_error(capturing, padding):
+    class Login(pydantic.BaseModel):
+        host: str
+        n: int
+
+    arguments = {"note": TOKEN, "password": "ZQXJ" * 5, "n": "x" * padding}
+    with pytest.raises(pydantic.ValidationError) as raised:
+        Login(**arguments)
+    text = capturing.finish(arguments, error_text=str(raised.value)).error_text
+    assert "ghp" not in text and "XJ" not in text
+    assert "host\n  Field required" in text and f"input_value='{'x' * padding}'" in text
 
 
 def test_keys_and_numbers_are_masked_too(capturing):

@@ -176,6 +176,7 @@ def test_a_token_is_masked_in_any_surroundings(text, before, sample, after):
             "token:[",
             "token>",
             "<token>",
+            "input_value=",
             "--token ",
             '"token", ',
             "token: |\n",
