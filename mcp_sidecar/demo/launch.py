@@ -1,14 +1,14 @@
 """Runs the demo: the server and the traffic in this process, and the sidecar between them in its own."""
 
 import asyncio
-import socket
 
 from mcp_sidecar.demo.options import CHANGE_AFTER
 from mcp_sidecar.demo.screen import Screen, live_places, stored_places
-from mcp_sidecar.demo.server import sample_app, serving
+from mcp_sidecar.demo.server import listen_on, sample_app, serving
 from mcp_sidecar.demo.sidecar_process import running_sidecar
 from mcp_sidecar.demo.traffic import Traffic, quieten_sdk, stop_on_signals
 from mcp_sidecar.settings import Settings
+from mcp_sidecar.values import Address
 
 
 async def launch(flags: list[str], settings: Settings, duration: float | None, rate: float, bad_share: float) -> int:
@@ -16,7 +16,7 @@ async def launch(flags: list[str], settings: Settings, duration: float | None, r
     quieten_sdk()
     stop = stop_on_signals()
     screen = Screen()
-    listener = socket.create_server(("127.0.0.1", 0))
+    listener = listen_on(Address("127.0.0.1", 0))
     upstream = f"--upstream=http://127.0.0.1:{listener.getsockname()[1]}/mcp"
     async with (
         running_sidecar([*flags, upstream], screen) as sidecar,

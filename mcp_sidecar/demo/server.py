@@ -20,6 +20,14 @@ def sample_app(host: str, change_after: float | None) -> ASGIApp:
     return guard_rollbacks(build_server(change_after).streamable_http_app(host=host))
 
 
+def listen_on(address: values.Address) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    listener = socket.create_server((address.host, address.port), family=family)
+    # asyncio does this only for sockets that it made itself. Without it, replies wait 40 ms for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
 def _config(app: ASGIApp) -> uvicorn.Config:
     return uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
 
@@ -61,9 +69,8 @@ def main(listen: values.Address, stdio: bool, change_after: float | None) -> Non
     if stdio:
         build_server(change_after).run("stdio")
         return
-    family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
     try:
-        listener = socket.create_server((listen.host, listen.port), family=family)
+        listener = listen_on(listen)
     except OSError as error:
         raise click.BadParameter(f"{error.strerror}.", param_hint="--listen") from None
     click.echo(f"Serving http://{values.Address(listen.host, listener.getsockname()[1])}/mcp", err=True)
