@@ -82,7 +82,9 @@ def number(title: str, description: str, unit: str, expression: str, *, red_from
 
 def listing(title: str, description: str, unit: str, column: str, expression: str, *, span: int = 12) -> table.Panel:
     """One row a series, with the largest value first."""
-    panel: table.Panel = _described(table.Panel(), title, description, unit, span, 8)
+    panel: table.Panel = _described(table.Panel(), title, description, "none", span, 8)
+    # On the whole table, a date unit would have the labels read as dates too.
+    panel.override_by_name(column, [models.DynamicConfigValue("unit", unit)])
     panel.with_target(prometheus.Dataquery().ref_id("A").expr(expression).instant().format(PromQueryFormat.TABLE))
     organize = {"excludeByName": {"Time": True}, "renameByName": {"Value": column}}
     panel.with_transformation(models.DataTransformerConfig("organize", options=organize))
@@ -138,7 +140,7 @@ def frame(
     siblings = dashboard.DashboardLink("MCP").type(models.DashboardLinkType.DASHBOARDS).tags(["mcp-sidecar"])
     board.link(siblings.include_vars(True).keep_time(True))
     board.with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
-    # `.*` also matches series that have no namespace. Loki refuses a selector that can match nothing but the empty.
+    # `.*` also matches series that have no namespace. Loki refuses it as a selector's only matcher.
     board.with_variable(_choice("namespace", "label_values(mcp_sidecar_build_info, namespace)", ".*"))
     board.with_variable(
         _choice("server", 'label_values(mcp_sidecar_build_info{namespace=~"$namespace"}, server)', ".+")

@@ -180,7 +180,7 @@ CASES = [
     silent("McpToolBreakingChange", "an-hour-later", 125, changed("true")),
     fires("McpToolChanged", "new-pod", 70, ROLLED_OUT, "search on shop has a new definition", "info", **SEARCH),
     silent("McpToolChanged", "settled", 100, ROLLED_OUT),
-    silent("McpToolChanged", "same-definition", 70, definition("old", "111x60 stale") + definition("new", "_x62 111x9")),
+    silent("McpToolChanged", "unchanged", 70, definition("old", "111x60 stale") + definition("new", "_x62 111x9")),
     silent("McpToolChanged", "new-tool", 70, definition("new", "_x62 222x90")),
     silent("McpToolChanged", "known-to-break", 70, ROLLED_OUT + changed("true")),
     fires("McpCompatFinding", "the-first", 12, FINDING, "legacy_fallback between ide and shop", "info", **FOUND),

@@ -9,7 +9,7 @@ export PATH=$tools/bin:$PATH
 
 have() { for program; do command -v "$program" >/dev/null || return 1; done; }
 
-# Debian's packages are unpacked, not installed: that needs no root, and starts no service.
+# Debian's packages are unpacked, not installed, so that no service is started.
 install_prometheus() {
   have prometheus promtool alertmanager && return
   have apt-get || { echo "put prometheus, promtool and alertmanager on the PATH" >&2; return 1; }
@@ -19,6 +19,10 @@ install_prometheus() {
   (cd apt && "${apt[@]}" download 'prometheus=2.42.*' 'prometheus-alertmanager=0.25.*')
   for package in apt/*.deb; do dpkg-deb -x "$package" debian; done
   rm -r apt
+  # Debian's Alertmanager does not start without its templates in this one place.
+  local templates=/usr/share/prometheus/alertmanager as_root=
+  [ "$(id -u)" = 0 ] || as_root=sudo
+  [ -f $templates/default.tmpl ] || $as_root install -D -m 644 -t $templates debian$templates/*.tmpl
   ln -sf ../debian/usr/bin/prometheus ../debian/usr/bin/promtool bin/
   ln -sf ../debian/usr/bin/prometheus-alertmanager bin/alertmanager
 }

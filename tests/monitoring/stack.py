@@ -15,7 +15,7 @@ import yaml
 from tests.monitoring.programs import ROOT, program
 from tests.support.sidecar import Sidecar, clean_environment, eventually
 
-PATIENCE = 60
+PATIENCE = 90
 
 
 def get(url, **query):

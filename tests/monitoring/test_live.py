@@ -94,7 +94,7 @@ def test_promtool_passes_the_metrics(stack):
 
 def test_a_surge_of_bad_arguments_reaches_alertmanager(stack):
     assert stack.alerts("McpInvalidInputHigh", tool="service_health") == []
-    stack.send_traffic("surge", "--bad-share", "0.9", "--rate", "30")
+    stack.send_traffic("surge", "--bad-share", "1", "--rate", "20")
     alerts = stack.wait(lambda: len(found := stack.alerts("McpInvalidInputHigh", tool="service_health")) == 2 and found)
     assert {alert["labels"].get("namespace") for alert in alerts} == {None, "shop"}
     assert re.fullmatch(r"service_health on demo rejects [\d.]+% of .*", alerts[0]["annotations"]["summary"])

@@ -1,11 +1,12 @@
 """promtool on the rules and on the canary analysis's queries."""
 
+import json
 import re
 
 import pytest
 import yaml
 
-from tests.monitoring.alert_cases import CASES, calls, rounds, steady, tasks
+from tests.monitoring.alert_cases import CASES, ROLLED_OUT, calls, rounds, steady, tasks
 from tests.monitoring.programs import ROOT, RULES, promtool_test, run, series
 
 ANALYSIS = yaml.safe_load((ROOT / "deploy/argo/analysis-template.yaml").read_text())["spec"]
@@ -53,6 +54,14 @@ def test_recorded_ratios_weigh_replicas_by_their_traffic(tmp_path):
         value_is('count({__name__=~"tool:.*_ratio:.*", server="idle"})', None),
     ]
     promtool_test(tmp_path, {"input_series": inputs, "promql_expr_test": checks})
+
+
+def test_a_definition_that_came_with_a_new_pod_is_annotated_once(tmp_path):
+    notes = json.loads((ROOT / "grafana/dashboards/overview.json").read_text())["annotations"]["list"]
+    (query,) = [re.sub(r"\$\w+", ".*", note["expr"]) for note in notes if note["name"] == "New definition"]
+    marked = {62: [{"labels": '{server="shop",tool="search"}', "value": 62 * 60_000}]}
+    checks = [{"expr": query, "eval_time": f"{at}m", "exp_samples": marked.get(at, [])} for at in (0, 61, 62, 63)]
+    promtool_test(tmp_path, {"input_series": series(ROLLED_OUT, server="shop"), "promql_expr_test": checks})
 
 
 NO_TASKS = tasks(steady(0), steady(0))
