@@ -3,11 +3,12 @@
 import asyncio
 import base64
 import itertools
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mcp_sidecar import __version__
-from mcp_sidecar.check.http_channel import Endpoint, HttpChannel
+from mcp_sidecar.check.http_channel import HEADER_NAME, Endpoint, HttpChannel
 from mcp_sidecar.check.replies import Json, Reply, mapping
 from mcp_sidecar.check.stdio_channel import StdioChannel
 from mcp_sidecar.check.verdicts import Skipped
@@ -21,6 +22,7 @@ VERSION_HEADER = "MCP-Protocol-Version"
 
 _OURSELVES = {"name": "mcp-sidecar-check", "version": __version__}
 _MAX_REMEMBERED = 1000
+_START_TIMEOUTS = 2  # added for a new process: one that is slow to start must not pass for an old server
 
 Target = Endpoint | tuple[str, ...]
 
@@ -58,10 +60,11 @@ class Client:
             self._channel = HttpChannel(self.target, self._hear)
         else:
             self._channel = await StdioChannel.start(self.target, self._hear, self.noise)
+        starting = 0 if self.is_http else self.timeout * _START_TIMEOUTS
         if self.is_modern:
-            return await self.request("server/discover")
+            return await (await self.begin("server/discover", extra_seconds=starting))[1]
         params = {"protocolVersion": revision or self.revision, "capabilities": self._capabilities}
-        reply = await self._exchange(self._message("initialize", params | {"clientInfo": _OURSELVES}), {})
+        reply = await self._exchange(self._message("initialize", params | {"clientInfo": _OURSELVES}), {}, starting)
         self._session = reply.headers.get("mcp-session-id")
         self.secrets.add(self._session or "")
         if revision is None and reply.result.get("protocolVersion") in LEGACY_REVISIONS:
@@ -175,7 +178,7 @@ class Client:
 
 def _parameter_headers(schema: Any, value: Any) -> Iterator[tuple[str, Any]]:
     name = mapping(schema).get("x-mcp-header")
-    if isinstance(name, str) and name.isascii() and name.isprintable() and isinstance(value, str | int):
+    if isinstance(name, str) and re.fullmatch(HEADER_NAME, name) and isinstance(value, str | int):
         yield f"Mcp-Param-{name}", value
     for key, member in mapping(value).items():
         yield from _parameter_headers(mapping(mapping(schema).get("properties")).get(key), member)

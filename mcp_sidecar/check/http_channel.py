@@ -12,6 +12,7 @@ from mcp_sidecar.check.replies import MAX_MESSAGE_BYTES, Json, Listener, Reply, 
 from mcp_sidecar.protocol.sse import SseParser
 
 UNREACHABLE = "cannot connect"
+HEADER_NAME = r"[A-Za-z0-9_!#$%&'*+.^`|~-]+"
 _BODY_HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
 
 
@@ -55,6 +56,8 @@ class HttpChannel:
                 return await self._read_stream(response)
         except aiohttp.ClientError as error:
             return lost_to(error)
+        except ValueError as error:  # the server chooses the session id and the names of some headers
+            return Reply(lost=f"the request cannot be sent: {error}")
 
     async def _read_stream(self, response: aiohttp.ClientResponse) -> Reply:
         parser = SseParser(MAX_MESSAGE_BYTES)
@@ -70,7 +73,7 @@ class HttpChannel:
         return Reply(lost="the stream ended without an answer")
 
     async def end_session(self, headers: dict[str, str]) -> None:
-        with contextlib.suppress(aiohttp.ClientError, TimeoutError):
+        with contextlib.suppress(aiohttp.ClientError, TimeoutError, ValueError):
             patience = aiohttp.ClientTimeout(2)
             (await self._session.delete(self._url, headers=headers, allow_redirects=False, timeout=patience)).close()
 

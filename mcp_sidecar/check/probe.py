@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -32,7 +32,8 @@ class Options:
     baseline: tuple[Contract, ...] | None = None
     store: Source | None = None
     timeout: float = 10
-    skip: tuple[str, ...] = ()
+    skip: Collection[str] = ()
+    require: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Probe:
     client: Client
     greeting: Reply
     disagreement: tuple[str, ...] = ()  # why we and the server have no revision in common
+    discovery: Reply | None = None  # the answer that made us fall back to `initialize`
     seen: dict[object, Any] = field(default_factory=dict)
 
     @property

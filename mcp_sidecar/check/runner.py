@@ -1,6 +1,5 @@
 """Finds the revisions that a server speaks, and runs every check under each."""
 
-import difflib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
@@ -30,15 +29,7 @@ class Run:
         return any(result.status == "fail" and result.id.startswith(prefix) for result in self.results)
 
 
-def _is_named(check: Check, pattern: str) -> bool:
-    return pattern in (check.id, check.id.partition(".")[0])
-
-
 async def run_checks(options: Options) -> Run:
-    for pattern in options.skip:
-        if not any(_is_named(check, pattern) for check in CHECKS):
-            near = difflib.get_close_matches(pattern, [*DIMENSIONS, *(check.id for check in CHECKS)], 1, 0)
-            raise UsageError(f"--skip: there is no check {pattern}; did you mean {near[0]}?")
     secrets = secrets_in(options.target, options.restricted_token)
     run, discretion = Run(), Discretion(secrets)
     try:
@@ -59,7 +50,7 @@ async def run_checks(options: Options) -> Run:
 async def _judge(check: Check, probe: Probe, discretion: Discretion) -> Result:
     status: Status
     try:
-        if any(_is_named(check, pattern) for pattern in probe.options.skip):
+        if check.id in probe.options.skip:
             raise Skipped("left out by --skip")
         if probe.disagreement and check.needs_agreement:
             raise Skipped("no revision was agreed on")
@@ -68,6 +59,8 @@ async def _judge(check: Check, probe: Probe, discretion: Discretion) -> Result:
         status, evidence = "fail", failure.args
     except Skipped as reason:
         status, evidence = "skip", reason.args
+        if check.id in probe.options.require and check.id not in probe.options.skip:
+            status, evidence = "fail", (f"required, but skipped: {reason}",)
     return Result(check.id, probe.client.revision, status, discretion.lines(evidence), check.rule, check.source)
 
 
@@ -87,7 +80,9 @@ async def _probes(options: Options, secrets: set[str]) -> AsyncIterator[Probe]:
         yield modern  # its callers have been dropped
     else:
         await modern.client.close()
-        fallback = await _greeted(options, legacy.pop(0) if legacy else LEGACY_REVISIONS[0], secrets)
+        exact = bool(legacy)
+        fallback = await _greeted(options, legacy.pop(0) if exact else LEGACY_REVISIONS[0], secrets, exact)
+        fallback.discovery = modern.greeting
         fallback.disagreement = fallback.disagreement and modern.disagreement + fallback.disagreement
         yield fallback
     for revision in legacy:
@@ -102,30 +97,33 @@ def _may_be_legacy(reply: Reply) -> bool:
     return reply.meant_code not in _MODERN_ERRORS and reply.status not in (401, 403)
 
 
-async def _greeted(options: Options, revision: str, secrets: set[str]) -> Probe:
+async def _greeted(options: Options, revision: str, secrets: set[str], exact: bool = True) -> Probe:
+    """Unless `exact`, any revision that `initialize` offers and we speak will do."""
     client = Client(options.target, revision, options.timeout, secrets)
     try:
         reply = await client.greet()
         if isinstance(options.target, Endpoint):
-            _raise_if_elsewhere(options.target.url.partition("?")[0], reply)
-    except BaseException as error:
+            _raise_unless_reached(options.target.url.partition("?")[0], reply)
+    except BaseException:
         await client.close()
-        raise UsageError(f"{error}; try again later") if isinstance(error, Skipped) else error from None
-    return Probe(options, client, reply, _disagreement(client, reply))
+        raise
+    return Probe(options, client, reply, _disagreement(client, reply, revision if exact else client.revision))
 
 
-def _raise_if_elsewhere(url: str, reply: Reply) -> None:
+def _raise_unless_reached(url: str, reply: Reply) -> None:
     if (reply.lost or "").startswith(UNREACHABLE) or reply.status in (502, 503, 504):
         raise UsageError(f"{url}: {reply}; is the server running there?")
+    if reply.status == 429:
+        raise UsageError(f"{url}: {reply}; try again later")
     if reply.status in range(300, 400):
         raise UsageError(f"{url} redirects to {reply.headers.get('location')}; give that URL if you trust it")
 
 
-def _disagreement(client: Client, reply: Reply) -> tuple[str, ...]:
+def _disagreement(client: Client, reply: Reply, wanted: str) -> tuple[str, ...]:
     method = "server/discover" if client.is_modern else "initialize"
     offered = sequence(reply.result.get("supportedVersions")) or [reply.result.get("protocolVersion")]
     if reply.ok:
-        return () if client.revision in offered else (f"{method} offers only {', '.join(map(str, offered))}",)
+        return () if wanted in offered else (f"{method} offers {', '.join(map(str, offered))}, not {wanted}",)
     hints = []
     if reply.status == 401:
         hints.append("give a valid token with --token")

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from mcp_sidecar.check.runner import Run
 
 _REVISIONS = ("2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
-_HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*[:=]\s*([ -~]*?)\s*", re.ASCII)
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 Value = TypeVar("Value")
@@ -61,6 +60,7 @@ def _secret_option(name: str, variable: str, help: str) -> Callable[[Callable[..
 @click.option("--save", type=_FILE, help="Write the server's contract to this file.")
 @click.option("--baseline", type=_FILE, help="Fail on a breaking change since this contract was saved.")
 @click.option("--skip", metavar="CHECK", multiple=True, help="Leave out a check or a dimension.  [repeatable]")
+@click.option("--require", metavar="CHECK", multiple=True, help="Fail if this one has to be skipped.  [repeatable]")
 @click.option("--timeout", metavar="TIME", default="10s", show_default=True, help="The wait for each answer.")
 @click.option("--junit", type=_FILE, help="Also write JUnit XML to this file.")
 @click.option("--rules", is_flag=True, help="Show the rule of every check, not only of those that fail.")
@@ -71,6 +71,7 @@ def check(url: str | None, command: tuple[str, ...], **given: Any) -> int:
     It calls only tools that are marked read-only, and those that --plan names.
     """
     from mcp_sidecar.check import report
+    from mcp_sidecar.check.checks import named
     from mcp_sidecar.check.contract import read_contracts
     from mcp_sidecar.check.plan import Plan, read_plan
     from mcp_sidecar.check.probe import Options
@@ -85,12 +86,12 @@ def check(url: str | None, command: tuple[str, ...], **given: Any) -> int:
         baseline=read_contracts(given["baseline"]) if given["baseline"] else None,
         store=_store(given["origin"], given["console_token"]) if given["origin"] else None,
         timeout=_parsed("--timeout", values.seconds, given["timeout"]),
-        skip=tuple(pattern.strip() for patterns in given["skip"] for pattern in patterns.split(",")),
+        skip=named("--skip", given["skip"]),
+        require=named("--require", given["require"]),
     )
     if options.plan.restart is True and not command:
         raise UsageError(f"{given['plan']}: over HTTP, `restart` must be the command that restarts the server")
-    # Ends as Ctrl-C does, which stops a server that we started.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a server that we started is stopped
     run = asyncio.run(run_checks(options))
 
     if given["as_json"]:
@@ -125,7 +126,9 @@ def _target(url: str | None, command: tuple[str, ...], given: dict[str, Any]) ->
 
 
 def _header(text: str) -> tuple[str, str]:
-    match = _HEADER.fullmatch(text)
+    from mcp_sidecar.check.http_channel import HEADER_NAME
+
+    match = re.fullmatch(rf"\s*({HEADER_NAME})\s*[:=]\s*([ -~]*?)\s*", text)
     if match is None:
         raise UsageError("--header: expected NAME:VALUE, in printable ASCII")
     return match[1], match[2]
@@ -140,11 +143,14 @@ def _token(flag: str, text: str | None) -> str | None:
 
 def _store(origin: str, token: str | None) -> "Source":
     from mcp_sidecar.audit.logs import LogFile
+    from mcp_sidecar.audit.remote import RemoteStore
     from mcp_sidecar.audit.trail import locate
 
     source = locate(origin, token)
     if isinstance(source, LogFile):
         raise UsageError("--from: a log cannot be asked about a call just made; give a console's URL or a data folder")
+    if isinstance(source, RemoteStore):
+        source.status()  # a wrong address or token is told before any call is made
     return source
 
 

@@ -20,9 +20,12 @@ MAX_VIOLATIONS = 10
 ROOT = "$"
 
 _MAX_SCHEMA_VALUES = 20_000
+_VALUES_A_PATTERN = 200  # compiling one costs as much
+_MAX_PATTERN_BYTES = 100_000
 _MAX_PATH = 200
 _MAX_BACKTRACKED_TEXT = 256
-_CHARACTERS_A_STEP = 256
+_CHARACTERS_A_STEP = 1024
+_COPIES_A_STEP = 8
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,39}")
 
 # Keywords that hold subschemas, by what they apply them to.
@@ -50,13 +53,13 @@ class Schema:
             if not _within(self._budget, _applications(self._definition, instance)):
                 return None
             found = dict.fromkeys(_explain(self._validator.iter_errors(instance)))
-        except (ValueError, LookupError, RecursionError):  # not JSON, such as a lone surrogate; or an odd reference
+        except (ValueError, LookupError, TypeError, RecursionError):  # a lone surrogate, or an odd reference
             return None
         return tuple(islice(found, MAX_VIOLATIONS))
 
     @cached_property
     def _validator(self) -> "Validator | None":
-        if not _within(_MAX_SCHEMA_VALUES, _values(self._definition)):
+        if not _within(_MAX_SCHEMA_VALUES, map(_compiling_cost, _containers(self._definition))):
             return None
         # Linear-time patterns have no lookaround, which zod uses for e-mail addresses.
         return _compile(self._definition) or _compile(self._definition, pattern=_BacktrackingPattern)
@@ -88,7 +91,7 @@ def child_path(path: str, name: str) -> str:
 def _compile(definition: dict[str, Any], **keywords: Any) -> "Validator | None":
     import jsonschema_rs
 
-    linear = jsonschema_rs.RegexOptions()
+    linear = jsonschema_rs.RegexOptions(size_limit=_MAX_PATTERN_BYTES)
     try:
         # Formats are annotations: servers differ on them, so they explain no rejection.
         return jsonschema_rs.validator_for(
@@ -104,8 +107,11 @@ class _BacktrackingPattern:
     def __init__(self, parent_schema: dict[str, Any], value: Any, schema_path: list[str | int]) -> None:
         import jsonschema_rs
 
-        capped = jsonschema_rs.FancyRegexOptions(backtrack_limit=1000)
-        self._pattern = jsonschema_rs.validator_for({"pattern": value}, pattern_options=capped)
+        capped = jsonschema_rs.FancyRegexOptions(backtrack_limit=1000, size_limit=_MAX_PATTERN_BYTES)
+        try:
+            self._pattern = jsonschema_rs.validator_for({"pattern": value}, pattern_options=capped)
+        except ValueError:
+            self._pattern = jsonschema_rs.validator_for(True)
 
     def validate(self, instance: Any) -> None:
         short = isinstance(instance, str) and len(instance) <= _MAX_BACKTRACKED_TEXT
@@ -117,13 +123,34 @@ def _within(budget: int, costs: Iterable[int]) -> bool:
     return all((budget := budget - cost) >= 0 for cost in costs)
 
 
-def _values(document: Any) -> Iterator[int]:
+def _containers(document: Any) -> Iterator[dict[str, Any] | list[Any]]:
     pending = [document]
     while pending:
         value = pending.pop()
         if isinstance(value, dict | list):
-            yield len(value)
+            yield value
             pending.extend(value.values() if isinstance(value, dict) else value)
+
+
+def _compiling_cost(part: dict[str, Any] | list[Any]) -> int:
+    if isinstance(part, list):
+        return len(part)
+    keyed = part.get("patternProperties")
+    patterns = isinstance(part.get("pattern"), str) + (len(keyed) if isinstance(keyed, dict) else 0)
+    return len(part) + patterns * _VALUES_A_PATTERN
+
+
+def _copying_cost(schema: Any, value: Any) -> Iterator[int]:
+    """An error holds a copy of the enum that it is about, and each missing key a copy of the whole object."""
+    if not isinstance(schema, dict):
+        return
+    yield len(schema.get("enum", ())) // _COPIES_A_STEP
+    if isinstance(value, dict) and (missing := sum(name not in value for name in schema.get("required", ()))):
+        yield missing
+        for part in _containers(value):
+            members = part.values() if isinstance(part, dict) else part
+            yield len(part) + missing * len(part) // _COPIES_A_STEP
+            yield missing * sum(len(each) for each in members if isinstance(each, str)) // _CHARACTERS_A_STEP
 
 
 def _subschemas(root: dict[str, Any], schema: Any) -> tuple[list[Any], list[Any], list[Any], dict[str, Any]]:
@@ -164,6 +191,7 @@ def _applications(root: dict[str, Any], instance: Any) -> Iterator[int]:
         schema, value = pending.pop()
         on_self, on_items, on_members, named = _subschemas(root, schema)
         yield len(on_self)
+        yield from _copying_cost(schema, value)
         pending += [(subschema, value) for subschema in on_self]
         if isinstance(value, str):
             yield len(value) // _CHARACTERS_A_STEP

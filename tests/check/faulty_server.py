@@ -36,7 +36,7 @@ tool = "export"
 
 [slow]
 tool = "slow"
-seconds = 0.02
+seconds = 0.005
 
 [effect]
 tool = "charge"

@@ -128,3 +128,16 @@ async def test_a_modern_rejection_never_leads_to_initialize(faults, code):
     assert code in with_status(run, "fail")["version.agreed"]
     assert {request["method"] for request in server.requests} == {"server/discover", "tools/list"}
     assert not any(id.startswith(("primitives", "tasks")) for id in with_status(run, "pass"))
+
+
+async def test_a_skip_fails_when_the_check_is_required():
+    async with HttpServer("modern", "any_origin").serving() as server:
+        run = await check_http(server, "", require={"tasks.restart", "version.agreed"}, skip={"transport.origin"})
+    assert with_status(run, "fail") == {"tasks.restart": "required, but skipped: set `restart` in --plan"}
+    assert with_status(run, "skip")["transport.origin"] == "left out by --skip"
+
+
+async def test_a_revision_that_was_asked_for_is_not_swapped_for_another():
+    async with HttpServer("legacy").serving() as server:
+        run = await check_http(server, revisions=("2025-06-18",))
+    assert with_status(run, "fail") == {"version.agreed": "initialize offers 2025-11-25, not 2025-06-18"}

@@ -124,6 +124,16 @@ def test_a_large_value_is_found_valid_but_is_not_explained():
     assert found({"items": {"type": "string"}}, [1] * 100_000) is None
 
 
+def test_errors_that_would_copy_too_much_are_not_made():
+    assert found({"required": [f"a{number}" for number in range(2000)]}, {"x": [1] * 1000}) is None
+    assert found({"items": {"enum": list(range(5000))}}, ["z"] * 1000) is None
+
+
+def test_a_pattern_too_large_to_compile_is_passed_over():
+    schema = {"properties": {"a": {"pattern": r"^[\p{L}\w]{1,500}x.*$"}}, "required": ["b"]}
+    assert found(schema, {"a": "!"}) == [("b", "required")]
+
+
 def test_the_count_is_bounded():
     assert len(found({"required": [f"a{number}" for number in range(500)]}, {})) == 10
 

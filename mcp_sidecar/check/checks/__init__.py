@@ -1,5 +1,8 @@
 """Every check, in the order in which they run. Those that judge all the traffic, or restart the server, come late."""
 
+import difflib
+from collections.abc import Iterable
+
 from mcp_sidecar.check.checks import (
     authorization,
     baseline,
@@ -11,6 +14,7 @@ from mcp_sidecar.check.checks import (
     transport,
     version,
 )
+from mcp_sidecar.errors import UsageError
 
 DIMENSIONS = (
     *("version", "capabilities", "extensions", "primitives", "errors"),
@@ -53,3 +57,14 @@ CHECKS = (
     transport.stdout,
     tasks.restart,
 )
+
+
+def named(flag: str, texts: Iterable[str]) -> set[str]:
+    """The ids meant by the names of checks and dimensions, which may be separated by commas."""
+    ids, chosen = [check.id for check in CHECKS], set[str]()
+    for name in (part.strip().lower() for text in texts for part in text.split(",") if part.strip()):
+        if name not in (*ids, *DIMENSIONS):
+            (near,) = difflib.get_close_matches(name, (*ids, *DIMENSIONS), n=1, cutoff=0)
+            raise UsageError(f"{flag}: there is no check {name}; did you mean {near}?")
+        chosen.update(id for id in ids if name in (id, id.partition(".")[0]))
+    return chosen

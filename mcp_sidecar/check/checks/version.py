@@ -21,7 +21,8 @@ _FIRST_WITH_HEADER = "2025-06-18"
 async def agreed(probe: Probe) -> str:
     fail_on(probe.disagreement)
     if not probe.client.is_modern:
-        return f"initialize agreed on {probe.client.revision}"
+        why = f", after server/discover gave {probe.discovery}" if probe.discovery else ""
+        return f"initialize agreed on {probe.client.revision}{why}"
     return f"server/discover offers {', '.join(map(str, probe.greeting.result['supportedVersions']))}"
 
 
