@@ -10,7 +10,7 @@ RUN python -m venv --without-pip /opt/mcp-sidecar \
 
 FROM ${BASE}
 # The base ships no bytecode and a read-only container can keep none, so every start would compile the library anew.
-RUN python -m compileall -q -j 0 -x '/(site-packages|test|idlelib|tkinter|turtledemo|pydoc_data|ensurepip)/' \
+RUN python -m compileall -q -x '/(site-packages|test|idlelib|tkinter|turtledemo|pydoc_data|ensurepip)/' \
       "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
  && install -d -o 65532 -g 0 -m 0770 /var/lib/mcp-sidecar
 COPY --from=build /opt/mcp-sidecar /opt/mcp-sidecar

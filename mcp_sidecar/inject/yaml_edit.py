@@ -22,6 +22,11 @@ def rewrite(text: str, root: Node, wanted: Any) -> str:
     return "".join(pieces) + text[position:]
 
 
+def _json(value: Any, indent: int | None = None) -> str:
+    # YAML does not join the surrogate pairs that ASCII escapes would need.
+    return json.dumps(value, indent=indent, ensure_ascii=False)
+
+
 def _inline(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_inline, value))}]"
@@ -29,7 +34,7 @@ def _inline(value: Any) -> str:
         return value
     if isinstance(value, str) and '"' in value and value.isprintable():
         return "'" + value.replace("'", "''") + "'"
-    return json.dumps(value)
+    return _json(value)
 
 
 def _is_block(value: Any) -> bool:
@@ -43,6 +48,7 @@ class _Editor:
         self.splices: list[tuple[int, int, str]] = []
         self._text = text
         self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._is_json = bool(re.match(r'[-\s\ufeff]*\{\s*"', text))
         self._dash_indent = "" if re.search(r"^( *)\w+:[ \r]*\n\1- ", text, re.MULTILINE) else "  "
 
     def update(self, entry: Entry, wanted: Any, in_flow: bool) -> None:
@@ -67,12 +73,12 @@ class _Editor:
     def _replace(self, entry: Entry, wanted: Any, in_flow: bool) -> None:
         node = entry.node
         if entry.key and not in_flow and _is_block(wanted):
-            line_end = self._line_end(node.end)
+            line_end = self._line_break(node.end).start()
             self.splices.append((entry.key.end, node.end, ":"))
             self.splices.append((line_end, line_end, self._indented(self._below(wanted), self._column(entry.start))))
             return
         quote = self._text[node.start : node.start + 1]
-        new = json.dumps(wanted) if in_flow and self._text.lstrip("\ufeff \r\n")[0] == "{" else _inline(wanted)
+        new = _json(wanted) if self._is_json else _inline(wanted)
         if quote in ("'", '"') and new == wanted:
             new = quote + new + quote
         if entry.key and (node.start == node.end or (node.entries and not node.flow)):
@@ -83,25 +89,31 @@ class _Editor:
     def _remove(self, parent: Node, index: int, leading: bool) -> None:
         entry = parent.entries[index]
         start = self._opening(parent, entry)
-        before = self._text[start - self._column(start) : start]
-        if not parent.flow and not before.strip():
-            previous_line_end = start - len(before) - len(self._newline)
-            self.splices.append((previous_line_end, self._line_end(entry.node.end), ""))
-        elif leading:
+        line_start = start - self._column(start)
+        line_end = self._line_break(entry.node.end)
+        first = self._opening(parent, parent.entries[0])
+        if leading and (parent.flow or self._text[first - self._column(first) : first].strip()):
+            # The next entry moves up behind the bracket or the dash.
             self.splices.append((start, self._opening(parent, parent.entries[index + 1]), ""))
-        else:
+        elif leading:
+            self.splices.append((line_start, line_end.end(), ""))
+        elif parent.flow:
             self.splices.append((parent.entries[index - 1].node.end, entry.node.end, ""))
+        else:
+            # With the line break before it, since the last line of a file may have none after it.
+            previous_end = line_start - (2 if self._text.endswith("\r\n", 0, line_start) else 1)
+            self.splices.append((previous_end, line_end.start(), ""))
 
     def _append(self, parent: Node, added: Any) -> None:
         end = parent.entries[-1].node.end
         column = self._column(self._opening(parent, parent.entries[0]))
         if not parent.flow:
-            end = self._line_end(end)
+            end = self._line_break(end).start()
             new = self._indented(self._lines(added), column)
         elif "\n" in self._text[parent.start : parent.entries[0].start]:
-            new = "," + self._indented([line[2:] for line in json.dumps(added, indent=2).split("\n")[1:-1]], column)
+            new = "," + self._indented([line[2:] for line in _json(added, indent=2).split("\n")[1:-1]], column)
         else:
-            new = ", " + json.dumps(added)[1:-1]
+            new = ", " + _json(added)[1:-1]
         self.splices.append((end, end, new))
 
     def _lines(self, collection: Any) -> list[str]:
@@ -131,8 +143,8 @@ class _Editor:
         line_start = self._text.rfind("\n", 0, position) + 1
         return len(self._text[line_start:position].lstrip("\ufeff"))
 
-    def _line_end(self, position: int) -> int:
-        return next(_LINE_END.finditer(self._text, position)).start()
+    def _line_break(self, position: int) -> re.Match[str]:
+        return next(_LINE_END.finditer(self._text, position))
 
 
 def _pair_keys(node: Node, wanted: dict[Any, Any]) -> tuple[dict[int, Any], Any]:

@@ -1,0 +1,91 @@
+import dataclasses
+import json
+
+import pytest
+
+from mcp_sidecar import __version__
+from mcp_sidecar.settings import Settings
+from tests.deploy.programs import CHART, IMAGES, attempt, render, run
+from tests.inject.running import IMAGE, NAMED, first, inject, objects, sidecar, variables
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+def test_helm_finds_no_fault():
+    assert "0 chart(s) failed" in run("helm", "lint", "--strict", "--kube-version", "1.34.0", CHART, "--set", IMAGES)
+    assert objects((CHART / "Chart.yaml").read_text())[0]["version"] == __version__
+
+
+def test_the_schema_lists_every_setting_that_the_chart_does_not_set_itself():
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    listed = schema["properties"]["sidecar"]["properties"]["settings"]["propertyNames"]["enum"]
+    charts_own = {"name", "upstream", "listen", "admin", "console", "console-token", "key", "key-file", "data-dir"}
+    charts_own |= {"store", "redis-url", "drain-timeout"}
+    assert set(listed) == {field.name.replace("_", "-") for field in dataclasses.fields(Settings)} - charts_own
+
+
+def test_the_chart_the_example_and_inject_hold_the_same_container():
+    def essence(text):
+        container = {key: value for key, value in sidecar(text).items() if key not in ("image", "imagePullPolicy")}
+        container["env"] = sorted(variables(text))
+        container["ports"] = [port["containerPort"] for port in container["ports"]]
+        return json.dumps(container, sort_keys=True).replace("sidecar-admin", "mcp-admin")
+
+    injected = essence(inject(NAMED, *IMAGE, "--secret", "any").text)
+    assert essence(render()) == injected
+    assert essence(run("kustomize", "build", "deploy/kustomize")) == injected
+
+
+@pytest.mark.parametrize(
+    ("values", "url", "runs_valkey"),
+    [
+        ({}, None, False),
+        ({"replicaCount": 2}, "redis://:$(REDIS_PASSWORD)@weather-valkey:6379", True),
+        ({"redis": {"enabled": True}}, "redis://:$(REDIS_PASSWORD)@weather-valkey:6379", True),
+        ({"replicaCount": 2, "redis": {"enabled": False}}, None, False),
+        ({"replicaCount": 2, "redis": {"url": "redis://mine"}}, "redis://mine", False),
+    ],
+)
+def test_replicas_share_state_unless_told_not_to(values, url, runs_valkey):
+    deployments = {each["metadata"]["name"]: each for each in objects(render(values)) if each["kind"] == "Deployment"}
+    assert variables(json.dumps(deployments["weather"])).get("MCP_SIDECAR_REDIS_URL") == url
+    assert ("weather-valkey" in deployments) == runs_valkey
+
+
+def test_settings_become_the_variables_that_the_sidecar_reads():
+    settings = {"max-tracked": 1000000, "redact-key": ["iban", "pin"], "redact-pattern": ["a{1,2}", "b"]}
+    assert variables(render({"sidecar": {"settings": settings}})).items() >= {
+        ("MCP_SIDECAR_MAX_TRACKED", "1000000"),
+        ("MCP_SIDECAR_REDACT_KEY", "iban,pin"),
+        ("MCP_SIDECAR_REDACT_PATTERN", "a{1,2}\nb"),
+    }
+
+
+def test_the_monitors_scrape_the_admin_port_and_carry_the_canary_label():
+    for text in (render(), run("kustomize", "build", "deploy/kustomize")):
+        monitor = first(text, "PodMonitor")["spec"]
+        assert {"name": monitor["podMetricsEndpoints"][0]["port"], "containerPort": 19464} in sidecar(text)["ports"]
+        assert monitor["podTargetLabels"] == ["rollouts-pod-template-hash"]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"replicas": 2}, "replicas"),
+        ({"sidecar": {"settings": {"captur": "all"}}}, "captur"),
+        ({"sidecar": {"settings": {"key": "in the clear"}}}, "key"),
+        ({"redis": {"url": "redis://:password@valkey"}}, "/redis/url"),
+        ({"server": {"port": 19463}}, "must all differ"),
+        ({"store": {"type": "existingClaim"}}, "store.claimName"),
+        ({"store": {"type": "existingClaim", "claimName": "a"}, "replicaCount": 2}, "cannot share one store"),
+    ],
+)
+def test_a_mistake_in_the_values_is_named(values, message):
+    result = render(values, runner=attempt)
+    assert result.returncode == 1
+    assert message in result.stderr
+
+
+def test_there_is_no_default_image_for_the_sidecar():
+    result = attempt("helm", "template", CHART, "--kube-version", "1.34.0", "--set", "server.image=mine")
+    assert "Set sidecar.image" in result.stderr

@@ -1,0 +1,76 @@
+"""The Dockerfile, built by buildah on the base that setup.sh lays out, and run with a read-only root."""
+
+import json
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.deploy.programs import ROOT, Process, attempt, free_ports, run, status_of
+from tests.deploy.upstream import RESULT, call, serving
+
+pytestmark = [pytest.mark.xdist_group("processes"), pytest.mark.timeout(400)]
+
+# The mounts are in a namespace of their own, and go with the process.
+CONFINE = """
+root=$1 volume=$2 target=$3 user=$4; shift 4
+mount --bind -o ro "$root" "$root"
+mount --bind "$volume" "$root$target"
+mount -t proc proc "$root/proc"
+mount --rbind /dev "$root/dev"
+exec chroot --userspec="$user" "$root" /usr/bin/env -i "$@"
+"""
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    storage = tmp_path_factory.mktemp("buildah")
+
+    def buildah(*arguments):
+        places = ("--root", storage / "root", "--runroot", storage / "run", "--storage-driver", "vfs")
+        return run("buildah", *places, *arguments, env={"BUILDAH_ISOLATION": "chroot"}).strip()
+
+    base = buildah("from", "scratch")
+    buildah("add", base, ROOT / ".tools/deploy-base", "/")
+    variables = ["PATH=/usr/local/bin:/usr/bin", "PIP_CERT=/etc/ssl/certs/ca-certificates.crt"]
+    variables += [f"{name}={os.environ[name]}" for name in ("PIP_INDEX_URL",) if name in os.environ]
+    buildah("config", *(f"--env={variable}" for variable in variables), base)
+    buildah("commit", "--rm", base, "localhost/base")
+    buildah("build", "--pull-never", "--build-arg=BASE=localhost/base", "--tag=localhost/mcp-sidecar", ROOT)
+    config = json.loads(buildah("inspect", "--type=image", "localhost/mcp-sidecar"))["OCIv1"]["config"]
+    yield SimpleNamespace(root=buildah("mount", buildah("from", "--pull-never", "localhost/mcp-sidecar")), **config)
+    buildah("rm", "--all")
+    buildah("rmi", "--all")
+
+
+@pytest.fixture
+def confined(image, tmp_path):
+    """Gives the command that runs a program in the image, with a volume like a pod's emptyDir."""
+    volume = tmp_path / "volume"
+    volume.mkdir()
+    volume.chmod(0o777)
+    (target,) = image.Volumes
+    return ["unshare", "--mount", "sh", "-ec", CONFINE, "-", image.root, volume, target, image.User, *image.Env]
+
+
+def test_it_serves_a_call_and_keeps_its_trail(image, confined):
+    upstream, listen, admin = free_ports(3)
+    settings = {"UPSTREAM": upstream, "LISTEN": listen, "ADMIN": admin, "CONSOLE": "off"}
+    container = confined + [f"MCP_SIDECAR_{name}={value}" for name, value in settings.items()]
+    with serving(upstream) as server, Process([*container, *image.Entrypoint, *image.Cmd]) as sidecar:
+        sidecar.wait_until(lambda: status_of(f"http://127.0.0.1:{admin}/readyz") == 200)
+        assert "Uid:\t65532\t65532" in Path(f"/proc/{sidecar.process.pid}/status").read_text()
+        assert call(listen) == RESULT
+        trace_id = server.received.get()[1]["params"]["_meta"]["traceparent"].split("-")[1]
+        run(*container, "mcp-sidecar", "drain")
+        assert sidecar.stop() == 0
+        assert trace_id in sidecar.output()
+    assert "forecast" in run(*container, "mcp-sidecar", "trace", trace_id)
+    run(*container, "mcp-sidecar", "audit", "verify")
+
+
+def test_it_runs_python_3_14_read_only_and_without_the_demo(confined):
+    assert run(*confined, "python", "--version").startswith("Python 3.14.")
+    assert "Read-only file system" in attempt(*confined, "touch", "/tmp/file").stderr
+    assert "No module named 'mcp'" in attempt(*confined, "python", "-c", "import mcp").stderr
