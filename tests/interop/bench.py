@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ def call(name, **arguments):
 
 @dataclass
 class Observed:
+    client: str
     transcript: dict
     events: list
     sidecar: Sidecar | None = None
@@ -28,16 +30,19 @@ class Observed:
     def chains(self):
         """The `tool.*` and `task.*` events of each call, in the order of the calls."""
         started = [event["call_id"] for event in self.events if event["event"] == "tool.started"]
-        own = [event for event in self.events if event["event"].startswith(("tool.", "task."))]
+        own = [event for event in self.events if re.match(r"task\.|tool\.(?!changed)", event["event"])]
         chains = [[event for event in own if event.get("call_id") == call_id] for call_id in started]
         assert sum(map(len, chains)) == len(own), f"an event belongs to no call: {own}"
         for call_id in started:
             assert len({event["trace_id"] for event in self.events if event.get("call_id") == call_id}) == 1
         return chains
 
-    @property
-    def findings(self):
-        return [event for event in self.events if event["event"] == "compat.finding"]
+    def findings_besides(self, *deprecated):
+        """The findings, but for those about the deprecated features that were really used."""
+        # FastMCP's client asks for log messages in every request, which 2026-07-28 deprecates.
+        used = {("deprecated_feature", name) for name in (*deprecated, *["logging"] * (self.client == "fastmcp"))}
+        findings = [event for event in self.events if event["event"] == "compat.finding"]
+        return [finding for finding in findings if (finding["kind"], finding["detail"]) not in used]
 
 
 def names(chain):
@@ -83,7 +88,7 @@ class Bench:
         sidecar = (self.new_sidecar if own_sidecar else self._shared_sidecar)(server, route)
         before = len(sidecar.stdout)
         transcript = self.client(client).follow(calls, **_http_target(route, sidecar.url))
-        return Observed(transcript, _once_ended(calls, lambda: sidecar.events()[before:]), sidecar)
+        return Observed(client, transcript, _once_ended(calls, lambda: sidecar.events()[before:]), sidecar)
 
     def _wrapped(self, server, client, calls):
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
@@ -91,7 +96,7 @@ class Bench:
         wrapper = [*COMMAND, "stdio", "--data-dir", str(folder / "data"), "--", *server_command(server, "stdio")]
         command = ["sh", "-c", 'exec "$@" 2>>"$0"', str(log), *wrapper]
         transcript = self.client(client).follow(calls, transport="stdio", command=command)
-        return Observed(transcript, _once_ended(calls, lambda: events_in(log.read_text())))
+        return Observed(client, transcript, _once_ended(calls, lambda: events_in(log.read_text())))
 
 
 def events_in(stderr):

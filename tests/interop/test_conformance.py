@@ -9,8 +9,18 @@ import pytest
 
 from tests.interop.bench import TERMINAL
 from tests.interop.programs import NODE, PACKAGES
+from tests.support.sidecar import eventually
 
 PASSED_DIRECTLY = {"2025-11-25": 84, "2026-07-28": 169}
+
+# The bridge offers no resumption, and answers with JSON where there is nothing to stream. The specification allows
+# both, so the suite warns or leaves the check out.
+OPTIONAL_STREAM_FEATURES = {
+    "server-sse-polling/server-sse-priming-event": ["WARNING"],
+    "server-sse-polling/server-sse-retry-field": ["WARNING"],
+    "server-sse-polling/server-sse-disconnect-resume": None,
+    "server-sse-multiple-streams/server-sse-streams-functional": None,
+}
 
 
 def run_suite(origin, revision, folder):
@@ -31,14 +41,16 @@ def differences(bench, route, revision, folder):
     direct, _ = run_suite(bench.server("conformance", "http").origin, revision, folder / "direct")
     assert sum(statuses.count("SUCCESS") for statuses in direct.values()) == PASSED_DIRECTLY[revision]
 
-    sidecar = bench.new_sidecar("conformance", route)
+    # The suite leaves some questions unanswered, and those calls must end too.
+    sidecar = bench.new_sidecar("conformance", route, "--abandon-after", "2s")
     proxied, messages = run_suite(sidecar.url, revision, folder / "proxied")
-    assert sidecar.stop() == 0
 
-    started = [event["call_id"] for event in sidecar.events("tool.started")]
-    ended = [event for event in sidecar.events() if event["event"] in TERMINAL and event.get("correlated", True)]
-    assert started
-    assert sorted(event["call_id"] for event in ended) == sorted(started)
+    def call_ids(*names):
+        return sorted(e["call_id"] for e in sidecar.events() if e["event"] in names and e.get("correlated", True))
+
+    eventually(lambda: len(call_ids(*TERMINAL)) >= len(call_ids("tool.started")) > 0)
+    assert sidecar.stop() == 0
+    assert call_ids(*TERMINAL) == call_ids("tool.started")
     assert "Traceback" not in "".join(sidecar.stderr)
     return {
         check: (direct.get(check), proxied.get(check), messages.get(check))
@@ -54,8 +66,11 @@ def test_through_the_proxy(bench, revision, tmp_path):
 
 
 @pytest.mark.xdist_group("conformance")
-@pytest.mark.timeout(300)
+@pytest.mark.timeout(300)  # each of some thirty sessions starts the server anew
 @pytest.mark.parametrize("revision", PASSED_DIRECTLY)
 def test_through_the_bridge(bench, revision, tmp_path):
     """The same server on stdio, so that the HTTP side that the suite judges is the sidecar's own."""
-    assert differences(bench, "bridge", revision, tmp_path) == {}
+    found = differences(bench, "bridge", revision, tmp_path)
+
+    expected = OPTIONAL_STREAM_FEATURES if revision == "2025-11-25" else {}
+    assert {check: bridged for check, (_, bridged, _) in found.items()} == expected, found

@@ -76,9 +76,13 @@ def test_the_client_gets_what_it_gets_directly_and_each_call_gets_its_event(benc
         assert chain[1]["input_methods"] == [method]
         assert (chain[-1]["outcome"], chain[-1]["rounds"]) == ("success", 1)
 
+    # TypeScript 2 keeps no sessions over HTTP, so nothing ties an older client's calls to its handshake.
+    is_anonymous = (name, route) == ("typescript2", "http") and not modern
     for chain in seen.chains:
-        assert chain[-1]["client"]
+        assert ("client" not in chain[-1]) == is_anonymous
         if route != "sse":
             assert chain[-1]["protocol_version"] == ("2026-07-28" if modern else "2025-11-25")
 
-    assert [(finding["kind"], finding.get("detail")) for finding in seen.findings] == []
+    # Clients of both eras share this sidecar, and some servers describe a tool differently to each.
+    assert not [event for event in seen.events if event["event"] == "tool.changed"]
+    assert seen.findings_besides(*["sampling"] * bool(server.asking), *["http_sse"] * (route == "sse")) == []

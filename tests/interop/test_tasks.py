@@ -45,7 +45,7 @@ def test_four_tasks_of_which_one_waits_through_five_polls_give_an_input_ratio_of
     assert sum(poll.get("call_id") == asked[0]["call_id"] for poll in polls) >= 5
     assert asked[-1]["wait_ms"] > 0
     assert not [event for event in seen.events if event.get("correlated") is False]
-    assert not seen.findings
+    assert seen.findings_besides() == []
     if seen.sidecar:
         assert seen.sidecar.metric("mcp_task_input_ratio", tool="job") == 0.25
 
