@@ -20,6 +20,11 @@ class Address:
     host: str
     port: int
 
+    @property
+    def bind_host(self) -> str | None:
+        """For asyncio, which takes `::` to mean IPv6 alone."""
+        return None if self.host == "::" else self.host
+
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 

@@ -46,5 +46,5 @@ async def start_admin(core: "Core", address: Address, is_ready: Callable[[], Awa
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     core.exits.push_async_callback(runner.cleanup)
-    await web.TCPSite(runner, address.host, address.port).start()
+    await web.TCPSite(runner, address.bind_host, address.port).start()
     return f"http://{Address(address.host, runner.addresses[0][1])}"

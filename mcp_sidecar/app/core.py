@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from mcp_sidecar.app.diagnostics import send_logs_to
-from mcp_sidecar.app.memory import LocalMemory
 from mcp_sidecar.app.pipeline import Pipeline
 from mcp_sidecar.audit.chain import Chain
 from mcp_sidecar.audit.key import load_key
 from mcp_sidecar.calls.tracker import Tracker
 from mcp_sidecar.errors import UsageError
 from mcp_sidecar.health import Health
+from mcp_sidecar.memory.local import LocalKeeper
 from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.redaction.stream import StreamMasker
 from mcp_sidecar.settings import Settings
@@ -32,7 +32,7 @@ from mcp_sidecar.transports.observer import Observer
 from mcp_sidecar.values import Address
 
 if TYPE_CHECKING:
-    from mcp_sidecar.app.replicas import Replicas
+    from mcp_sidecar.memory.shared import SharedKeeper
 
 log = logging.getLogger(__name__)
 
@@ -118,7 +118,7 @@ async def running_core(
             stdout = Output("stdout", sys.stdout.fileno(), health)
             pipeline.sinks.append(LogSink(stdout))
 
-        memory = LocalMemory(store, pipeline.flush)
+        memory = LocalKeeper(store, pipeline.flush)
         replicas = _replicas(settings, server, instance, memory, health)
         sampler = sampler_from_environment()
         tracker = Tracker(settings, server, instance, pipeline.publish, sampler, replicas or memory, redactor.text)
@@ -130,16 +130,18 @@ async def running_core(
         exits.callback(observer.catch_up)
         waits_are_kept = bool(store or replicas) and not events_to_stderr
         exits.callback(lambda: observer.later(tracker.shut_down, time.time(), waits_are_kept))
-        observer.later(memory.recover, tracker, time.time())
+        observer.later(memory.recover, tracker, replicas or memory, time.time())
         yield Core(settings, server, key, health, redactor, pipeline, observer, stderr, exits)
 
 
-def _replicas(settings: Settings, server: str, instance: str, memory: LocalMemory, health: Health) -> "Replicas | None":
+def _replicas(
+    settings: Settings, server: str, instance: str, memory: LocalKeeper, health: Health
+) -> "SharedKeeper | None":
     if not settings.redis_url:
         return None
-    from mcp_sidecar.app.replicas import Replicas
+    from mcp_sidecar.memory.shared import SharedKeeper
 
-    return Replicas(settings.redis_url, server, instance, memory, health)
+    return SharedKeeper(settings.redis_url, server, instance, memory, health)
 
 
 def settle() -> None:

@@ -160,8 +160,12 @@ class Answers:
         if method == "tasks/result":
             ending = Answer(answer.at, size=answer.size, result=raw)
             self._judge.tool_result(ending, result, call.facts.tool, _arguments_of(call))
-            status = "failed" if result.is_error else "completed"
-            self._task_news(call, TaskNews(task_id, answer.at, status, {}, answer=ending), poll)
+            if call.task_status == "failed" and ending.reason == "ok":
+                ending.reason = "internal_error"
+            # The Python SDK answers for a failed task with an empty result, which tells nothing by itself.
+            if result.content or result.structured_content or call.task_status in TERMINAL_TASK_STATES:
+                status = "failed" if result.is_error else "completed"
+                self._task_news(call, TaskNews(task_id, answer.at, status, {}, answer=ending), poll)
             return
         if method == "tasks/update":
             step = partial(self._lifecycle.task_answered, call, answered_keys(poll.request), poll.started)

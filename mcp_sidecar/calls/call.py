@@ -13,7 +13,7 @@ BETWEEN_ROUNDS = "between_rounds"  # the client is to send the request again, an
 ENDED = "ended"
 
 
-class Call(Struct, eq=False, omit_defaults=True):
+class Call(Struct, eq=False, omit_defaults=True, weakref=True):
     """Stored and shared as JSON, so new fields need defaults. All but `payload` is redacted or hashed."""
 
     id: str

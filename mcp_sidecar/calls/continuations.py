@@ -68,8 +68,6 @@ class WaitingCalls:
         self._by_key: dict[str, dict[str, Call]] = {}
 
     def add(self, call: Call, key: str) -> None:
-        self.remove(call)
-        call.key = key
         self._by_key.setdefault(key, {})[call.id] = call
 
     def remove(self, call: Call) -> None:

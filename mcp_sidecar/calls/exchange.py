@@ -85,3 +85,4 @@ class Stream(Struct, eq=False, gc=False):
     body_text: str | None = None  # the start of an error body that is not JSON-RPC
     new_session_id: str | None = None
     is_resumable: bool = False
+    is_partial: bool = False  # only the start of the request was read

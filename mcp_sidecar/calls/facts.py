@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from mcp_sidecar.calls.catalog import Catalog
@@ -14,6 +15,7 @@ from mcp_sidecar.protocol.messages import ABSENT, NO_META, Params, Request, id_k
 from mcp_sidecar.protocol.peers import capability_names, name_and_version
 from mcp_sidecar.protocol.refs import ref_of
 
+_NO_ARGUMENTS = Raw(b"{}")
 _SESSION_FIELDS = (
     *("trace_id", "session_ref", "server_version", "protocol_version", "transport"),
     *("client", "client_version", "subject", "tenant", "identity"),
@@ -62,7 +64,7 @@ class Facts:
                 facts.client, facts.client_version = session.facts.client, session.facts.client_version
 
         if method == "tools/call":
-            facts.tool, payload.arguments = text(params.name), params.arguments
+            facts.tool, payload.arguments = text(params.name), params.arguments or _NO_ARGUMENTS
             if tool := self._catalog.tools.get(facts.tool or ""):
                 payload.input_schema = tool.input_schema
             if type(params.request_state) is str:

@@ -8,8 +8,9 @@ from mcp_sidecar.calls.call import Call
 class Keeper:
     """Keeps nothing. No method may wait: a keeper that does I/O queues it."""
 
-    # Whether a call that went on at another replica would be heard of.
-    sees_every_replica = False
+    def saw_everything_since(self, when: float) -> bool:
+        """Whether a call that went on at another replica since then would have been heard of."""
+        return False
 
     def changed(self, call: Call) -> None:
         """The state of a call that waits, or once did, has changed."""

@@ -54,6 +54,7 @@ class Lifecycle:
         self.calls: dict[str, Call] = {}  # the open ones, and tasks that have just ended
         self.waiting = WaitingCalls()
         self._deadlines = Deadlines[Call]()
+        self._afterlives = Deadlines[Call]()  # apart, so that ended tasks never crowd out open calls
 
     # Starting
 
@@ -208,7 +209,7 @@ class Lifecycle:
     def _task_asks(self, call: Call, news: TaskNews, poll: Exchange | None) -> None:
         new = {key: method for key, method in news.asked.items() if key not in call.asked}
         # Where the questions travel apart from the status, as in 2025-11-25, a new status is all there is to see.
-        if not new and (news.asked or call.task_status == INPUT_REQUIRED):
+        if not new and (news.asked or call.open_questions or call.task_status == INPUT_REQUIRED):
             if not call.unanswered.isdisjoint(news.asked):
                 self._enter(call, INPUT_REQUIRED, news.at)
             return
@@ -300,10 +301,12 @@ class Lifecycle:
 
     def expire(self, now: float) -> None:
         for _ in range(_EXPIRIES_AT_ONCE):
-            call = self._deadlines.pop_due(now)
-            if call is None:
+            if call := self._deadlines.pop_due(now):
+                self._give_up(call, now, None)
+            elif call := self._afterlives.pop_due(now):
+                self.forget(call)
+            else:
                 return
-            self._give_up(call, now, None)
 
     def abandon_all(self, now: float, reason: str | None) -> None:
         """Nothing will remember the calls that wait, so they end here."""
@@ -320,16 +323,13 @@ class Lifecycle:
         deadline = call.deadline
 
         def step() -> None:
-            if call.deadline == deadline and call.state != RUNNING:
+            if call.deadline == deadline and call.state not in (RUNNING, ENDED):
                 self._end_silent(call, now, reason)
 
-        if call.holder and call.state != ENDED:
-            self._keeper.exclusively(call, step)
-        else:
-            step()
+        self._keeper.exclusively(call, step)
 
     def _end_silent(self, call: Call, now: float, reason: str | None) -> None:
-        if call.state == ENDED or call.facts.correlated is False:
+        if call.facts.correlated is False:
             self.forget(call)
             return
         if call.state == TASK_WORKING:
@@ -343,7 +343,7 @@ class Lifecycle:
             self.forget(call)
 
     def _reason_for_silence(self, call: Call) -> str:
-        if not (call.facts.session_ref or self._keeper.sees_every_replica):
+        if not (call.facts.session_ref or self._keeper.saw_everything_since(max(call.since, call.task_seen))):
             return "unobserved"
         return "no_poll" if call.task_status and call.state != INPUT_REQUIRED else "no_input"
 
@@ -351,13 +351,17 @@ class Lifecycle:
 
     def restore(self, call: Call) -> None:
         call.facts.instance = self._instance
+        self._watch(call)
+
+    def _watch(self, call: Call) -> None:
         self.calls[call.id] = call
         if call.key and call.state != RUNNING:
             self.waiting.add(call, call.key)
-            self._deadlines.set(call, call.deadline)
+            (self._afterlives if call.state == ENDED else self._deadlines).set(call, call.deadline)
 
     def forget(self, call: Call) -> None:
         self.claim(call)
+        self._afterlives.discard(call)
         self.calls.pop(call.id, None)
 
     def census(self, now: float) -> tuple[Counter[tuple[str | None, str]], dict[str | None, float]]:
@@ -384,11 +388,12 @@ class Lifecycle:
         call.state, call.since = state, at
 
     def _wait(self, call: Call, key: str, deadline: float) -> None:
-        self.calls[call.id] = call
-        self.waiting.add(call, key)
-        call.deadline = deadline
-        self._deadlines.set(call, deadline)
+        self.claim(call)
+        call.key, call.deadline = key, deadline
+        self._watch(call)
         self._keep(call)
+        if len(self._afterlives) * 10 > self._settings.max_tracked and (oldest := self._afterlives.pop_due(math.inf)):
+            self.forget(oldest)
         if len(self._deadlines) > self._settings.max_tracked and (soonest := self._deadlines.pop_due(math.inf)):
             self._give_up(soonest, call.since, "evicted")
 

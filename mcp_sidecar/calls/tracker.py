@@ -86,6 +86,8 @@ class Tracker:
                 session = self._sessions.touch(scope_of(origin), now)
             exchange = self.facts.exchange(arrival, origin, session, self._answers.server_version, now)
             stream.exchanges.append(exchange)
+            if stream.is_partial:
+                exchange.payload.arguments = None
             if session:
                 exchange.scope = session.scope
                 if request.id:
@@ -178,7 +180,8 @@ class Tracker:
         session = self._sessions.touch(scope_of(stream.origin), now)
         cause = self._cause_of(request, stream, session) if request.method in _INPUT_METHODS else None
         related = request.meta.related_task
-        call = self._task_call(related.get("taskId"), request, stream.origin) if type(related) is dict else None
+        task_id = text(related.get("taskId")) if type(related) is dict else None
+        call = self._task_call(task_id, request, stream.origin)
         arrival = self.place(request, stream.origin, size, call := call or (cause.call if cause else None))
         if cause and cause.call is call:
             arrival.context = TraceContext(
@@ -186,6 +189,8 @@ class Tracker:
             )
         question = self.facts.exchange(arrival, stream.origin, session, self._answers.server_version, now)
         question.facts.initiator, question.scope = "server", session.scope
+        if task_id:  # the Python SDK makes it part of the request's id
+            question.payload.credentials += (task_id,)
         self.findings.in_request(question)
         self.findings.in_input_request(question, [request.method], now)
         slim_down(question)

@@ -11,10 +11,12 @@ from mcp_sidecar.values import Upstream
 _ABSOLUTE_URL = re.compile(rb"(?:https?:)?//([^/?#\s]*)", re.IGNORECASE)
 _ENDPOINT_LINE = re.compile(rb"((?:\xef\xbb\xbf)?data: ?)(https?://[^/?#\s]*)(?=/)")
 _MAX_ENDPOINT_LINE = 1024
+# From a container, the last two are the developer's own machine, where servers expect to be called localhost.
+_THIS_MACHINE = ("0.0.0.0", "::", "host.docker.internal", "host.containers.internal")
 
 
 def _is_this_host(name: str) -> bool:
-    return is_loopback(name) or name in ("0.0.0.0", "::")
+    return is_loopback(name) or name in _THIS_MACHINE
 
 
 class HostRule:

@@ -51,11 +51,12 @@ class HttpTap:
         self._decoder: Decoder | None = None
         self._sse: SseParser | None = None
         self._held = 0
-        self._is_reading = self._is_listening = self._skipped = False
+        self._is_reading = self._is_listening = self._skipped = self._is_partial = False
         self._source: bytes | None = None  # set if the body may be spliced
         messages = self._read_request(body) if request.method == b"POST" else []
         origin = _origin_of(request.headers, peer)
         self.stream, self._requests, self.may_continue = taps.observer.open_stream(messages, origin, time.time())
+        self.stream.is_partial = self._is_partial
         if self.may_continue:
             origin.identity = taps.identify(request.headers, request.target)
 
@@ -76,7 +77,7 @@ class HttpTap:
                 if taps.splices and not coding and _SIGNS_BODY.isdisjoint(headers):
                     self._source = source
                 return messages
-        messages = _known_start(body, headers)
+        messages, self._is_partial = _known_start(body, headers), True
         if messages or b'"jsonrpc"' in body[:4096]:
             taps.observer.health.uninspected[why_not] += 1
         return messages

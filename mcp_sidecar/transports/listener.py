@@ -32,7 +32,7 @@ class Listener:
         """Returns the URL."""
         self._server = await self._loop.create_server(
             lambda: ClientConnection(self),
-            address.host,
+            address.bind_host,
             address.port,
             backlog=_BACKLOG,
             ssl=self._tls,

@@ -80,6 +80,11 @@ class Sidecar:
             describe=lambda: "".join(self.stdout[-20:] + self.stderr[-20:]),
         )
 
+    def wait_for_log(self, words):
+        return eventually(
+            lambda: [line for line in self.stderr if words in line], describe=lambda: "".join(self.stderr)
+        )
+
     def metrics_text(self):
         with urllib.request.urlopen(f"{self.admin_url}/metrics") as response:
             return response.read().decode()

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
@@ -14,7 +15,7 @@ from mcp_sidecar.sinks.store import StoreSink
 log = logging.getLogger(__name__)
 
 
-class LocalMemory(Keeper):
+class LocalKeeper(Keeper):
     """Without a store it remembers definitions while the process lives."""
 
     def __init__(self, store: StoreSink | None, flush: Callable[[], None]) -> None:
@@ -38,17 +39,21 @@ class LocalMemory(Keeper):
         if before:
             replaced(before)
 
-    def recover(self, tracker: Tracker, now: float) -> None:
+    def recover(self, tracker: Tracker, keeper: Keeper, now: float) -> None:
         """Take up the calls that a dead process left: those that wait go on, and those in flight end."""
+
+        def end_if_in_flight(call: Call) -> None:
+            if call.state == RUNNING:
+                tracker.lifecycle.end(call, Answer(now, "sidecar_restarted"), None)
+
         for started, state in self._store.recover() if self._store else ():
             call = _load_or_none(state) if state else None
-            if call and call.key:
-                tracker.lifecycle.restore(call)
-            else:
+            if call is None or call.key is None:
                 is_vouched = started.tool in self._definitions
                 call = Call(started.call_id or "", started, started.time.timestamp(), False, is_vouched)
-                tracker.lifecycle.restore(call)
-                tracker.lifecycle.end(call, Answer(now, "sidecar_restarted"), None)
+                call.holder = started.instance  # another replica may know it to be waiting
+            tracker.lifecycle.restore(call)
+            keeper.exclusively(call, partial(end_if_in_flight, call))
 
 
 def _load_or_none(state: bytes) -> Call | None:

@@ -1,0 +1,1 @@
+"""What outlives a process: in the audit store, and across replicas in Valkey or Redis."""

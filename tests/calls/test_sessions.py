@@ -1,0 +1,123 @@
+"""The revisions that shake hands."""
+
+import pytest
+
+from tests.support import messages as m
+from tests.support.conversation import Conversation
+
+S = {"session_id": "session-1"}
+RELATED = {"io.modelcontextprotocol/related-task": {"taskId": "task-1"}}
+
+
+@pytest.fixture
+def talk():
+    talk = Conversation()
+    talk.exchange(m.initialize("2099-01-01"), m.initialized(), new_session="session-1")
+    return talk
+
+
+def test_the_handshake_is_remembered_for_each_event(talk):
+    talk.exchange(m.old_call(), m.text_result(), **S)
+    assert talk.events[0]["requested_version"] == "2099-01-01"
+    for event in talk.events:
+        assert (event["protocol_version"], event["client"], event["server_version"]) == (
+            "2025-11-25",
+            "old-client",
+            "4.2",
+        )
+        assert event["session_ref"] == "84097828fc31a8c8"  # sha256sum of the id
+
+
+@pytest.mark.parametrize("method", ["elicitation/create", "sampling/createMessage", "roots/list"])
+def test_a_request_from_the_server_is_a_round_and_a_child_span(talk, method):
+    stream = talk.send(m.old_call(), **S)
+    talk.reply(stream, m.request(method, 1))  # the same id as the call's, which is another id space
+    talk.wait(7200)
+    talk.exchange(m.result(1, action="accept"), status=202, **S)
+    talk.reply(stream, m.text_result())
+    assert talk.story == ["tool.started", "tool.input_required", "tool.resumed", "tool.finished"]
+    assert talk.ending["wait_ms"] == 7_200_000
+    _, question, call = (report for report in talk.reports if report.span)
+    assert (question.event.initiator, question.span.context.parent_id) == ("server", call.span.context.span_id)
+
+
+def test_a_question_on_a_shared_channel_is_not_pinned_on_a_guess(talk):
+    talk.send(m.old_call(id=1), **S)
+    talk.send(m.old_call(id=2), **S)
+    talk.reply(talk.send(b"", **S), m.request("elicitation/create", 9))
+    assert talk.story == ["tool.started", "tool.started"]
+
+
+def test_a_closed_stream_is_no_cancellation(talk):
+    talk.close(talk.send(m.old_call(), **S), "client_disconnected")
+    talk.wait(2)
+    assert talk.verdict == ("tool.finished", "unknown", "stream_closed")
+
+
+def test_a_cancellation_counts_only_if_the_server_takes_it(talk):
+    stream = talk.send(m.old_call(), **S)
+    talk.exchange(m.notification("notifications/cancelled", requestId=1), status=401, **S)
+    talk.exchange(m.notification("notifications/cancelled", requestId="1"), status=202, **S)
+    assert talk.story == ["tool.started"]
+    talk.exchange(m.notification("notifications/cancelled", requestId=1), status=202, **S)
+    talk.reply(stream, m.error(0, "Request cancelled"))
+    assert talk.verdict == ("tool.finished", "cancelled", "client_cancelled")
+
+
+def test_a_batch_is_as_many_calls(talk):
+    batch = [m.old_call("a", 1), m.notification("notifications/initialized"), m.old_call("b", 2)]
+    talk.exchange(batch, [m.tool_failure("Unknown tool: b", 2), m.text_result(id=1)], **S)
+    ends = talk.named("tool.finished", "tool.rejected")
+    assert [(event["tool"], event["reason"]) for event in ends] == [("b", "unknown_tool"), ("a", "ok")]
+
+
+def test_a_reused_id_belongs_to_its_own_exchange(talk):
+    first, second = talk.send(m.old_call("a"), **S), talk.send(m.old_call("b"), **S)
+    talk.reply(second, m.tool_failure("boom"))
+    talk.reply(first, m.text_result())
+    assert [(e["tool"], e["outcome"]) for e in talk.named("tool.finished")] == [("b", "tool_error"), ("a", "success")]
+
+
+def test_a_2025_task_with_input(talk):
+    def poll(status):
+        talk.wait(1)
+        talk.exchange(m.request("tasks/get", taskId="task-1"), m.result(taskId="task-1", status=status), **S)
+
+    talk.exchange(m.old_call(task={"ttl": 60000}), m.result(task={"taskId": "task-1", "status": "working"}), **S)
+    poll("input_required")
+    poll("input_required")
+    stream = talk.send(m.request("tasks/result", 5, taskId="task-1"), **S)
+    talk.reply(stream, m.request("elicitation/create", "q", _meta=RELATED))
+    talk.exchange(m.result("q", action="accept"), status=202, **S)
+    poll("input_required")
+    talk.reply(stream, m.notification("notifications/tasks/status", taskId="task-1", status="completed"))
+    talk.reply(stream, m.tool_failure("boom", 5))
+    assert talk.story == [
+        "tool.started",
+        "task.created",
+        "task.input",
+        "task.resumed",
+        "task.finished",
+        "tool.finished",
+    ]
+    assert talk.verdict == ("tool.finished", "tool_error", "is_error")
+    assert len({event["trace_id"] for event in talk.events[1:]}) == 1
+    assert talk.findings == []
+
+
+def test_an_expired_session_is_forgotten(talk):
+    talk.wait(60)
+    talk.exchange(m.old_call(), b"", 404, **S)
+    assert [(event["reason"], event["duration_ms"]) for event in talk.named("session.ended")] == [("expired", 60000)]
+    assert talk.tracker.snapshot(talk.now).sessions == 0
+
+
+def test_sessions_that_are_never_closed_stay_bounded():
+    talk = Conversation(max_tracked=100)
+    for number in range(3000):
+        talk.exchange(m.initialize(), m.initialized(), new_session=f"session-{number}")
+        talk.events.clear(), talk.reports.clear()
+    assert talk.tracker.snapshot(talk.now).sessions == 100
+    for _ in range(3):
+        talk.wait(86401)
+    assert talk.tracker.snapshot(talk.now).sessions == 0
