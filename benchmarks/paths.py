@@ -54,7 +54,7 @@ def run(plan: Plan, folder: Path, collector: int) -> None:
                 with start(path.arguments, evidence=path.evidence, logs=path.logs) as sidecar:
                     rows.append(_measure(plan, path, sidecar))
         if rows:
-            print_table(f"Other paths, Python {version}", ["Path", "CPU µs a call", "µs a KiB", "Resident MB"], rows)
+            print_table(f"Other paths, Python {version}", ["Path", "CPU µs a call", "µs a KiB", "Peak MB"], rows)
         for name, measure in (("A scrape at the label cap", _scrape), ("5,000 idle streams", _idle_streams)):
             if plan.match in name.lower():
                 progress(name)
@@ -152,7 +152,7 @@ def _cpu_per_call(plan: Plan, path: _Path, sidecar: Sidecar) -> list[float]:
 def _measure(plan: Plan, path: _Path, sidecar: Sidecar) -> list[str]:
     costs = _cpu_per_call(plan, path, sidecar)
     per_kib = number(statistics.median(costs) / path.size * 1024) if path.size else ""
-    return [path.name, spread(costs), per_kib, number(sidecar.program.resident_mb())]
+    return [path.name, spread(costs), per_kib, number(sidecar.program.peak_mb())]
 
 
 def _scrape(plan: Plan, sidecar: Sidecar) -> dict[str, float]:

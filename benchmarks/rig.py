@@ -124,6 +124,10 @@ class Program:
     def resident_mb(self) -> float:
         return sum(process.memory_info().rss for process in self._processes()) / 1e6
 
+    def peak_mb(self) -> float:
+        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in self._processes())
+        return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * 1024 / 1e6
+
     def _processes(self) -> list[psutil.Process]:
         """All but the stdio server, whose cost is not the proxy's."""
         root = psutil.Process(self.process.pid)

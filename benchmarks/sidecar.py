@@ -4,12 +4,14 @@ import contextlib
 import json
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.rig import BenchmarkError, Program, collected, environment, free_port
 
+_EVENT, _STARTED, _OTHER = b'{"schema":', b'"event":"tool.started"', b'"event":"request.finished"'
 _TERMINAL = (b'"event":"tool.finished"', b'"event":"tool.rejected"')
 
 
@@ -46,28 +48,26 @@ def running_sidecar(
         with Program("sidecar", start, folder, port, env=variables | dict(env or {})) as program:
             sidecar = Sidecar(program, admin)
             yield sidecar
-        events, started, ended, witnesses = _count(program.stdout if port else program.stderr, evidence)
+        found = _count(program.stdout if port else program.stderr, {_EVENT, _STARTED, *_TERMINAL, _OTHER, evidence})
+        events, started = found[_EVENT], found[_STARTED]
         checks = [
             ("calls started", started, sidecar.calls),
-            ("calls ended", ended, started),
-            (f"events with {evidence.decode()}", witnesses, sidecar.calls),
+            ("calls ended", sum(found[name] for name in _TERMINAL), started),
+            (f"events with {evidence.decode()}", found[evidence], sidecar.calls),
             ("events stored", _stored(python, folder / "data"), events),
-            ("spans exported", collected(collector, "traces"), started),
+            ("spans exported", collected(collector, "traces"), started + found[_OTHER]),
             ("log records exported", collected(collector, "logs"), events * logs),
         ]
-        if short := [f"{found:,} {what}, not {due:,}" for what, found, due in checks if found < due]:
+        if short := [f"{count:,} {what}, not {due:,}" for what, count, due in checks if count < due]:
             raise BenchmarkError(f"the sidecar has {'; '.join(short)}\n{program.stderr.read_text()[-2000:]}")
 
 
-def _count(log: Path, evidence: bytes) -> tuple[int, int, int, int]:
-    events = started = ended = witnesses = 0
+def _count(log: Path, marks: set[bytes]) -> Counter[bytes]:
+    found: Counter[bytes] = Counter()
     with log.open("rb") as lines:
         while text := b"".join(lines.readlines(2**22)):
-            events += text.count(b'{"schema":')
-            started += text.count(b'"event":"tool.started"')
-            ended += sum(map(text.count, _TERMINAL))
-            witnesses += text.count(evidence)
-    return events, started, ended, witnesses
+            found.update({mark: text.count(mark) for mark in marks})
+    return found
 
 
 def _stored(python: str, data_dir: Path) -> int:

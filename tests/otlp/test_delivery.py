@@ -73,10 +73,17 @@ def test_mutual_tls(export, report, health, protocol, trusted, tmp_path):
     for name, pem in files.items():
         pem.write_to_path(tmp_path / name)
     variables = {f"OTEL_EXPORTER_OTLP_{name}": tmp_path / name for name in files}
+    variables["REQUESTS_CA_BUNDLE"] = tmp_path / "CLIENT_CERTIFICATE"  # must not win
     variables["OTEL_EXPORTER_OTLP_TIMEOUT"] = 10_000 if trusted else 500
     with OtlpReceiver(protocol, tls=authority) as receiver:
         export(receiver.env | variables | ONLY_SPANS, report())
     assert (len(receiver.spans()), health.dropped["otlp_traces"]) == ((1, 0) if trusted else (0, 1))
+
+
+def test_a_proxy_is_used(export, collector, report):
+    with OtlpReceiver() as proxy:
+        export(collector.env | ONLY_SPANS | {"http_proxy": proxy.url, "no_proxy": "", "NO_PROXY": ""}, report())
+    assert ([sent.path for sent in proxy.exports], collector.exports) == ([f"{collector.url}/v1/traces"], [])
 
 
 def test_resource_attributes(export, collector, report):
@@ -95,7 +102,7 @@ def test_a_collector_without_logs_is_explained_once(export, receiver, report, he
     receiver.refusals.append(404)
     export(receiver.env | {"OTEL_TRACES_EXPORTER": "none"}, report(), report())
     assert health.dropped["otlp_logs"] == 2
-    [complaint] = caplog.messages
+    [complaint] = [message for message in caplog.messages if not message.startswith("stopping")]
     assert f"127.0.0.1:{receiver.port}" in complaint and "OTEL_LOGS_EXPORTER=none" in complaint
 
 
@@ -141,6 +148,15 @@ def test_behind_a_stalled_collector_each_span_is_delivered_or_counted(environmen
     sink.accept([report(rpc_id="after")])
     sink.close(30)
     assert (len(receiver.spans()), health.dropped["otlp_traces"]) == (1201 - dropped, dropped)
+
+
+def test_closing_gives_up_on_a_stalled_collector_and_says_so(environment, receiver, report, health, caplog):
+    receiver.answering.clear()
+    environment(receiver.env | ONLY_SPANS | {"OTEL_EXPORTER_OTLP_TIMEOUT": 1000})
+    [sink] = otlp_sinks("orders", "pod-1", health)
+    sink.accept([report(), report()])
+    sink.close(0.05)
+    assert "stopping with 2 otlp_traces records" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,39 +1,22 @@
 """A real sidecar process, between a client, a server and a collector."""
 
+import contextlib
 import json
-import threading
 import urllib.request
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from tests.support.otlp import OtlpReceiver
 from tests.support.sidecar import PATIENCE, eventually, run_cli
+from tests.support.wire import Upstream
 
-RESULT = {"jsonrpc": "2.0", "id": 1, "result": {"content": []}}
 both_protocols = pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
-
-
-class Answering(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
-        body = json.dumps(RESULT).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture(scope="module")
 def upstream():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Answering) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server.server_port
-        server.shutdown()
+    with contextlib.closing(Upstream()) as server:
+        yield server.url
 
 
 def call(sidecar, **headers):
@@ -41,7 +24,7 @@ def call(sidecar, **headers):
     headers["Content-Type"] = "application/json"
     request = urllib.request.Request(f"{sidecar.url}/mcp", json.dumps(message).encode(), headers)
     with urllib.request.urlopen(request, timeout=PATIENCE) as response:
-        assert json.load(response) == RESULT
+        assert json.load(response)["result"]["content"] == [{"type": "text", "text": "ok"}]
 
 
 def dropped(sidecar):

@@ -1,5 +1,6 @@
 """A collector on a free loopback port. It decodes with opentelemetry-proto and shares no code with the sidecar."""
 
+import contextlib
 import gzip
 import ssl
 import threading
@@ -102,6 +103,10 @@ class OtlpReceiver:
 
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
+
+            def handle(self):
+                with contextlib.suppress(ConnectionError):  # the sender gave up waiting
+                    super().handle()
 
             def do_POST(self):
                 decode = {"gzip": gzip.decompress, "deflate": zlib.decompress, None: bytes}

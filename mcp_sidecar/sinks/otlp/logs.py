@@ -51,7 +51,7 @@ def _template(shared: tuple[str | None, ...]) -> bytes:
     fields = dict(zip(_SHARED, shared, strict=True))
     routine = fields["outcome"] in _ROUTINE_OUTCOMES
     return LogRecord(
-        event_name=fields["event"],
+        event_name=fields["event"] or "",
         severity_number=SEVERITY_NUMBER_INFO if routine else SEVERITY_NUMBER_WARN,
         severity_text="INFO" if routine else "WARN",
         attributes=key_values(attributes_of(fields.items())),

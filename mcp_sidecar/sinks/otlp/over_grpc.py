@@ -46,7 +46,7 @@ class _Exporter(OTLPSpanExporter):
     """Serves either signal, since the stub chooses the method. Only the base class's constructor takes a stub."""
 
     def __init__(self, **options: Any) -> None:
-        OTLPExporterMixin.__init__(self, result=SpanExportResult, **options)  # type: ignore[arg-type]
+        OTLPExporterMixin.__init__(self, **options)
 
 
 class GrpcCourier:
@@ -59,6 +59,7 @@ class GrpcCourier:
         )
         self._exporter = _Exporter(
             stub=self._stub.attach,
+            result=SpanExportResult,
             endpoint=destination.endpoint,
             insecure=destination.endpoint.startswith("http://"),
             credentials=grpc.ssl_channel_credentials(*(Path(file).read_bytes() if file else None for file in files)),

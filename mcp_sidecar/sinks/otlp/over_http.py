@@ -19,14 +19,18 @@ class _Session(requests.Session):
     last_answer: requests.Response | str = "no request was made"
 
     def request(self, *arguments: Any, **options: Any) -> requests.Response:
-        # Left unsaid, `verify` would yield to REQUESTS_CA_BUNDLE.
-        options |= {"data": self.body, "verify": self.verify}
+        options["data"] = self.body
         try:
             response = self.last_answer = super().request(*arguments, **options)
         except Exception as error:
             self.last_answer = _root_cause(error)
             raise
         return response
+
+    def read_environment_once(self, url: str) -> None:
+        """Or each request would search every variable for a proxy, holding the GIL; a pod can have thousands."""
+        found = self.merge_environment_settings(url, {}, None, self.verify, None)
+        self.proxies, self.verify, self.trust_env = found["proxies"], found["verify"], False
 
 
 class HttpCourier:
@@ -43,6 +47,7 @@ class HttpCourier:
             compression=Compression(destination.compression),
             session=self._session,
         )
+        self._session.read_environment_once(destination.endpoint)
 
     def send(self, request: bytes) -> bytes:
         window_bits = _WINDOW_BITS.get(self._destination.compression)

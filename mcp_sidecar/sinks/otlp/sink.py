@@ -62,7 +62,10 @@ class OtlpSink:
             self._worker.put(joined, records=len(records), size=len(joined))
 
     def close(self, timeout: float) -> None:
+        before = self._health.dropped[self.name]
         self._worker.close(timeout)
+        if lost := self._health.dropped[self.name] - before:  # too late for a scrape to see
+            log.warning("stopping with %d %s records that the collector has not taken", lost, self.name)
 
     def _send(self, queued: list[bytes]) -> None:
         request = b"".join([self._envelope[sum(map(len, queued))], *queued])

@@ -101,7 +101,7 @@ def _template(vouched: bool, shared: tuple[Any, ...]) -> bytes:
         attributes=key_values(
             attributes_of(fields.items()) | {"gen_ai.operation.name": operation, "error.type": failure}
         ),
-        status=Status(code=Status.STATUS_CODE_ERROR, message=event.reason) if failure else None,
+        status=Status(code=Status.STATUS_CODE_ERROR, message=event.reason or "") if failure else None,
     ).SerializeToString()
 
 
