@@ -19,7 +19,8 @@ def settings_from(*arguments, env=None):
 
 
 def test_a_flag_wins_over_a_variable_and_that_over_the_file(tmp_path):
-    text = 'name = "file"\nmax-body = "1 MiB"\ncapture = "all"\nupstream = 3000\nstore = false\n[capture_tool]\npay = "shape"\n'
+    text = 'name = "file"\nmax-body = "1 MiB"\ncapture = "all"\nupstream = 3000\n'
+    text += 'store = false\n[capture_tool]\npay = "shape"\n'
     (tmp_path / "c.toml").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     env = {"MCP_SIDECAR_NAME": "variable", "MCP_SIDECAR_CAPTURE": "errors", "MCP_SIDECAR_REDACT_KEY": "pin, ssn"}
     found = settings_from("--config", str(tmp_path / "c.toml"), "--name", "flag", env=env)

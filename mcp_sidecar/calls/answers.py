@@ -80,9 +80,9 @@ class Answers:
         else:
             self._reporter.exchange_ended(exchange, answer)
             if method == "tools/list":
-                self._catalog.learn_tools(read_listing(message.result), exchange, answer.at)
+                self._catalog.learn(read_listing(message.result), exchange, answer.at)
             elif method in ("resources/list", "resources/templates/list"):
-                self._catalog.learn_resources(read_listing(message.result))
+                self._catalog.resources.learn(read_listing(message.result))
 
     def failed(self, exchange: Exchange, answer: Answer) -> None:
         """The exchange is over, with `answer.reason` settled."""
@@ -105,8 +105,8 @@ class Answers:
 
     def _error(self, exchange: Exchange, error: Error, answer: Answer, stream: Stream) -> None:
         call, method = exchange.call, exchange.request.method
-        if method == "tools/call":
-            self._judge.tool_error(answer, error, stream, exchange.facts.tool, exchange.payload.arguments)
+        if call and method == "tools/call":
+            self._judge.tool_error(answer, error, stream, call)
         else:
             self._judge.error(answer, error, stream, of_tool=False)
         if exchange.is_cancelling:
@@ -123,7 +123,7 @@ class Answers:
             self._keeper.exclusively(call, partial(self._lifecycle.task_lost, call, exchange, answer))
         elif call and method == "tasks/result" and call.task_status == "failed" and answer.http_status in (None, 200):
             ending = Answer(answer.at, size=answer.size)
-            self._judge.tool_error(ending, error, None, call.facts.tool, _arguments_of(call))
+            self._judge.tool_error(ending, error, None, call)
             task_id = exchange.request.params.task_id
             self._task_news(call, TaskNews(task_id, answer.at, "failed", {}, answer=ending), exchange)
 
@@ -141,7 +141,7 @@ class Answers:
             self._findings.in_task_creation(exchange, answer.at)
         else:
             name, answer.result = call.facts.tool, raw
-            self._judge.tool_result(answer, result, name, exchange.payload.arguments)
+            self._judge.tool_result(answer, result, call)
             if result.is_error:
                 self.failed(exchange, answer)
             else:
@@ -159,7 +159,7 @@ class Answers:
             call = self._lifecycle.adopt_task(poll, task_key(task_id))
         if method == "tasks/result":
             ending = Answer(answer.at, size=answer.size, result=raw)
-            self._judge.tool_result(ending, result, call.facts.tool, _arguments_of(call))
+            self._judge.tool_result(ending, result, call)
             if call.task_status == "failed" and ending.reason == "ok":
                 ending.reason = "internal_error"
             # The Python SDK answers for a failed task with an empty result, which tells nothing by itself.
@@ -192,10 +192,10 @@ class Answers:
         if news.status == "cancelled":
             ending.reason = "server_cancelled"
         elif error := error_in(task):
-            self._judge.tool_error(ending, error, None, name, _arguments_of(call))
+            self._judge.tool_error(ending, error, None, call)
         elif task.result:
             result, ending.result = read_result(task.result), task.result
-            self._judge.tool_result(ending, result, name, _arguments_of(call))
+            self._judge.tool_result(ending, result, call)
             if news.status == "failed" and ending.reason == "ok":
                 ending.reason = "internal_error"
             if poll:
@@ -221,7 +221,3 @@ class Answers:
             capabilities=exchange.capabilities,
             server_capabilities=capability_names(greeting.capabilities),
         )
-
-
-def _arguments_of(call: Call) -> Raw | None:
-    return call.payload.arguments if call.payload else None

@@ -1,68 +1,64 @@
-"""What the server has listed, which names it has vouched for, and how its tools have changed."""
+"""The tools that the server has listed, and the names that it has vouched for."""
 
-import re
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-import msgspec
 from msgspec import Raw
 
 from mcp_sidecar.calls.exchange import Exchange
-from mcp_sidecar.calls.keeper import Keeper
+from mcp_sidecar.calls.history import History, common_part
 from mcp_sidecar.calls.reporter import Reporter
+from mcp_sidecar.calls.resources import Resources
 from mcp_sidecar.events import Change
-from mcp_sidecar.protocol.definitions import compare_definitions, definition_hash
-from mcp_sidecar.protocol.messages import ABSENT, read_items, read_members, read_value, text
+from mcp_sidecar.protocol.definitions import definition_hash
+from mcp_sidecar.protocol.messages import read_items, read_value, text
+from mcp_sidecar.protocol.peers import FIRST_STATELESS_REVISION, HANDSHAKE_REVISIONS
 from mcp_sidecar.protocol.refs import ref_of
 from mcp_sidecar.protocol.results import Listing
 from mcp_sidecar.protocol.schemas import Schema
 
-# Masks secrets in a text, given the credentials of the request that it came with.
-Mask = Callable[[str, Sequence[str]], str]
-
-_MAX_ENTRIES = 10_000
+_MAX_TOOLS = 10_000
 _MAX_DEFINITION_BYTES = 262144
 _MAX_VIEWERS = 64
-_MAX_TEMPLATES = 256
-_EXPRESSION = re.compile(r"\{[^{}]*\}")
+_REVISIONS = HANDSHAKE_REVISIONS | {FIRST_STATELESS_REVISION}
 
 
-class Record(msgspec.Struct):
-    """A definition as it is stored and shared: redacted, beside the hash of the original."""
+@dataclass(slots=True)
+class Edition:
+    """A tool as it is listed to one revision."""
 
     hash: str
-    definition: dict[str, Any]
+    wire_hash: int  # of its bytes, to pass over an unchanged listing quickly
+    output: Schema | None
 
 
 @dataclass(slots=True)
 class Tool:
-    hash: str
-    wire_hash: int  # of its bytes, to pass over an unchanged listing quickly
-    definition: dict[str, Any]
+    hash: str  # of the part that is the same in every revision
     input_schema: dict[str, Any]
-    input: Schema | None
-    output: Schema | None
-    # By caller, the hash they last saw. A server may show each caller another definition, and that is no change.
+    input: Schema
+    is_safe_to_repeat: bool = False
+    editions: dict[str, Edition] = field(default_factory=dict)
+    # By caller, the edition they last saw. A server may show each caller another definition, and that is no change.
     viewers: dict[str, str] = field(default_factory=dict)
     # Callers who saw it once, and then got a whole list without it.
     missed_by: set[str] = field(default_factory=set)
 
-    @property
-    def is_safe_to_repeat(self) -> bool:
-        hints = self.definition.get("annotations")
-        return type(hints) is dict and True in (hints.get("readOnlyHint"), hints.get("idempotentHint"))
+
+def revision_of(exchange: Exchange) -> str:
+    version = exchange.facts.protocol_version
+    return version if version and version in _REVISIONS else "other"
 
 
 class Catalog:
-    def __init__(self, max_labels: int, reporter: Reporter, keeper: Keeper, mask: Mask) -> None:
-        self._max_labels, self._reporter, self._keeper, self._mask = max_labels, reporter, keeper, mask
+    def __init__(self, max_labels: int, reporter: Reporter, history: History) -> None:
+        self._max_labels, self._reporter, self._history = max_labels, reporter, history
         self.tools: dict[str, Tool] = {}
+        self.resources = Resources()
         self.vouched: set[str] = set()
         self._by_wire_hash: dict[int, str] = {}
         self._vouched_by_failure = 0
-        self._resources: set[str] = set()
-        self._templates: dict[str, list[str]] = {}
 
     def vouch(self, name: str | None, reason: str) -> bool:
         """Whether `name` may be a label, now that the server has answered for it with `reason`."""
@@ -80,126 +76,79 @@ class Catalog:
         self.vouched.add(name)
         return True
 
-    def learn_tools(self, listing: Listing, exchange: Exchange, at: float) -> None:
-        caller = _viewer(exchange)
-        listed = {self._learn_tool(raw, caller, exchange, at) for raw in read_items(listing.tools)[:_MAX_ENTRIES]}
+    def learn(self, listing: Listing, exchange: Exchange, at: float) -> None:
+        viewer, revision, listed = _viewer(exchange), revision_of(exchange), set()
+        for raw in read_items(listing.tools)[:_MAX_TOOLS]:
+            wire_hash = hash((revision, bytes(raw)))
+            name = self._by_wire_hash.get(wire_hash) or self._read(raw, wire_hash, viewer, exchange, at)
+            if name:
+                listed.add(name)
+                tool = self.tools[name]
+                tool.missed_by.discard(viewer)
+                if viewer in tool.viewers or len(tool.viewers) < _MAX_VIEWERS:
+                    tool.viewers[viewer] = tool.editions[revision].hash
         if listing.next_cursor is None and exchange.request.params.cursor is None:
-            for name in self.tools.keys() - listed:
-                if self.tools[name].viewers.pop(caller, None) and len(self.tools[name].missed_by) < _MAX_VIEWERS:
-                    self.tools[name].missed_by.add(caller)
+            for tool in map(self.tools.__getitem__, self.tools.keys() - listed):
+                if tool.viewers.pop(viewer, None) and len(tool.missed_by) < _MAX_VIEWERS:
+                    tool.missed_by.add(viewer)
 
-    def _learn_tool(self, raw: Raw, caller: str, exchange: Exchange, at: float) -> str | None:
-        wire_hash = hash(bytes(raw))
-        name = self._by_wire_hash.get(wire_hash)
-        if name is None and (name := self._read_tool(raw, wire_hash, caller, exchange, at)) is None:
-            return None
-        tool = self.tools[name]
-        if caller in tool.viewers or len(tool.viewers) < _MAX_VIEWERS:
-            tool.viewers[caller] = tool.hash
-        tool.missed_by.discard(caller)
-        return name
-
-    def _read_tool(self, raw: Raw, wire_hash: int, caller: str, exchange: Exchange, at: float) -> str | None:
+    def _read(self, raw: Raw, wire_hash: int, viewer: str, exchange: Exchange, at: float) -> str | None:
         definition: Any = read_value(raw) if len(raw) <= _MAX_DEFINITION_BYTES else None
         name = text(definition.get("name")) if type(definition) is dict else None
-        known = self.tools.get(name or "")
-        if name is None or (known is None and len(self.tools) >= _MAX_ENTRIES):
+        if not name or (name not in self.tools and len(self.tools) >= _MAX_TOOLS):
             return None
-        takes, gives = definition.get("inputSchema"), definition.get("outputSchema")
-        tool = self.tools[name] = Tool(
-            definition_hash(definition),
-            wire_hash,
-            definition,
-            takes if type(takes) is dict else {},
-            Schema(takes) if type(takes) is dict else None,
-            Schema(gives) if type(gives) is dict else None,
-            known.viewers if known else {},
+        takes, gives, hints = (_object(definition.get(key)) for key in ("inputSchema", "outputSchema", "annotations"))
+        common_hash, revision, tool = (
+            definition_hash(common_part(definition)),
+            revision_of(exchange),
+            self.tools.get(name),
         )
-        if known:
-            del self._by_wire_hash[known.wire_hash]
+        is_new = tool is None or tool.hash != common_hash
+        if tool is None or is_new:
+            viewers = self._forget(name).viewers if tool else {}
+            tool = self.tools[name] = Tool(common_hash, takes, Schema(takes), viewers=viewers)
+        if hints:
+            tool.is_safe_to_repeat = True in (hints.get("readOnlyHint"), hints.get("idempotentHint"))
+        before = tool.editions.get(revision)
+        edition = tool.editions[revision] = Edition(
+            definition_hash(definition), wire_hash, Schema(gives) if gives else None
+        )
+        if before:
+            del self._by_wire_hash[before.wire_hash]
         self._by_wire_hash[wire_hash] = name
-        if known is None or tool.hash not in (known.hash, tool.viewers.get(caller)):
-            self._announce(name, tool, len(raw), exchange, at)
+        self.vouched.add(name)  # past the cap too: the metrics sink lets a listed tool displace one that only answered
+
+        if edition.hash not in (before and before.hash, tool.viewers.get(viewer)):
+            fields = {"tool": name, "definition_hash": common_hash, "definition_bytes": len(raw)}
+            if is_new:
+                self._reporter.note(exchange.facts, "catalog.listed", at, exchange.payload, True, **fields)
+            changed = partial(self._report_changes, exchange, at, fields)
+            self._history.listed(definition, revision, exchange.payload.credentials, changed)
         return name
-
-    def _announce(self, name: str, tool: Tool, size: int, exchange: Exchange, at: float) -> None:
-        credentials, is_vouched = exchange.payload.credentials, self.vouch(name, "ok")
-        record = Record(tool.hash, self._scrubbed(tool.definition, credentials))
-
-        def note(event: str, **fields: Any) -> None:
-            fields |= {"tool": name, "definition_hash": tool.hash, "definition_bytes": size}
-            self._reporter.note(exchange.facts, event, at, exchange.payload, is_vouched, **fields)
-
-        def replaced(stored: bytes) -> None:
-            before = msgspec.json.decode(stored, type=Record)
-            if before.hash != record.hash:
-                changes = compare_definitions(before.definition, record.definition)
-                if not before.definition:
-                    changes = (Change("", "tool_restored", False),)
-                note("tool.changed", changes=changes, breaking=any(change.breaking for change in changes))
-
-        note("catalog.listed")
-        self._keeper.swap_definition(self._mask(name, credentials), msgspec.json.encode(record), replaced)
 
     def disowned(self, name: str | None, exchange: Exchange, at: float) -> None:
         """The server does not know a tool. It was removed only if it also left the list of a caller who had it."""
-        tool = self.tools.get(name or "")
-        if name is None or tool is None or _viewer(exchange) not in tool.missed_by:
-            return
-        del self.tools[name], self._by_wire_hash[tool.wire_hash]
+        if name in self.tools and _viewer(exchange) in self.tools[name].missed_by:
+            self._forget(name)
+            self._history.removed(name, exchange.payload.credentials, partial(self._report_changes, exchange, at, {}))
 
-        def replaced(stored: bytes) -> None:
-            if msgspec.json.decode(stored, type=Record).definition:
-                fields = {"changes": (Change("", "tool_removed", True),), "breaking": True}
-                self._reporter.note(
-                    exchange.facts, "tool.changed", at, exchange.payload, name in self.vouched, **fields
-                )
+    def _forget(self, name: str) -> Tool:
+        tool = self.tools.pop(name)
+        for edition in tool.editions.values():
+            del self._by_wire_hash[edition.wire_hash]
+        return tool
 
-        gone = msgspec.json.encode(Record("", {}))
-        self._keeper.swap_definition(self._mask(name, exchange.payload.credentials), gone, replaced)
+    def _report_changes(
+        self, exchange: Exchange, at: float, fields: dict[str, Any], changes: tuple[Change, ...]
+    ) -> None:
+        fields = fields | {"changes": changes, "breaking": any(change.breaking for change in changes)}
+        self._reporter.note(exchange.facts, "tool.changed", at, exchange.payload, True, **fields)
 
-    def _scrubbed(self, value: Any, credentials: Sequence[str], *, names_arguments: bool = False) -> Any:
-        """A definition without secrets. Sample values may be real ones, so only their hashes are kept."""
-        if type(value) is str:
-            return self._mask(value, credentials)
-        if type(value) is list:
-            return [self._scrubbed(item, credentials) for item in value]
-        if type(value) is not dict:
-            return value
-        return {
-            self._mask(key, credentials): f"#{ref_of(item)[:6]}"
-            if key == "default" and type(item) is str
-            else self._scrubbed(item, credentials, names_arguments=key == "properties" and not names_arguments)
-            for key, item in value.items()
-            if names_arguments or key not in ("examples", "_meta", "icons")
-        }
 
-    def learn_resources(self, listing: Listing) -> None:
-        for raw in read_items(listing.resources)[: _MAX_ENTRIES - len(self._resources)]:
-            if uri := text(read_value(read_members(raw).get("uri", ABSENT))):
-                self._resources.add(ref_of(uri))
-        for raw in read_items(listing.resource_templates)[: _MAX_TEMPLATES - len(self._templates)]:
-            if template := text(read_value(read_members(raw).get("uriTemplate", ABSENT))):
-                self._templates[template] = _EXPRESSION.split(template)
-
-    def listed_resource(self, uri: str) -> str | None:
-        """The listed URI or template that `uri` matches, the most specific first."""
-        if uri in self._templates or ref_of(uri) in self._resources:
-            return uri
-        matching = (template for template, literals in self._templates.items() if _has_in_order(uri, literals))
-        return max(matching, key=lambda template: sum(map(len, self._templates[template])), default=None)
+def _object(value: Any) -> dict[str, Any]:
+    return value if type(value) is dict else {}
 
 
 def _viewer(exchange: Exchange) -> str:
     identity = exchange.origin.identity
-    return ref_of(f"{identity.caller_key} {identity.tenant} {identity.scopes}")
-
-
-def _has_in_order(uri: str, literals: list[str]) -> bool:
-    position = 0
-    for literal in literals:
-        position = uri.find(literal, position)
-        if position < 0:
-            return False
-        position += len(literal)
-    return len(literals) > 1 and uri.startswith(literals[0]) and uri.endswith(literals[-1])
+    return ref_of(f"{identity.caller_key} {identity.tenant} {identity.scopes} {revision_of(exchange)}")

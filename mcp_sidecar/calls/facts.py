@@ -95,7 +95,7 @@ class Facts:
             name, uri = params.ref.get("name"), params.ref.get("uri")
         facts.prompt, facts.resource = text(name), text(uri)
         if facts.resource:
-            payload.listed_resource = self._catalog.listed_resource(facts.resource)
+            payload.listed_resource = self._catalog.resources.listed_as(facts.resource)
 
 
 def slim_down(exchange: Exchange) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from urllib.parse import urlsplit
 
-from mcp_sidecar.calls.catalog import Catalog
+from mcp_sidecar.calls.catalog import Catalog, revision_of
 from mcp_sidecar.calls.continuations import request_key
 from mcp_sidecar.calls.exchange import Answer, Exchange
 from mcp_sidecar.calls.reporter import Reporter
@@ -104,16 +104,12 @@ class Findings:
         if answer.content_types and answer.content_types[0] != "text":
             self._report(exchange, answer.at, "first_content_not_text", "some clients render this as a failure")
         tool = self._catalog.tools.get(name or "")
-        if (
-            tool is None
-            or tool.output is None
-            or result.is_error
-            or len(result.structured_content) > _MAX_CHECKED_BYTES
-        ):
+        edition = tool.editions.get(revision_of(exchange)) if tool else None
+        if not (edition and edition.output) or result.is_error or len(result.structured_content) > _MAX_CHECKED_BYTES:
             return
         if not result.structured_content:
             self._report(exchange, answer.at, "output_schema_violation", "structuredContent is missing")
-        elif violations := tool.output.violations(read_value(result.structured_content)):
+        elif violations := edition.output.violations(read_value(result.structured_content)):
             detail = ", ".join(f"{violation.path}: {violation.keyword}" for violation in violations[:3])
             self._report(exchange, answer.at, "output_schema_violation", detail)
 

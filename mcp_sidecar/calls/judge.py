@@ -2,8 +2,7 @@
 
 import re
 
-from msgspec import Raw
-
+from mcp_sidecar.calls.call import Call
 from mcp_sidecar.calls.catalog import Catalog
 from mcp_sidecar.calls.exchange import Answer, Stream
 from mcp_sidecar.protocol import error_codes as codes
@@ -102,27 +101,29 @@ class Judge:
             return "not_found"
         return "invalid_request" if code in (codes.INVALID_REQUEST, codes.PARSE_ERROR) else None
 
-    def tool_error(
-        self, answer: Answer, error: Error, stream: Stream | None, tool: str | None, arguments: Raw | None
-    ) -> None:
+    def tool_error(self, answer: Answer, error: Error, stream: Stream | None, call: Call) -> None:
         is_sure = self.error(answer, error, stream, of_tool=True)
-        self._explain(answer, is_sure, tool, arguments)
+        is_retry = not call.task_status and (call.rounds or call.facts.correlated is False)
+        if is_retry and answer.reason == "invalid_arguments" and not self._rules.reason_for(answer.error_text):
+            answer.reason = "invalid_request"  # these arguments were accepted before, so it is about the answers
+        self._explain(answer, is_sure, call)
 
-    def tool_result(self, answer: Answer, result: Result, tool: str | None, arguments: Raw | None) -> None:
+    def tool_result(self, answer: Answer, result: Result, call: Call) -> None:
         blocks = content_blocks(result)
         answer.content_types = tuple([block.type for block in blocks if type(block.type) is str]) or None
         if result.is_error:
             answer.error_text = first_text(blocks)
             reason = self._rules.reason_for(answer.error_text)
             answer.reason = reason or "is_error"
-            self._explain(answer, reason is not None, tool, arguments)
+            self._explain(answer, reason is not None, call)
 
-    def _explain(self, answer: Answer, is_sure: bool, name: str | None, arguments: Raw | None) -> None:
+    def _explain(self, answer: Answer, is_sure: bool, call: Call) -> None:
         """Check the arguments against the tool's schema, which also classifies servers whose errors all look alike."""
-        if is_sure and answer.reason != "invalid_arguments":
+        has_run = bool(call.rounds or call.task_status)
+        if (is_sure or has_run) and answer.reason != "invalid_arguments":
             return
-        tool = self._catalog.tools.get(name or "")
-        if tool is None or tool.input is None or arguments is None or len(arguments) > _MAX_CHECKED_BYTES:
+        tool, arguments = self._catalog.tools.get(call.facts.tool or ""), call.payload and call.payload.arguments
+        if tool is None or not arguments or len(arguments) > _MAX_CHECKED_BYTES:
             return
         value = read_value(arguments)
         answer.violations = tool.input.violations({} if value is None else value) or None

@@ -19,5 +19,6 @@ class Keeper:
         """Run `step`, now or soon, with the call up to date and no other replica changing it."""
         step()
 
-    def swap_definition(self, name: str, record: bytes, replaced: Callable[[bytes], None]) -> None:
+    def swap_definition(self, name: str, record: bytes, replaced: Callable[[bytes | None], None]) -> None:
         """Remember a tool's definition, and call `replaced`, now or soon, with the one remembered before."""
+        replaced(None)

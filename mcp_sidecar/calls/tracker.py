@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from mcp_sidecar.calls.answers import MAX_HELD_BYTES, MAX_HOLDERS, Answers
 from mcp_sidecar.calls.call import ENDED, INPUT_REQUIRED, Call
-from mcp_sidecar.calls.catalog import Catalog, Mask
+from mcp_sidecar.calls.catalog import Catalog
 from mcp_sidecar.calls.continuations import TASK_METHODS, continuation_key, is_retry, redirect_key, task_key
 from mcp_sidecar.calls.deadlines import Deadlines
 from mcp_sidecar.calls.exchange import Answer, Arrival, Exchange, Origin, Stream
 from mcp_sidecar.calls.facts import Facts, slim_down
 from mcp_sidecar.calls.findings import Findings
+from mcp_sidecar.calls.history import History, Mask
 from mcp_sidecar.calls.judge import Judge, reason_for_status
 from mcp_sidecar.calls.keeper import Keeper
 from mcp_sidecar.calls.lifecycle import DEFAULT_PATIENCE, Lifecycle
@@ -45,7 +46,7 @@ class Tracker:
     ) -> None:
         self._settings, self._sample, self._keeper = settings, sample, keeper
         self._reporter = Reporter(publish)
-        self.catalog = Catalog(settings.max_tool_labels, self._reporter, keeper, mask)
+        self.catalog = Catalog(settings.max_tool_labels, self._reporter, History(keeper, mask))
         self.lifecycle = Lifecycle(settings, instance, self._reporter, self.catalog, keeper)
         self.findings = Findings(self._reporter, self.catalog)
         self.facts = Facts(server, instance, self.catalog)

@@ -32,12 +32,11 @@ class LocalKeeper(Keeper):
             self._flush()
             self._store.release(call.id)
 
-    def swap_definition(self, name: str, record: bytes, replaced: Callable[[bytes], None]) -> None:
+    def swap_definition(self, name: str, record: bytes, replaced: Callable[[bytes | None], None]) -> None:
         before, self._definitions[name] = self._definitions.get(name), record
         if before != record and self._store:
             self._store.remember(name, record)
-        if before:
-            replaced(before)
+        replaced(before)
 
     def recover(self, tracker: Tracker, keeper: Keeper, now: float) -> None:
         """Take up the calls that a dead process left: those that wait go on, and those in flight end."""

@@ -80,16 +80,16 @@ class SharedKeeper(Keeper):
         else:
             step()
 
-    def swap_definition(self, name: str, record: bytes, replaced: Callable[[bytes], None]) -> None:
-        seen_here: list[bytes] = []
+    def swap_definition(self, name: str, record: bytes, replaced: Callable[[bytes | None], None]) -> None:
+        seen_here: list[bytes | None] = []
         self._local.swap_definition(name, record, seen_here.append)
 
         async def swap() -> None:
             before = None
             with self._guard():
                 before = await self._ledger.swap_definition(name, record) if self._is_up else None
-            if before := before or next(iter(seen_here), None):
-                self._observer.later(replaced, before)
+            self._observer.later(replaced, before or seen_here[0])
+            self._observer.catch_up()
 
         self._spawn(swap())
 

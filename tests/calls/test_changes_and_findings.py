@@ -104,3 +104,14 @@ def test_repeating_a_call_that_may_have_run(hints, again, findings):
     talk.close(talk.send(m.call()), "upstream_reset")
     talk.exchange(m.call(id=2, arguments={"query": again}), m.text_result(id=2))
     assert talk.findings == findings
+
+
+def test_what_a_revision_lacks_is_no_change_and_a_real_one_is_told_once():
+    talk = Conversation()
+    for required in (["query"], ["query"], ["limit"]):
+        listing(talk, m.tool(required=required))
+        older = m.tool(required=required, execution={"taskSupport": "optional"}, outputSchema=COUNTED["outputSchema"])
+        talk.exchange(m.request("tools/list"), m.result(tools=[older]), version="2025-11-25")
+    talk.exchange(m.call(), m.text_result())
+    assert (changes(talk), talk.findings) == ([("search", True)], [])
+    assert len({event["definition_hash"] for event in talk.named("catalog.listed")}) == 2

@@ -114,3 +114,14 @@ def test_a_call_without_arguments_lacks_the_required_ones():
     talk.exchange(m.stateless("tools/list"), m.result(tools=[m.tool()]))
     talk.exchange(m.stateless("tools/call", name="search"), m.tool_failure("Something went wrong"))
     assert talk.ending["violations"] == [{"path": "query", "keyword": "required"}]
+
+
+@pytest.mark.parametrize(
+    ("answer", "verdict"), [(m.tool_failure("boom"), BROKE), (m.error(-32602), refused("invalid_request"))]
+)
+def test_arguments_that_the_tool_took_are_not_blamed_in_a_later_round(answer, verdict):
+    talk = Conversation()
+    talk.exchange(m.stateless("tools/list"), m.result(tools=[m.tool()]))
+    talk.exchange(m.call(arguments={}), m.input_required())
+    talk.exchange(m.call(arguments={}, requestState="opaque-state"), answer)
+    assert talk.verdict == verdict

@@ -22,7 +22,8 @@ OURS = re.compile(rb'"_meta":\{"traceparent":"[0-9a-f-]{55}"\},?|"traceparent":"
 
 
 def test_only_trace_context_and_the_peer_are_added(rig):
-    body = b'{ "id":1.0, "method":"tools/call",\n"params":{"name":"\\u0061","arguments":{"n":1e2,"n":10000000000000000000001}}}'
+    body = b'{ "id":1.0, "method":"tools/call",\n"params":{"name":"\\u0061",'
+    body += b'"arguments":{"n":1e2,"n":10000000000000000000001}}}'
     headers = {"X-Odd_Name": "a  b", "x-empty": "", "X-Forwarded-For": "203.0.113.9", "X-Forwarded-Proto": "https"}
     rig.post(
         body,
