@@ -26,16 +26,19 @@ _PYTHONS.setdefault(f"{sys.version_info.major}.{sys.version_info.minor}", sys.ex
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
 @click.argument("sections", nargs=-1, type=click.Choice(list(_SECTIONS)))
-@click.option("--quick", is_flag=True, help="One short round on one Python, without nginx. With no section: peers.")
+@click.option("--quick", is_flag=True, help="One round on one Python, without nginx. With no section: peers.")
 @click.option("--rounds", type=click.IntRange(1), help="[default: 5, or 1 with --quick]")
+@click.option("--seconds", type=click.IntRange(1, 20), default=2, show_default=True, help="Of full load, each round.")
 @click.option("--python", "versions", multiple=True, type=click.Choice(list(_PYTHONS)), help="[default: all]")
 @click.option("--match", default="", metavar="TEXT", help="Only the paths whose name holds this text.")
-def main(sections: tuple[str, ...], quick: bool, rounds: int | None, versions: tuple[str, ...], match: str) -> None:
+def main(
+    sections: tuple[str, ...], quick: bool, rounds: int | None, seconds: int, versions: tuple[str, ...], match: str
+) -> None:
     """Print Markdown tables. Exits 1 if a call failed or telemetry was dropped; a missed target is only printed."""
     if not (TOOLS / "py314/.ready").exists():
         raise click.UsageError("the peers are not installed: run `make bench`, or benchmarks/setup.sh")
     pythons = {version: _PYTHONS[version] for version in versions or (["3.14"] if quick else _PYTHONS)}
-    plan = Plan(pythons, rounds or (1 if quick else 5), 2 if quick else 3, quick, match.lower())
+    plan = Plan(pythons, rounds or (1 if quick else 5), seconds, quick, match.lower())
     machine = f"{_processor()}, {os.cpu_count()} cores, Linux {platform.release()}"
     print(f"{machine}; load {os.getloadavg()[0]:.2f} at the start.", flush=True)
     prepare_machine()
