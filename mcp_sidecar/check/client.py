@@ -10,12 +10,12 @@ from typing import Any
 from mcp_sidecar import __version__
 from mcp_sidecar.check.http_channel import HEADER_NAME, Endpoint, HttpChannel
 from mcp_sidecar.check.replies import Json, Reply, mapping
+from mcp_sidecar.check.revisions import LEGACY_REVISIONS
 from mcp_sidecar.check.stdio_channel import StdioChannel
 from mcp_sidecar.check.verdicts import Skipped
 from mcp_sidecar.protocol.error_codes import METHOD_NOT_FOUND
 from mcp_sidecar.protocol.peers import is_stateless
 
-LEGACY_REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 MCP = "io.modelcontextprotocol/"
 TASKS = MCP + "tasks"
 VERSION_HEADER = "MCP-Protocol-Version"

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from mcp_sidecar.check.listings import Listing
 from mcp_sidecar.check.replies import Json, mapping, sequence
+from mcp_sidecar.check.revisions import REVISIONS
 from mcp_sidecar.errors import UsageError
 from mcp_sidecar.events import Change
 from mcp_sidecar.protocol.definitions import compare_definitions
@@ -89,4 +90,7 @@ def read_contracts(path: Path) -> tuple[Contract, ...]:
         raise UsageError(f"{path} is not a baseline ({error}); {remedy}") from None
     if saved.format != _FORMAT or not saved.contracts:
         raise UsageError(f"{path} holds no contract that this version can read; {remedy}")
+    for contract in saved.contracts:
+        if contract.revision not in REVISIONS:
+            raise UsageError(f"{path}: {contract.revision} is not a revision that this version speaks; {remedy}")
     return saved.contracts

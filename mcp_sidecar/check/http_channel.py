@@ -12,6 +12,7 @@ from mcp_sidecar.check.replies import MAX_MESSAGE_BYTES, Json, Listener, Reply, 
 from mcp_sidecar.protocol.sse import SseParser
 
 UNREACHABLE = "cannot connect"
+UNTRUSTED = "its certificate is not trusted"
 HEADER_NAME = r"[A-Za-z0-9_!#$%&'*+.^`|~-]+"
 _BODY_HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
 
@@ -93,6 +94,8 @@ async def read_reply(response: aiohttp.ClientResponse) -> Reply:
 
 
 def lost_to(error: aiohttp.ClientError) -> Reply:
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return Reply(lost=f"{UNTRUSTED}: {error.certificate_error}")
     if isinstance(error, aiohttp.ClientConnectorError):
         return Reply(lost=f"{UNREACHABLE}: {error.os_error}")
     return Reply(lost=f"the connection broke: {getattr(error, 'message', None) or error}")

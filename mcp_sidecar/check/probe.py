@@ -16,6 +16,7 @@ from mcp_sidecar.check.listings import Listing, list_all
 from mcp_sidecar.check.plan import Call, Counter, Plan, Sample
 from mcp_sidecar.check.replies import Json, Reply, mapping, parse_object, sequence
 from mcp_sidecar.check.verdicts import Skipped
+from mcp_sidecar.errors import UsageError
 
 ABSENT_TOOL = "mcp_sidecar_check_no_such_tool"
 NOTHING_TO_CALL = "no tool may be called: mark one readOnlyHint, or name a [[call]] in --plan"
@@ -123,7 +124,10 @@ class Probe:
 async def listings(probe: Probe) -> dict[str, Listing]:
     await probe.client.declare({})
     found = await list_all(probe.client)
-    probe.client.tools = found["tools"].by_name
+    probe.client.tools = tools = found["tools"].by_name
+    for name in probe.plan.never_call:
+        if tools and name not in tools:  # misspelt, it would protect nothing
+            raise UsageError(f"never_call names {name}, which the server does not list; correct it or remove it")
     return found
 
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 
 from mcp_sidecar.check.checks import CHECKS, DIMENSIONS
 from mcp_sidecar.check.checks.baseline import current_contract
-from mcp_sidecar.check.client import LEGACY_REVISIONS, Client
+from mcp_sidecar.check.client import Client
 from mcp_sidecar.check.contract import Contract
 from mcp_sidecar.check.discretion import Discretion, secrets_in
-from mcp_sidecar.check.http_channel import UNREACHABLE, Endpoint
+from mcp_sidecar.check.http_channel import UNREACHABLE, UNTRUSTED, Endpoint
 from mcp_sidecar.check.probe import Options, Probe
 from mcp_sidecar.check.replies import Reply, sequence
+from mcp_sidecar.check.revisions import LEGACY_REVISIONS, MODERN
 from mcp_sidecar.check.verdicts import Check, Failed, Result, Skipped, Status
 from mcp_sidecar.errors import UsageError
 from mcp_sidecar.protocol.error_codes import HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION
-from mcp_sidecar.protocol.peers import FIRST_STATELESS_REVISION as MODERN
 from mcp_sidecar.protocol.peers import is_stateless
 
 _MODERN_ERRORS = (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION)
@@ -111,6 +111,8 @@ async def _greeted(options: Options, revision: str, secrets: set[str], exact: bo
 
 
 def _raise_unless_reached(url: str, reply: Reply) -> None:
+    if (reply.lost or "").startswith(UNTRUSTED):
+        raise UsageError(f"{url}: {reply}; if it has a private CA, give --ca")
     if (reply.lost or "").startswith(UNREACHABLE) or reply.status in (502, 503, 504):
         raise UsageError(f"{url}: {reply}; is the server running there?")
     if reply.status == 429:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from mcp_sidecar import values
+from mcp_sidecar.check.revisions import REVISIONS
 from mcp_sidecar.cli.options import json_option, variable_of
 from mcp_sidecar.errors import UsageError
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from mcp_sidecar.check.client import Target
     from mcp_sidecar.check.runner import Run
 
-_REVISIONS = ("2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 Value = TypeVar("Value")
@@ -46,7 +46,7 @@ def _secret_option(name: str, variable: str, help: str) -> Callable[[Callable[..
 @click.option(
     "--protocol",
     "revisions",
-    type=click.Choice(_REVISIONS),
+    type=click.Choice(REVISIONS),
     metavar="REVISION",
     multiple=True,
     help="Check under this revision; else under those that the server offers.  [repeatable]",

@@ -21,11 +21,11 @@ class HttpServer(Server):
         self.tamper = lambda message, body: body
 
     @contextlib.asynccontextmanager
-    async def serving(self):
+    async def serving(self, tls=None):
         runner = web.ServerRunner(web.Server(self._route, handler_cancellation=True), shutdown_timeout=0.1)
         await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        self.origin = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+        self.origin = f"http{'s' * bool(tls)}://127.0.0.1:{runner.addresses[0][1]}"
         self.url = f"{self.origin}/mcp"
         try:
             yield self

@@ -1,10 +1,12 @@
 """What `check` calls, where credentials go, and what it makes of a server that talks nonsense."""
 
 import random
+import ssl
 from xml.etree import ElementTree
 
 import psutil
 import pytest
+import trustme
 from yarl import URL
 
 from mcp_sidecar.check import report
@@ -34,6 +36,26 @@ async def test_a_read_only_tool_can_be_ruled_out():
         run = await check_http(server, 'never_call = ["search"]')
     assert called(server) == set()
     assert "primitives.results" in with_status(run, "skip")
+
+
+async def test_a_misspelt_name_is_not_passed_over():
+    async with HttpServer("modern").serving() as server:
+        with pytest.raises(UsageError, match="never_call names Search"):
+            await check_http(server, 'never_call = ["Search"]')
+        assert called(server) == set()
+        run = await check_http(server, 'hidden = ["Purge"]')
+    assert "`hidden` names Purge" in with_status(run, "fail")["primitives.filtered_lists"]
+
+
+async def test_https_is_verified(tmp_path):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    async with HttpServer("modern").serving(tls) as server:
+        with pytest.raises(UsageError, match="give --ca"):
+            await check_http(server)
+        run = await check(Endpoint(server.url, {"Authorization": f"Bearer {TOKEN}"}, ca=tmp_path / "ca.pem"))
+    assert with_status(run, "fail") == {}
 
 
 async def test_a_planned_writer_gets_only_the_planned_arguments():

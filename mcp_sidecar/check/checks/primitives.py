@@ -69,6 +69,10 @@ async def filtered_lists(probe: Probe) -> str:
     hidden = {kind: sorted(full[kind].by_name.keys() - less[kind].by_name.keys()) for kind in full}
     shown = {name for listing in less.values() for name in listing.names}
     faults = [f"{name} is listed to the restricted token" for name in probe.plan.hidden if name in shown]
+    known = {name for listing in full.values() for name in listing.names}
+    faults += [
+        f"`hidden` names {name}, which neither token is shown" for name in set(probe.plan.hidden) - known - shown
+    ]
     faults += [
         f'{full[kind].method} depends on the token, but has cacheScope "public"'
         for kind, names in hidden.items()
