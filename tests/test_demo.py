@@ -128,7 +128,7 @@ def test_a_short_demo_shows_everything_and_tools_explains_the_change(tmp_path):
 def test_a_terminal_gets_columns_and_directions_and_ctrl_c_ends_it_cleanly(tmp_path):
     with Demo("--data-dir", tmp_path, terminal=True) as demo:
         demo.wait_for(r"Console +http://127\.0\.0\.1:\d+")
-        demo.wait_for(r"tool\.finished +search_incidents +success")
+        demo.wait_for(r"search_incidents +ok +[0-9a-f]{32}")
         children = psutil.Process(demo.process.pid).children(recursive=True)
         os.killpg(demo.process.pid, signal.SIGINT)
         assert demo.wait() == 0

@@ -97,6 +97,7 @@ async def cancel_task(agent: Agent) -> None:
 
 
 async def read_runbook(agent: Agent) -> None:
+    await agent.client.list_resource_templates()
     await agent.client.read_resource(f"runbook://{agent.service}")
 
 

@@ -11,11 +11,28 @@ from rich.live import Live
 from rich.panel import Panel
 from rich.text import Text
 
-from mcp_sidecar import terminal
 from mcp_sidecar.events import Event
 from mcp_sidecar.settings import Settings
+from mcp_sidecar.terminal import printable
 
-_STYLES = {"tool.rejected": "yellow", "tool.abandoned": "yellow", "tool.changed": "bold", "compat.finding": "bold"}
+# What a terminal shows. Starts, polls and handshakes would scroll the rest away before anyone could read it.
+_STYLES = {
+    "tool.finished": "",
+    "tool.rejected": "yellow",
+    "tool.abandoned": "yellow",
+    "tool.input_required": "cyan",
+    "task.input": "cyan",
+    "tool.changed": "bold magenta",
+    "compat.finding": "bold magenta",
+}
+
+
+def _summary(event: Event) -> str:
+    """Short enough that the trace id is whole in 80 columns."""
+    what = event.kind or event.reason or event.event
+    who = f"{event.tenant}/{event.subject}" if event.tenant else ""
+    line = f"{event.time.astimezone():%H:%M:%S} {event.tool or '':<18} {what:<19} {event.trace_id} {event.client or ''}"
+    return printable(f"{line:<97} {who}")
 
 
 def live_places(addresses: dict[str, str]) -> dict[str, str]:
@@ -35,6 +52,7 @@ def stored_places(settings: Settings) -> dict[str, str]:
     return {
         "Why calls are rejected": f"mcp-sidecar tools{where}",
         "One call's whole chain": f"mcp-sidecar trace TRACE_ID{where}",
+        "Every event": f"mcp-sidecar events{where}",
     }
 
 
@@ -51,10 +69,9 @@ class Screen:
 
     def show_event(self, line: bytes) -> None:
         event = msgspec.json.decode(line, type=Event)
-        if event.method == "tasks/get" and event.event == "request.finished":
-            return  # polls would crowd out the rest
-        style = "red" if event.outcome == "tool_error" else _STYLES.get(event.event, "")
-        self._events.print(Text(terminal.columns(event), style), soft_wrap=True)
+        if event.event in _STYLES:
+            style = "red" if event.outcome == "tool_error" else _STYLES[event.event]
+            self._events.print(Text(_summary(event), style), no_wrap=True, overflow="crop")
 
     def say(self, text: str) -> None:
         print(text, file=sys.stderr, flush=True)
@@ -66,7 +83,7 @@ class Screen:
     def directions(self, places: dict[str, str]) -> Iterator[None]:
         heading = "The demo is running. Ctrl-C stops it."
         if self.interactive:
-            panel = Panel(Text(_listing(places)), title=heading, title_align="left")
+            panel = Panel(Text(_listing(places)), title=heading, title_align="left", expand=False)
             with Live(panel, console=self._events, auto_refresh=False, transient=True):
                 yield
         else:
