@@ -69,6 +69,8 @@ def test_the_host_rule(server, client_used, server_sees):
         ("npx -y @scope/weather@1.2 --key x", "weather"),
         ("node /srv/weather/dist/index.js", "weather"),
         ("python3 -m weather", "weather"),
+        ("python -W ignore /srv/weather.py stdio", "weather"),
+        ("docker run -i --rm -e API_KEY acme/weather:1.2", "weather"),
         ("uv run server.py", "server"),
         ("/usr/bin/weather secret", "weather"),
     ],

@@ -1,5 +1,6 @@
 """A name for the server, where the operator gives none."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -7,8 +8,9 @@ from pathlib import PurePath
 from mcp_sidecar.transports.host_guard import ip_literal
 from mcp_sidecar.values import Upstream
 
-_LAUNCHER = re.compile(r"(?:npx|bunx?|node|deno|tsx|uvx?|pipx|python[\d.]*|java|dotnet)(?:\.exe|\.cmd)?")
+_LAUNCHER = re.compile(r"(?:npx|bunx?|node|deno|tsx|uvx?|pipx|python[\d.]*|java|dotnet|docker|podman)(?:\.exe|\.cmd)?")
 _PROGRAM = re.compile(r"[\w@./\\:=~-]{1,300}")
+_TAKES_NO_VALUE = frozenset({"-m", "-y", "--yes", "-u", "-i", "-it", "--rm", "--init", "-q", "--quiet", "-jar"})
 _SAYS_NOTHING = frozenset({"index", "main", "__main__", "server", "app", "dist", "build", "src", "bin"})
 
 
@@ -23,7 +25,13 @@ def name_of_command(command: Sequence[str]) -> str:
     """`npx -y @scope/weather@1` and `node /srv/weather/dist/index.js` are both "weather"."""
     program = command[0]
     if _LAUNCHER.fullmatch(PurePath(program).name):
-        launched = next((word for word in command[1:] if not word.startswith("-") and word != "run"), "")
+        # What follows an option may be its value, so it comes last. A module's name follows -m.
+        words = [
+            (before.startswith("-") and before not in _TAKES_NO_VALUE, word)
+            for before, word in itertools.pairwise(command)
+            if not word.startswith("-") and word != "run"
+        ]
+        launched = min(words, key=lambda found: found[0], default=(True, ""))[1]
         program = launched if _PROGRAM.fullmatch(launched) else program
-    parts = re.split(r"[/\\]", re.sub(r"(?<=\w)(?:@|==).*$|\.(?:py|[cm]?[jt]s|jar|exe|dll)$", "", program))
+    parts = re.split(r"[/\\]", re.sub(r"(?<=\w)(?:@|==|:(?![/\\])).*$|\.(?:py|[cm]?[jt]s|jar|exe|dll)$", "", program))
     return next((part for part in reversed(parts) if part.strip(".") and part not in _SAYS_NOTHING), parts[-1])[:64]

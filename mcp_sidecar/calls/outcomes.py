@@ -34,7 +34,7 @@ FINISHED = {
     ),
     "cancelled": ("client_disconnected", "client_cancelled", "server_cancelled"),
 }
-ABANDONED = {"abandoned": ("no_input", "no_poll", "unobserved", "session_ended", "evicted")}
+ABANDONED = {"abandoned": ("no_input", "no_poll", "unobserved", "evicted")}
 
 
 class Verdict(Struct, frozen=True, gc=False):
