@@ -1,6 +1,7 @@
 """The audit store, small and large: what storing costs, and how long each question takes.
 
-Made-up events go through the real chain and sink. Commands run as processes, and views are asked over HTTP.
+Made-up events go through the real chain and writer, in full batches; a quiet server needs more disk for a call.
+Commands run as processes, and views are asked over HTTP.
 """
 
 import argparse
@@ -14,13 +15,15 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from pathlib import Path
 
-from benchmarks.tables import print_table
 from msgspec.structs import replace
 
+from benchmarks.tables import print_table
 from mcp_sidecar.audit.chain import Chain
 from mcp_sidecar.audit.key import load_key
+from mcp_sidecar.audit.writer import Writer
 from mcp_sidecar.calls.report import Report
 from mcp_sidecar.events import Change, Event, Violation
 from mcp_sidecar.health import Health
@@ -42,13 +45,13 @@ PEAK_MEMORY = (
 )
 
 
-def calls(count: int, span: timedelta) -> Iterator[Event]:
+def calls(count: int, span: timedelta, instance: str) -> Iterator[Event]:
     """Two events a call, evenly over the last `span`. Five calls make a run, and one tool changes midway."""
-    rng, start = random.Random(1), datetime.now(UTC) - span
+    rng, start = random.Random(instance), datetime.now(UTC) - span
     for number in range(count):
         (client, version, revision), subject = rng.choice(CLIENTS), rng.choice(SUBJECTS)
         started = Event(
-            *(1, "tool.started", start + span * number / count, "bench", "bench-1", "1.0.0"),
+            *(1, "tool.started", start + span * number / count, "bench", instance, "1.0.0"),
             trace_id=rng.randbytes(16).hex(),
             span_id=rng.randbytes(8).hex(),
             call_id=rng.randbytes(8).hex(),
@@ -69,7 +72,7 @@ def calls(count: int, span: timedelta) -> Iterator[Event]:
         if number == count // 2:
             changes = (Change("limit", "required_added", True),)
             yield Event(
-                1, "tool.changed", started.time, "bench", "bench-1", tool=TOOLS[0], changes=changes, breaking=True
+                1, "tool.changed", started.time, "bench", instance, tool=TOOLS[0], changes=changes, breaking=True
             )
         yield started
         took = round(rng.lognormvariate(3, 1), 3)
@@ -91,25 +94,33 @@ def calls(count: int, span: timedelta) -> Iterator[Event]:
             yield replace(ended, event="tool.finished", outcome="success", reason="ok", decision="allow")
 
 
-def fill(folder: Path, events: int, span: timedelta) -> float:
-    """Returns the µs of CPU that sealing and storing took for each call, in all threads."""
+def fill(folder: Path, events: int, span: timedelta) -> None:
+    settings = Settings(data_dir=folder)
+    chain, source = Chain(load_key(settings)), calls(events // 2, span, "history")
+    # A sidecar folds its totals once a minute, and as it starts; opening the store again stands in for that.
+    while some := list(islice(source, 100_000)):
+        with contextlib.closing(Writer(settings, "bench", "history")) as writer:
+            writer.write(some, [chain.seal(event) for event in some])
+
+
+def storing_cost(folder: Path, count: int) -> float:
+    """The µs of CPU, in all threads, to seal and store one of `count` calls that come about 10,000 a second."""
     settings, health = Settings(data_dir=folder), Health()
-    chain, sink = Chain(load_key(settings)), StoreSink(settings, "bench", "bench-1", health)
-    source, making, began = calls(events // 2, span), 0.0, time.process_time()
-    while True:
+    chain, sink = Chain(load_key(settings)), StoreSink(settings, "bench", "live", health)
+    source = calls(count, timedelta(seconds=count / 10_000), "live")
+    began, own_began, own = time.process_time(), time.thread_time(), 0.0
+    while reports := [Report(event) for event in islice(source, 64)]:
         before = time.thread_time()
-        reports = [Report(event) for _, event in zip(range(64), source, strict=False)]
-        making += time.thread_time() - before
-        if not reports:
-            break
         for report in reports:
             report.line = chain.seal(report.event)
         sink.accept(reports)
-        time.sleep(0)  # as a sidecar's loop lets go of the GIL between requests
+        own += time.thread_time() - before
+        time.sleep(0.002)
     sink.close(60)
     if health.dropped["store"]:
         raise SystemExit(f"the store dropped {health.dropped['store']} events")
-    return (time.process_time() - began - making) / (events // 2) * 1e6
+    other_threads = (time.process_time() - began) - (time.thread_time() - own_began)
+    return (own + other_threads) / count * 1e6
 
 
 def median_ms(action: Callable[[], object], repeats: int) -> str:
@@ -139,16 +150,17 @@ def measure(folder: Path, events: int, span: timedelta, repeats: int) -> dict[st
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
             response.read()
 
-    figures = {"CPU to seal and store a call": f"{fill(folder, events, span):.1f} µs"}
-    figures["Disk for a call"] = f"{(folder / 'audit.db').stat().st_size / (events // 2):,.0f} B"
+    fill(folder, events, span)
+    figures = {"Disk for a call": f"{(folder / 'audit.db').stat().st_size / (events // 2):,.0f} B"}
     for command in (("trace", FIRST_RUN), ("tools",), ("clients",)):
         figures[f"`{command[0]}`, with start-up"] = median_ms(lambda command=command: run(*command), repeats)
-    figures["`audit verify`"] = median_ms(lambda: run("audit", "verify"), 1)
-    began = time.perf_counter()
-    export = [sys.executable, "-c", PEAK_MEMORY, *COMMAND, "audit", "export", "--data-dir", str(folder)]
-    peak = int(subprocess.run(export, check=True, capture_output=True).stdout)
-    figures["`audit export`"] = f"{(time.perf_counter() - began) * 1000:,.0f} ms"
-    figures["`audit export`, peak memory"] = f"{peak / 1024:.0f} MiB"
+    if span <= timedelta(hours=1):  # these read every record, whatever its time
+        figures["`audit verify`"] = median_ms(lambda: run("audit", "verify"), 1)
+        began = time.perf_counter()
+        export = [sys.executable, "-c", PEAK_MEMORY, *COMMAND, "audit", "export", "--data-dir", str(folder)]
+        peak = int(subprocess.run(export, check=True, capture_output=True).stdout)
+        figures["`audit export`"] = f"{(time.perf_counter() - began) * 1000:,.0f} ms"
+        figures["`audit export`, peak memory"] = f"{peak / 1024:.0f} MiB"
     views = {
         "overview, 1 hour": f"overview?span={HOUR}",
         "overview, 30 days": f"overview?span={30 * DAY}",
@@ -162,6 +174,7 @@ def measure(folder: Path, events: int, span: timedelta, repeats: int) -> dict[st
         figures["Console: first query"] = median_ms(lambda: get(f"{url}/api/about"), 1)
         for view, query in views.items():
             figures[f"Console: {view}"] = median_ms(lambda query=query: get(f"{url}/api/{query}"), repeats)
+    figures["CPU to seal and store a further call"] = f"{storing_cost(folder, 6000 * repeats):.1f} µs"
     return figures
 
 
@@ -178,7 +191,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             columns.append(measure(Path(folder), events, spans[span], repeats=1 if quick else 5))
     header = ["", *(f"{events:,} events in {span}" for events, span in cases)]
-    print_table("The audit store", header, [[name, *(column[name] for column in columns)] for name in columns[0]])
+    print_table(
+        "The audit store", header, [[name, *(column.get(name, "") for column in columns)] for name in columns[0]]
+    )
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 """Reads a store on this disk."""
 
 import contextlib
+import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -18,6 +19,8 @@ from mcp_sidecar.events import Event
 # A page ends at whichever comes first.
 _PAGE_BATCHES, _PAGE_RECORDS, _PAGE_BYTES = 200, 500, 1_000_000
 _OPEN_CALLS_LISTED = 100
+_SIEVED_VALUES = 6
+_Sieve = Callable[[bytes], object]
 _decode = msgspec.json.Decoder(Event).decode
 
 
@@ -42,9 +45,9 @@ class LocalStore:
             low, high = (1, cursor - 1) if backward else (cursor + 1, newest)
             batches = _candidates(db, wanted, low, high, backward)
             page = Page([], cursor, more=True, newest=newest)
-            matches, size = wanted.matcher(), 0
+            matches, sieves, size = wanted.matcher(), _sieves(wanted), 0
             for batch in batches:
-                for record in _read(db, batch, wanted, page)[:: -1 if backward else 1]:
+                for record in _read(db, batch, wanted, sieves, page)[:: -1 if backward else 1]:
                     if matches(record.event):
                         page.records.append(record)
                         size += len(record.line)
@@ -122,7 +125,7 @@ def _candidates(db: sqlite3.Connection, wanted: Filter, low: int, high: int, bac
     return [batch for (batch,) in rows]
 
 
-def _read(db: sqlite3.Connection, batch: int, wanted: Filter, page: Page) -> list[Record]:
+def _read(db: sqlite3.Connection, batch: int, wanted: Filter, sieves: list[_Sieve], page: Page) -> list[Record]:
     query = "SELECT lines FROM batches WHERE id = ? AND last_time >= ? AND first_time <= ?"
     row = db.execute(query, (batch, *_span(wanted))).fetchone()
     try:
@@ -130,6 +133,8 @@ def _read(db: sqlite3.Connection, batch: int, wanted: Filter, page: Page) -> lis
     except ValueError:
         page.damaged += 1
         return []
+    for sieve in sieves:
+        lines = list(filter(sieve, lines))
     records = []
     for line in lines:
         try:
@@ -137,6 +142,14 @@ def _read(db: sqlite3.Connection, batch: int, wanted: Filter, page: Page) -> lis
         except ValueError:
             page.damaged += 1
     return records
+
+
+def _sieves(wanted: Filter) -> list[_Sieve]:
+    """Searching a line for a few values is several times quicker than decoding it."""
+    few = sorted((values for values in wanted.wanted() if len(values) <= _SIEVED_VALUES), key=len)
+    return [
+        re.compile(b"|".join(re.escape(msgspec.json.encode(value)[1:]) for value in values)).search for values in few
+    ]
 
 
 def _span(wanted: Filter) -> tuple[int, int]:

@@ -83,14 +83,17 @@ def _in_text(text: bytes, depth: int) -> list[Record]:
         with contextlib.suppress(ValueError, RecursionError):
             event = _decode(candidate)
             if event.time.tzinfo:
-                untouched = candidate.startswith(_SEALED_START) and candidate.endswith(
-                    f'"mac":"{event.mac}"}}'.encode()
-                )
-                return [Record(event, candidate if untouched else encode(event))]
+                return [Record(event, candidate if _is_as_sealed(candidate, event) else encode(event))]
         with contextlib.suppress(ValueError, RecursionError):
             if depth and (records := _in_wrapper(msgspec.json.decode(candidate), depth - 1)):
                 return records
     return []
+
+
+def _is_as_sealed(line: bytes, event: Event) -> bool:
+    """Such a line is kept as it is, with any field that this version does not know."""
+    has_our_escapes = b"\\u" not in line and b"\\/" not in line
+    return has_our_escapes and line.startswith(_SEALED_START) and line.endswith(f'"mac":"{event.mac}"}}'.encode())
 
 
 def _in_wrapper(wrapper: dict[str, Any], depth: int) -> list[Record]:

@@ -150,7 +150,7 @@ def _turning_points(events: Sequence[Event]) -> Iterator[tuple[str, datetime]]:
 
 
 def _began(event: Event) -> datetime:
-    is_exchange = event.event not in TERMINAL_EVENTS and not event.call_id
+    is_exchange = not event.call_id and event.event != "session.ended"
     return event.time - (event.duration_ms or 0) * _MILLISECOND if is_exchange else event.time
 
 

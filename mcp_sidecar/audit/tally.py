@@ -83,7 +83,9 @@ class Tally:
         event, n = alike[0], len(alike)
         name = event.event
         tool = event.tool if event.tool and (event.server, event.tool) in self._tools else OTHER
-        client, version = self._bounded("client", event.client), self._bounded("version", event.client_version)
+        client, version = self._bounded("client", event.client), event.client_version or ""
+        if version and self._bounded("version", f"{client} {version}") == OTHER:
+            version = OTHER
         if event.correlated is False:
             return
         if name in _CALL_STEPS:

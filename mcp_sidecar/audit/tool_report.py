@@ -85,7 +85,15 @@ def report_tools(trail: Trail, scope: Scope) -> list[ToolReport]:
         for key, of_tool in rows.items():
             add(reports.setdefault(key, ToolReport(*key)), of_tool)
     for key, history in _histories(trail, ever).items():
-        reports.setdefault(key, ToolReport(*key)).history = history
+        report = reports.setdefault(key, ToolReport(*key))
+        report.history = history
+        # What the last change broke comes first, or weeks of ordinary mistakes would bury it.
+        broken = {change.path for change in history[0].changes if change.breaking}
+        report.violations = [v for v in report.violations if v.path in broken] + [
+            v for v in report.violations if v.path not in broken
+        ]
+    for report in reports.values():
+        del report.violations[_MAX_VIOLATIONS:]
     listed = (report for report in reports.values() if report.calls or report.tool != OTHER)
     return sorted(listed, key=lambda report: (-report.rejected, -report.calls, report.server, report.tool))
 
@@ -126,7 +134,7 @@ def _add_violations(report: ToolReport, rows: Sequence[Count]) -> None:
     clients: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for row in rows:
         clients[row.label][row.client] += row.n
-    for label, counted in sorted(clients.items(), key=lambda item: -item[1].total())[:_MAX_VIOLATIONS]:
+    for label, counted in sorted(clients.items(), key=lambda item: -item[1].total()):
         keyword, _, path = label.partition(" ")
         report.violations.append(ArgumentViolation(path, keyword, counted.total(), dict(counted.most_common())))
 

@@ -66,7 +66,7 @@ def once(records: Iterable[Record]) -> Iterator[Record]:
 
 
 @contextlib.contextmanager
-def imported(logs: Sequence[LogFile]) -> Iterator[LocalStore]:
+def imported(logs: Sequence[Iterable[Record]]) -> Iterator[LocalStore]:
     """Logs as a temporary store, so that every question is answered by the same code."""
     import tempfile
 
@@ -86,15 +86,18 @@ def imported(logs: Sequence[LogFile]) -> Iterator[LocalStore]:
 
 class Trail:
     def __init__(self, sources: Sequence[Source]) -> None:
-        self._given = sources
+        self.sources = sources
         self.damaged = 0
 
     @cached_property
-    def sources(self) -> Sequence[Source]:
-        """Without repeats: sidecars that share a folder all answer from the same store."""
-        if len(self._given) == 1:
-            return self._given
-        return list({source.status().store_id: source for source in self._given}.values())
+    def _distinct(self) -> Sequence[Source]:
+        """One source for each store: sidecars may share a folder, and a copy of a store repeats its totals."""
+        if len(self.sources) == 1:
+            return self.sources
+        statuses = sorted(
+            ((source.status(), source) for source in self.sources), key=lambda pair: pair[0].last_time or 0
+        )
+        return list({status.store_id: source for status, source in statuses}.values())
 
     def records(self, wanted: Filter, backward: bool = False, deadline: float | None = None) -> Iterable[Record]:
         """Raises TimeoutError once `time.monotonic()` passes the deadline."""
@@ -118,7 +121,7 @@ class Trail:
 
     def follow(self, wanted: Filter, recent: int | None) -> Iterator[list[Record]]:
         """The `recent` latest records (None for all), then new ones as they are stored."""
-        cursors = {source: source.page(Filter(until=0), backward=True).newest for source in self.sources}
+        cursors = {source: source.page(Filter(until=0), backward=True).newest for source in self._distinct}
         past = [self.scan(source, wanted, True, cursor=cursor + 1) for source, cursor in cursors.items()]
         yield list(islice(merged(past, backward=True), recent))[::-1]
         while True:
@@ -130,10 +133,10 @@ class Trail:
 
     def counts(self, query: CountQuery) -> list[Count]:
         """Several sources may each have a row for the same key."""
-        return [count for source in self.sources for count in source.counts(query)]
+        return [count for source in self._distinct for count in source.counts(query)]
 
     def status(self) -> Status:
-        statuses = [source.status() for source in self.sources]
+        statuses = [source.status() for source in self._distinct]
         return Status(
             store_id="+".join(status.store_id for status in statuses),
             first_time=min((status.first_time for status in statuses if status.first_time), default=None),

@@ -136,7 +136,11 @@ class Writer:
 
     def _tidy(self, db: sqlite3.Connection, now: int) -> None:
         expired = now - self._max_age
-        db.execute("DELETE FROM batches WHERE last_time < ?", (expired,))
+        # Only from the old end: a hole would read as tampering.
+        first_kept = db.execute(
+            "SELECT id FROM batches WHERE +last_time >= ? ORDER BY id LIMIT 1", (expired,)
+        ).fetchone()
+        db.execute("DELETE FROM batches WHERE id < ?", first_kept or (2**62,))
         db.execute("DELETE FROM open_calls WHERE since < ?", (expired,))
         db.execute(
             "DELETE FROM definitions WHERE written < ? AND server NOT IN (SELECT server FROM counts) AND server != ?",

@@ -13,7 +13,8 @@ import msgspec
 
 from mcp_sidecar.audit.coverage import Coverage, Summary
 from mcp_sidecar.audit.export import write_csv, write_json_lines
-from mcp_sidecar.audit.source import Filter, Record
+from mcp_sidecar.audit.logs import LogFile
+from mcp_sidecar.audit.source import Filter, Record, Source
 from mcp_sidecar.audit.trail import Trail
 from mcp_sidecar.audit.verify import Verification, Verifier
 from mcp_sidecar.cli import reading
@@ -113,17 +114,10 @@ def verify(settings: Settings, files: tuple[str, ...], origins: tuple[str, ...],
     key = reading.known_key(settings, sources)
     if key is None:
         raise UsageError(f"there is no key in {settings.state_dir}: pass the sidecar's --key or --key-file")
-    verifier = Verifier(key)
-    for source in Trail(sources).sources:
-        trail = Trail([source])
-        verifier.read(with_progress(trail.records(Filter()), "Checked"), source.name)
-        if trail.damaged:
-            verifier.unreadable(f"{trail.damaged} batches or lines cannot be read", source.name)
-    for log in logs:
-        verifier.read(with_progress(log, "Checked"), log)
-        for number in log.damaged:
-            verifier.unreadable("an event is cut short or broken", f"{log.name}, line {number}")
-    result = verifier.finish(excerpt)
+    oldest = Trail(sources).status().first_time
+    result = _verified(key, sources, logs, excerpt)
+    if not result.ok and not logs and oldest != Trail(sources).status().first_time:
+        result = _verified(key, sources, logs, excerpt)  # retention may have overtaken the reading
     if result.ok and not result.covers.records:
         raise UsageError("there are no records to verify: check --data-dir or --from")
     if as_json:
@@ -134,6 +128,20 @@ def verify(settings: Settings, files: tuple[str, ...], origins: tuple[str, ...],
         note("No record matches this key. If it is the wrong one, pass the sidecar's --key or --key-file.")
     if not result.ok:
         raise SystemExit(1)
+
+
+def _verified(key: bytes, sources: list[Source], logs: list[LogFile], excerpt: bool) -> Verification:
+    verifier = Verifier(key)
+    for source in sources:
+        trail = Trail([source])
+        verifier.read(with_progress(trail.records(Filter()), "Checked"), source.name)
+        if trail.damaged:
+            verifier.unreadable(f"{trail.damaged} batches or lines cannot be read", source.name)
+    for log in logs:
+        verifier.read(with_progress(log, "Checked"), log)
+        for number in log.damaged:
+            verifier.unreadable("an event is cut short or broken", f"{log.name}, line {number}")
+    return verifier.finish(excerpt)
 
 
 def _findings(result: Verification) -> Iterator[str]:

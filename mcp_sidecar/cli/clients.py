@@ -19,7 +19,7 @@ from mcp_sidecar.terminal import printable
 @with_settings(*reading.SOURCE_SETTINGS)
 def clients(settings: Settings, since: int | None, server: str | None, origins: tuple[str, ...], as_json: bool) -> None:
     """Show who uses which revision and features, and who would break without the handshake."""
-    with reading.open_trail(settings, origins) as trail:
+    with reading.open_trail(settings, origins, for_totals=True) as trail:
         reports = report_clients(trail, Scope(since or 0, server=server))
     if as_json:
         reading.print_json(reports)

@@ -19,7 +19,7 @@ from mcp_sidecar.settings import Settings
 @with_settings("console", *reading.SOURCE_SETTINGS, "allowed_host", "trace_url")
 def console(settings: Settings, origins: tuple[str, ...], open_browser: bool) -> None:
     """Serve the web console on a store, on logs or on other sidecars, without proxying."""
-    with reading.open_trail(settings, origins, may_be_empty=not origins) as trail:
+    with reading.open_trail(settings, origins, may_be_empty=not origins, for_totals=True) as trail:
         trail.status()  # a source that cannot be read is reported here, not in the browser
         asyncio.run(_serve(settings, [source.name for source in trail.sources], open_browser))
 

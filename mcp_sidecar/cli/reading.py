@@ -117,18 +117,25 @@ def find_sources(
 
 
 @contextlib.contextmanager
-def open_trail(settings: Settings, origins: Sequence[str], may_be_empty: bool = False) -> Iterator[Trail]:
+def open_trail(
+    settings: Settings, origins: Sequence[str], may_be_empty: bool = False, for_totals: bool = False
+) -> Iterator[Trail]:
     sources, logs = find_sources(settings, origins, may_be_empty)
     with contextlib.ExitStack() as stack:
-        if logs:
+        if logs and sources and for_totals:  # they may overlap, and only records can be told apart
+            sources = [stack.enter_context(imported([*logs, Trail(sources).records(Filter())]))]
+        elif logs:
             sources.append(stack.enter_context(imported(logs)))
-        for log in logs:
-            if log.damaged:
-                note(f"warning: {log.name} has broken events, the first on line {log.damaged[0]}")
         trail = Trail(sources)
         yield trail
         if trail.damaged:
             note("warning: part of the store is damaged and was left out; run `mcp-sidecar audit verify`")
+        for log in logs:
+            trail.damaged += len(log.damaged)
+            if log.damaged:
+                note(
+                    f"warning: {log.name} has broken events, which were left out; the first is on line {log.damaged[0]}"
+                )
 
 
 def note(message: str) -> None:

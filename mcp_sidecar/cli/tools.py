@@ -26,7 +26,7 @@ def tools(
     settings: Settings, tool: str | None, since: int | None, server: str | None, origins: tuple[str, ...], as_json: bool
 ) -> None:
     """Show why tools are rejected, for whom, and what changed. Name a TOOL for all its violations and changes."""
-    with reading.open_trail(settings, origins) as trail:
+    with reading.open_trail(settings, origins, for_totals=True) as trail:
         reports = report_tools(trail, Scope(since or 0, server=server, tool=tool))
     if as_json:
         reading.print_json(reports)

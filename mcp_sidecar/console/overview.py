@@ -55,15 +55,15 @@ def overview(trail: Trail, scope: Scope, now: int) -> Overview:
         for count in counts:
             by_start[count.start][at].append(count)
     tools, status = report_tools(trail, scope), trail.status()
-    waiting = [c for c in status.open_calls if c.state != "running" and server in (None, c.started.server)]
+    open_calls = [call for call in status.open_calls if server in (None, call.started.server)]
     return Overview(
         step=step,
         thresholds=THRESHOLDS,
         total=_figures(since, *rows),
         series=[_figures(start, *by_start[start]) for start in range(since, until + 1, step)],
         changes=[(milliseconds(change.time), tool.tool) for tool in tools for change in tool.history],
-        open_counts=status.open_counts,
-        waiting=waiting[:_LISTED],
+        open_counts=dict(Counter(call.state for call in open_calls)) if server else status.open_counts,
+        waiting=[call for call in open_calls if call.state != "running"][:_LISTED],
         attention=[tool for tool in tools if _needs_attention(tool, since)][:_LISTED],
     )
 

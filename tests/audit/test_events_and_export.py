@@ -96,6 +96,15 @@ def test_an_export_verifies_and_states_what_it_covers(folder, tmp_path):
         command("audit", "export", "--from", output, "-o", output)
 
 
+def test_an_export_that_had_to_leave_something_out_says_so_and_exits_1(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        recorder.call()
+    result = command("audit", "export", "--from", "-", "--json", stdin=b"\n".join(recorder.lines)[:-60])
+    assert (result.exit_code, result.stdout_bytes) == (1, recorder.lines[0] + b"\n")
+    assert "the first is on line 2" in result.stderr
+    assert '"damaged": 1' in result.stderr
+
+
 def test_a_spreadsheet_shows_every_cell_as_text(tmp_path):
     formulas = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", "  =1", "\uff1d1"]
     with Recorder(tmp_path) as recorder:

@@ -39,7 +39,7 @@ def test_a_change_is_joined_with_the_calls_before_and_after_it(tmp_path, age):
     (change,) = report["history"]
     assert (change["before"]["rejected_ratio"], change["after"]["rejected_ratio"]) == (0.25, 0.75)
     logs = ("--from", recorder.log(tmp_path / "a.log"), "--from", replica.log(tmp_path / "b.log"))
-    assert answer("tools", *logs) == [report]
+    assert answer("tools", *logs) == answer("tools", *logs, "--from", tmp_path / "data") == [report]
     printed = command("tools", *logs).stdout
     assert "region: required, in 3 calls from old-app" in printed
     assert f"{start.astimezone():%Y-%m-%d %H:%M:%S}" in printed
@@ -54,6 +54,15 @@ def test_since_limits_the_calls_but_not_the_history(tmp_path):
     (report,) = answer("tools", "search", "--since", "1h", "--data-dir", tmp_path)
     assert (report["calls"], report["rejected"], len(report["history"])) == (1, 0, 1)
     assert command("tools", "missing", "--data-dir", tmp_path).exit_code == 1
+
+
+def test_what_the_last_change_broke_comes_before_older_mistakes(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        for path in "aabbccdd":
+            recorder.call(BAD_INPUT | {"violations": [{"path": path, "keyword": "type"}]})
+        recorder.emit("tool.changed", **CHANGE)
+        recorder.call(MISSING, client="old-app")
+    assert "region: required, in 1 call from old-app" in command("tools", "--data-dir", tmp_path).stdout
 
 
 def test_invented_names_do_not_grow_the_reports(tmp_path):

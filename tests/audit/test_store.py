@@ -72,6 +72,25 @@ def test_old_events_expire_with_their_totals(tmp_path):
     assert command("trace", old["call_id"], "--data-dir", tmp_path).exit_code == 1
 
 
+def test_a_backup_adds_what_has_since_expired(tmp_path):
+    with Recorder(tmp_path / "live") as recorder:
+        recorder.call(time=ago(days=3))
+    shutil.copytree(tmp_path / "live", tmp_path / "backup")
+    with Recorder(tmp_path / "live", "two", retention=86400) as recorder:
+        recorder.call()
+    both = stored(tmp_path, "--from", tmp_path / "live", "--from", tmp_path / "backup")
+    assert [event["instance"] for event in both] == ["one", "one", "two", "two"]
+
+
+def test_expiry_leaves_no_hole_when_an_event_is_reported_late(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        for count, hours in enumerate((23, 25, 22), start=1):
+            recorder.emit("tool.abandoned", ago(hours=hours))
+            eventually(lambda count=count: len(stored(tmp_path)) == count)
+    with Recorder(tmp_path, "two", retention=86400):
+        assert answer("audit", "verify", "--data-dir", tmp_path)["ok"]
+
+
 def test_a_full_store_drops_its_oldest_events_and_a_lower_limit_shrinks_it(tmp_path):
     calls = []
     for run in range(25):

@@ -115,8 +115,10 @@ def test_a_token_guards_every_query(locked):
 
 def test_commands_answer_the_same_through_running_sidecars(folder, url, locked, tmp_path):
     both = ("--from", url.removeprefix("http://"), "--from", f"{locked}/#/calls", "--console-token", "sesame")
-    for arguments in (("trace", "old"), ("tools",), ("clients",), ("audit", "verify", "--key-file", folder / "key")):
+    for arguments in (("trace", "old"), ("tools",), ("clients",)):
         assert answer(*arguments, *both) == answer(*arguments, "--data-dir", folder)
+    verified = answer("audit", "verify", "--key-file", folder / "key", *both)
+    assert (verified["ok"], verified["authentic"]) == (True, len(stored(folder)))
     assert stored(tmp_path, *both) == stored(folder)
     with Recorder(tmp_path, "other") as other:
         other.call(run_id="recent")

@@ -11,12 +11,19 @@ import * as tools from "./views/tools.js";
 import * as trace from "./views/trace.js";
 
 const VIEWS = new Map(Object.entries({ overview, calls, tools, clients, trace }));
-const RANGES = new Map(Object.entries({ "5m": 3e5, "15m": 9e5, "1h": 3.6e6, "24h": 8.64e7, "7d": 6.048e8, "30d": 2.592e9 }));
+const RANGES = new Map(
+  Object.entries({ "5m": 3e5, "15m": 9e5, "1h": 3.6e6, "24h": 8.64e7, "7d": 6.048e8, "30d": 2.592e9 }),
+);
 const REFRESH_MS = 2000;
 
-const [nav, search, main, toolbar, problem, content] = ["nav", "[role=search]", "main", "#toolbar", "#problem", "#content"].map(
-  (selector) => document.querySelector(selector),
-);
+const [nav, search, main, toolbar, problem, content] = [
+  "nav",
+  "[role=search]",
+  "main",
+  "#toolbar",
+  "#problem",
+  "#content",
+].map((selector) => document.querySelector(selector));
 let turn = 0;
 let timer;
 let drawn = {};
@@ -36,7 +43,14 @@ async function show(isRefresh = false) {
     clockOffset = about.now - Date.now();
     const range = RANGES.has(params.range) ? params.range : fittingRange(about);
     const until = Number(params.until) || undefined;
-    const context = { subject, params, about, range, until, scope: { span: RANGES.get(range), until, server: params.server } };
+    const context = {
+      subject,
+      params,
+      about,
+      range,
+      until,
+      scope: { span: RANGES.get(range), until, server: params.server },
+    };
     const data = about.last_time ? await view.load(context) : undefined;
     if (mine !== turn) return;
     refill(problem);
@@ -81,24 +95,34 @@ function draw(view, data, context) {
 }
 
 function drawNav(current, { until }) {
-  const links = [...VIEWS].filter(([, view]) => view !== trace).map(([name, view]) => {
-    const isCurrent = view === (current === trace ? calls : current);
-    return h("a", { href: href(name, "", { until }), "aria-current": isCurrent && "page" }, view.title({}));
-  });
+  const links = [...VIEWS]
+    .filter(([, view]) => view !== trace)
+    .map(([name, view]) => {
+      const isCurrent = view === (current === trace ? calls : current);
+      return h("a", { href: href(name, "", { until }), "aria-current": isCurrent && "page" }, view.title({}));
+    });
   refill(nav, links);
 }
 
 function controls(view, context) {
   const { about, params, range, until } = context;
   const go = (changes) => (location.hash = hrefWith(changes));
-  const servers = ["", ...about.servers].map((name) => h("option", { value: name, selected: name === params.server }, name || "All servers"));
-  const ranges = [...RANGES.keys()].map((name) => h("a", { href: hrefWith({ range: name }), "aria-current": name === range && "true" }, name));
+  const servers = ["", ...about.servers].map((name) =>
+    h("option", { value: name, selected: name === params.server }, name || "All servers"),
+  );
+  const ranges = [...RANGES.keys()].map((name) =>
+    h("a", { href: hrefWith({ range: name }), "aria-current": name === range && "true" }, name),
+  );
   // A pause goes into the URL, so that a pasted link shows the same moment.
   const toggle = () => go(until ? { until: "" } : { until: Date.now() + clockOffset, range });
   return h(
     "div.controls",
     about.servers.length > 1 || params.server
-      ? h("select", { name: "server", "aria-label": "Server", onchange: ({ target }) => go({ server: target.value }) }, servers)
+      ? h(
+          "select",
+          { name: "server", "aria-label": "Server", onchange: ({ target }) => go({ server: target.value }) },
+          servers,
+        )
       : about.servers.map((name) => h("span.server", name)),
     view.controls?.(context) ?? h("div.segments", { role: "group", "aria-label": "Time range" }, ranges),
     h(
@@ -110,7 +134,13 @@ function controls(view, context) {
 }
 
 function askForToken() {
-  const input = h("input", { type: "password", name: "token", "aria-label": "Token", required: true, pattern: "[ -~]+" });
+  const input = h("input", {
+    type: "password",
+    name: "token",
+    "aria-label": "Token",
+    required: true,
+    pattern: "[ -~]+",
+  });
   const submit = (event) => {
     event.preventDefault();
     rememberToken(input.value.trim());
@@ -144,7 +174,8 @@ addEventListener("keydown", (event) => {
   search.querySelector("input").focus();
 });
 addEventListener("pointerdown", () => (pressed = true));
-for (const name of ["pointerup", "pointercancel", "contextmenu", "change"]) addEventListener(name, () => (pressed = false));
+for (const name of ["pointerup", "pointercancel", "contextmenu", "change"])
+  addEventListener(name, () => (pressed = false));
 addEventListener("hashchange", ({ oldURL, newURL }) => {
   if (oldURL.split("?")[0] !== newURL.split("?")[0]) scrollTo(0, 0);
   show();

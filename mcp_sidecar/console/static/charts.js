@@ -28,16 +28,19 @@ export function chart(name, spec) {
 function create(name, spec) {
   const canvas = h("div.plot", { role: "img", "aria-label": name });
   const tip = h("div.tip", { hidden: true });
-  const legend = h("div.legend", spec.series.map(({ label, tone }) => h(`span.key.${tone}`, label)));
+  const legend = h(
+    "div.legend",
+    spec.series.map(({ label, tone }) => h(`span.key.${tone}`, label)),
+  );
   if (spec.threshold) legend.append(h("span.key.dashed", `Threshold ${spec.format(spec.threshold)}`));
   const state = { spec, element: h("div.chart", canvas, tip, legend) };
-  const axis = { stroke: () => colour("muted"), font: "11px system-ui, sans-serif", ticks: { show: false } };
+  const axis = { stroke: () => colour("muted"), font: "11px Inter, system-ui, sans-serif", ticks: { show: false } };
   const tick = (time, step) => (step >= 8.64e7 ? day(time) : clock(time).slice(0, step < 6e4 ? 8 : 5));
   const options = {
     width: 400,
     height: HEIGHT,
     ms: 1,
-    padding: [14, 10, 0, 0],
+    padding: [14, 16, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, points: { show: false } },
     scales: {
@@ -45,14 +48,28 @@ function create(name, spec) {
       y: { range: (_, __, max) => [0, Math.max(max ?? 0, spec.floor, (spec.threshold ?? 0) * 1.5) * 1.08] },
     },
     axes: [
-      { ...axis, size: 26, space: 80, grid: { show: false }, values: (_, times, __, ___, step) => times.map((time) => tick(time, step)) },
-      { ...axis, size: 52, space: 34, grid: { stroke: () => colour("line"), width: 1 }, values: (_, values) => values.map(spec.format) },
+      {
+        ...axis,
+        size: 26,
+        space: 80,
+        grid: { show: false },
+        values: (_, times, __, ___, step) => times.map((time) => tick(time, step)),
+      },
+      {
+        ...axis,
+        size: 48,
+        space: 34,
+        grid: { stroke: () => colour("line"), width: 1 },
+        values: (_, values) => values.map(spec.format),
+      },
     ],
     series: [{}, ...(spec.stacked ? spec.series.map(bars).reverse() : spec.series.map(line))],
     hooks: { draw: [(plot) => annotate(plot, state.spec)], setCursor: [(plot) => explain(plot, state.spec, tip)] },
   };
   state.plot = new uPlot(options, [], canvas);
-  new ResizeObserver(() => canvas.clientWidth && state.plot.setSize({ width: canvas.clientWidth, height: HEIGHT })).observe(canvas);
+  new ResizeObserver(
+    () => canvas.clientWidth && state.plot.setSize({ width: canvas.clientWidth, height: HEIGHT }),
+  ).observe(canvas);
   return state;
 }
 
@@ -65,7 +82,8 @@ const bars = ({ tone }) => ({
 
 function line({ tone }, at) {
   // A value with no neighbour has no line, so it gets a dot.
-  const alone = (plot, index) => plot.data[index].flatMap((value, i, all) => (value != null && all[i - 1] == null && all[i + 1] == null ? [i] : []));
+  const alone = (plot, index) =>
+    plot.data[index].flatMap((value, i, all) => (value != null && all[i - 1] == null && all[i + 1] == null ? [i] : []));
   return {
     stroke: () => colour(tone),
     fill: at ? undefined : () => `${colour(tone)}1c`,
@@ -85,7 +103,11 @@ function annotate(plot, { threshold, marks = [] }) {
     ctx.stroke();
   };
   ctx.save();
-  Object.assign(ctx, { lineWidth: devicePixelRatio, font: `${11 * devicePixelRatio}px system-ui, sans-serif`, textBaseline: "bottom" });
+  Object.assign(ctx, {
+    lineWidth: devicePixelRatio,
+    font: `${11 * devicePixelRatio}px Inter, system-ui, sans-serif`,
+    textBaseline: "bottom",
+  });
   if (threshold) {
     const y = plot.valToPos(threshold, "y", true);
     rule("bad", [5, 4], [bbox.left, y], [bbox.left + bbox.width, y]);
@@ -104,6 +126,9 @@ function explain(plot, spec, tip) {
   tip.hidden = idx == null || !spec.times[idx];
   if (tip.hidden) return;
   tip.classList.toggle("left", left > plot.over.clientWidth / 2);
-  const rows = spec.series.map(({ label, tone, values }) => [h(`span.key.${tone}`, label), h("b", spec.format(values[idx]))]);
+  const rows = spec.series.map(({ label, tone, values }) => [
+    h(`span.key.${tone}`, label),
+    h("b", spec.format(values[idx])),
+  ]);
   refill(tip, h("time", moment(spec.times[idx])), rows);
 }

@@ -25,5 +25,8 @@ export function refill(parent, ...children) {
   const scrolled = all(".scroll").map((element) => element.scrollLeft);
   parent.replaceChildren(...nodes(children));
   all(".scroll").forEach((element, at) => (element.scrollLeft = scrolled[at] ?? 0));
-  if (focused) all("a, button, input, select").find((each) => identity(each) === focused)?.focus({ preventScroll: true });
+  if (focused)
+    all("a, button, input, select")
+      .find((each) => identity(each) === focused)
+      ?.focus({ preventScroll: true });
 }

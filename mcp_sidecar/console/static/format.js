@@ -18,8 +18,21 @@ function scaled(value, units) {
   return `${short.format(+(value / size).toFixed(2))} ${unit}`;
 }
 
-export const duration = (ms) => scaled(ms, [[1, "ms"], [1e3, "s"], [6e4, "min"], [3.6e6, "h"], [8.64e7, "d"]]);
-export const bytes = (n) => scaled(n, [[1, "B"], [1e3, "kB"], [1e6, "MB"], [1e9, "GB"]]);
+export const duration = (ms) =>
+  scaled(ms, [
+    [1, "ms"],
+    [1e3, "s"],
+    [6e4, "min"],
+    [3.6e6, "h"],
+    [8.64e7, "d"],
+  ]);
+export const bytes = (n) =>
+  scaled(n, [
+    [1, "B"],
+    [1e3, "kB"],
+    [1e6, "MB"],
+    [1e9, "GB"],
+  ]);
 
 export const day = (time) => dayOfYear.format(new Date(time));
 export const clock = (time) => timeOfDay.format(new Date(time));

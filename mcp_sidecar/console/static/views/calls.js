@@ -1,7 +1,7 @@
 import { ask, hrefWith } from "../api.js";
 import { h } from "../dom.js";
 import { duration, words } from "../format.js";
-import { OUTCOME_GROUPS, idLink, muted, none, outcomeBadge, table, when } from "../parts.js";
+import { OUTCOME_GROUPS, idLink, muted, none, outcomeBadge, reasonText, table, violation, when } from "../parts.js";
 
 const TEXT_FILTERS = ["tool", "subject", "tenant", "client"];
 
@@ -16,21 +16,27 @@ export function controls({ params }) {
   const onchange = ({ target }) => (location.hash = hrefWith({ [target.name]: target.value.trim() }));
   const outcomes = ["", ...OUTCOME_GROUPS.flatMap((group) => group.outcomes)];
   return [
-    TEXT_FILTERS.map((name) => h("input.filter", { name, value: params[name], placeholder: name, "aria-label": `Filter by ${name}`, onchange })),
+    TEXT_FILTERS.map((name) =>
+      h("input.filter", { name, value: params[name], placeholder: name, "aria-label": `Filter by ${name}`, onchange }),
+    ),
     h(
       "select",
       { name: "outcome", "aria-label": "Filter by outcome", onchange },
-      outcomes.map((value) => h("option", { value, selected: value === params.outcome }, words(value) || "Any outcome")),
+      outcomes.map((value) =>
+        h("option", { value, selected: value === params.outcome }, words(value) || "Any outcome"),
+      ),
     ),
   ];
 }
 
 const filterLink = (name) => (call) =>
-  call[name] && h("a.plain", { href: hrefWith({ [name]: call[name] }), title: `Only this ${name}`, tabindex: -1 }, call[name]);
+  call[name] &&
+  h("a.plain", { href: hrefWith({ [name]: call[name] }), title: `Only this ${name}`, tabindex: -1 }, call[name]);
 
-function why({ outcome, reason, violations }) {
-  if (violations?.length) return violations.slice(0, 2).map(({ path, keyword }) => [h("code", path), ` ${keyword} `]);
-  return outcome !== "success" && reason && words(reason);
+function why({ outcome, reason, violations, error_text }) {
+  if (violations?.length)
+    return [violation(violations[0]), violations.length > 1 && ` and ${violations.length - 1} more`];
+  return outcome !== "success" && reason && (error_text ?? reasonText(reason));
 }
 
 const COLUMNS = [
@@ -42,7 +48,7 @@ const COLUMNS = [
   ["Tenant", filterLink("tenant"), ".clip.optional"],
   ["Client", filterLink("client"), ".clip.optional"],
   ["Waited", (call) => call.wait_ms > 0 && duration(call.wait_ms), ".number.muted.optional"],
-  ["Duration", (call) => call.duration_ms != null && duration(call.duration_ms), ".number"],
+  ["Duration", (call) => call.duration_ms != null && duration(call.duration_ms), ".number.optional"],
 ];
 
 export function render({ open, ended, more, timed_out }) {
@@ -52,7 +58,12 @@ export function render({ open, ended, more, timed_out }) {
   const shown = rows.filter((row) => !more || Date.parse(row.time) >= oldest);
   return [
     h("section.card.flush", shown.length ? table(COLUMNS, shown) : none("No call matches.")),
-    more && h("p.more", h("a", { href: hrefWith({ until: oldest - (oldest === Date.parse(ended[0].time)) }) }, "Older calls")),
-    timed_out && h("p.more", muted("The search stopped early. For all of it, use ", h("code", "mcp-sidecar events"), ".")),
+    more &&
+      h(
+        "p.more",
+        h("a", { href: hrefWith({ until: oldest - (oldest === Date.parse(ended[0].time)) }) }, "Older calls"),
+      ),
+    timed_out &&
+      h("p.more", muted("The search stopped early. For all of it, use ", h("code", "mcp-sidecar events"), ".")),
   ];
 }

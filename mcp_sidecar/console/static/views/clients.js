@@ -24,15 +24,23 @@ export function render(clients, { about }) {
       stat("Need no handshake", having("ready")),
       stat("Compatibility findings", number(sum(clients.flatMap((client) => Object.values(client.findings))))),
     ),
-    h("div.grid", clients.map((client) => clientCard(client, about.servers.length > 1))),
+    h(
+      "div.grid",
+      clients.map((client) => clientCard(client, about.servers.length > 1)),
+    ),
   ];
 }
 
 function clientCard(client, showServer) {
   const listed = (counts) => (Object.keys(counts).length ? chips(Object.keys(counts).sort()) : muted("nothing"));
-  const withCounts = (counts, label) => Object.entries(counts).sort().map(([name, n]) => h("div", label(name), muted(` × ${number(n)}`)));
+  const withCounts = (counts, label) =>
+    Object.entries(counts)
+      .sort()
+      .map(([name, n]) => h("div", label(name), muted(` × ${number(n)}`)));
   const findings = withCounts(client.findings, (kind) => badge(words(kind), "warn"));
-  const name = client.client ? h("a.name", { href: href("calls", "", { client: client.client }) }, client.client) : clientName("");
+  const name = client.client
+    ? h("a.name", { href: href("calls", "", { client: client.client }) }, client.client)
+    : clientName("");
   return card(
     [name, muted(` ${client.version}`)],
     badge(...FATES[client.without_handshake]),

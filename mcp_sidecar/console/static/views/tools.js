@@ -1,22 +1,43 @@
 import { ask, href } from "../api.js";
 import { h } from "../dom.js";
 import { bytes, counted, duration, number, percent, words } from "../format.js";
-import { badge, card, clientName, meter, muted, none, share, stat, stats, table, toolLink, when } from "../parts.js";
+import {
+  badge,
+  card,
+  clientName,
+  meter,
+  muted,
+  none,
+  reasonText,
+  share,
+  stat,
+  stats,
+  table,
+  toolLink,
+  toolName,
+  violation,
+  when,
+} from "../parts.js";
 
-export const title = ({ subject }) => (subject ? `Tool ${subject}` : "Tools");
-export const load = ({ scope, subject, params }) => ask("tools", { ...scope, tool: subject, server: (subject && params.of) || scope.server });
+export const title = ({ subject }) => (subject ? `Tool ${toolName(subject)}` : "Tools");
+export const load = ({ scope, subject, params }) =>
+  ask("tools", { ...scope, tool: subject, server: (subject && params.of) || scope.server });
 
 const changeBadge = (change) => (change.breaking ? badge("breaking", "bad") : badge("compatible", "quiet"));
 
 export function render(tools, { subject, about }) {
-  if (!tools.length) return h("section.card", none(subject ? "No server has listed or run this tool." : "No tool has been listed or called."));
+  if (!tools.length)
+    return h(
+      "section.card",
+      none(subject ? "No server has listed or run this tool." : "No tool has been listed or called."),
+    );
   const server = (tool) => about.servers.length > 1 && muted(` ${tool.server}`);
   if (subject) return tools.map((tool) => [tools.length > 1 && h("div.subhead", h("h2", tool.server)), detail(tool)]);
   const columns = [
-    ["Tool", (tool) => [toolLink(tool), server(tool), tool.tool === "_other" && muted(" unknown names")], ".clip"],
+    ["Tool", (tool) => [toolLink(tool), server(tool)], ".clip"],
     ["Calls", (tool) => number(tool.calls), ".number"],
     ["Rejected", (tool) => share(tool.rejected_ratio, "warn"), ".number"],
-    ["Top violation", ({ violations: [top] }) => top && [h("code", top.path), muted(` ${top.keyword}`)], ".clip.optional"],
+    ["Top violation", ({ violations: [top] }) => top && violation(top), ".muted.clip.optional"],
     ["Errors", (tool) => number(tool.outcomes.tool_error ?? 0), ".number.optional"],
     ["p95", (tool) => duration(tool.latency?.p95_ms), ".number.optional"],
     ["Definition", (tool) => bytes(tool.definition_bytes), ".number.optional"],
@@ -27,12 +48,13 @@ export function render(tools, { subject, about }) {
 }
 
 function detail(tool) {
-  const calls = (params, ...label) => h("a", { href: href("calls", "", { tool: tool.tool, ...params }) }, label);
-  const most = tool.violations[0]?.calls;
-  const violations = tool.violations.map(({ path, keyword, calls, clients }) =>
+  const calls = (params, ...label) =>
+    h("a", { href: href("calls", "", { tool: tool.tool !== "_other" && tool.tool, ...params }) }, label);
+  const most = Math.max(...tool.violations.map((each) => each.calls));
+  const violations = tool.violations.map(({ calls, clients, ...broken }) =>
     h(
       "li",
-      h("div", h("code", path), ` ${keyword}`, h("p.muted", `from ${Object.keys(clients).slice(0, 5).map(clientName).join(", ")}`)),
+      h("div", violation(broken), h("p.muted", `from ${Object.keys(clients).slice(0, 5).map(clientName).join(", ")}`)),
       h("span.share", number(calls), meter(calls / most, "warn")),
     ),
   );
@@ -43,7 +65,11 @@ function detail(tool) {
     ["Rejected", (client) => share(client.rejected / client.calls, "warn"), ".number"],
   ];
   const reasons = Object.entries(tool.reasons).map(([reason, n]) =>
-    h("li", h("div", words(reason)), h("span.share", number(n), meter(n / tool.calls, reason === "ok" ? "good" : "quiet"))),
+    h(
+      "li",
+      h("div", reasonText(reason)),
+      h("span.share", number(n), meter(n / tool.calls, reason === "ok" ? "good" : "quiet")),
+    ),
   );
   return [
     stats(
@@ -65,14 +91,19 @@ function detail(tool) {
         tool.definition_hash && h("code.muted", tool.definition_hash),
         tool.history.length ? h("ol.history", tool.history.map(change)) : none("No change has been seen."),
       ),
-      card("Affected clients", null, tool.affected_clients.length ? table(clientColumns, tool.affected_clients) : none("No client was rejected.")),
+      card(
+        "Affected clients",
+        null,
+        tool.affected_clients.length ? table(clientColumns, tool.affected_clients) : none("No client was rejected."),
+      ),
       card("How calls ended", null, reasons.length ? h("ul.items", reasons) : none("No calls in this range.")),
     ),
   ];
 }
 
 function change(each) {
-  const period = (label, { calls, rejected_ratio }) => stat(label, percent(rejected_ratio), `of ${counted(calls, "call")}`);
+  const period = (label, { calls, rejected_ratio }) =>
+    stat(label, percent(rejected_ratio), `of ${counted(calls, "call")}`);
   const differences = each.changes.map(({ path, kind, breaking, before, after }) =>
     h(
       "div.difference",
