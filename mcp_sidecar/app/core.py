@@ -102,9 +102,9 @@ async def running_core(
         masks: list[Callable[[str], str]] = [str]  # the key is needed for redaction, and loading it may log
         send_logs_to(stderr, lambda text: masks[-1](text))
         key = load_key(settings)
-        redactor = Redactor(settings, key, health)
-        masks.append(lambda text: redactor.text(text, own_secrets))
-        server = settings.server_name(redactor.text(fallback_name, own_secrets))
+        redactor = Redactor(settings, key, health, own_secrets)
+        masks.append(redactor.text)
+        server = settings.server_name(redactor.text(fallback_name))
         instance = f"{socket.gethostname()}-{secrets.token_hex(4)}"
 
         pipeline = Pipeline(redactor, Chain(key), health)

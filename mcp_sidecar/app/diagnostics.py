@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-import structlog
-
 from mcp_sidecar.sinks.log import Output
+from mcp_sidecar.sinks.plain_structlog import structlog
 from mcp_sidecar.terminal import printable
 
 _BURST, _PER_SECONDS = 20, 10

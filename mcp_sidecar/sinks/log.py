@@ -5,10 +5,9 @@ import select
 from collections.abc import Sequence
 from typing import Any
 
-import structlog
-
 from mcp_sidecar.health import Health
 from mcp_sidecar.redaction.redactor import Redacted
+from mcp_sidecar.sinks.plain_structlog import structlog
 from mcp_sidecar.sinks.sink import Worker
 from mcp_sidecar.terminal import columns
 
