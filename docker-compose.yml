@@ -133,7 +133,8 @@ services:
   grafana:
     image: grafana/grafana:13.0.1
     environment:
-      # No accounts, so no default password. Explore, where exemplars and traces open, needs viewers_can_edit.
+      # Nobody can log in, so no default password works.
+      # Explore, where exemplars and traces open, needs viewers_can_edit.
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
       GF_AUTH_BASIC_ENABLED: "false"

@@ -76,5 +76,4 @@ spec:
             - {name: mcp-sidecar-store, mountPath: /var/lib/mcp-sidecar}
       volumes:
         - name: mcp-sidecar-store
-          emptyDir:
-            sizeLimit: 2Gi
+          emptyDir: {}

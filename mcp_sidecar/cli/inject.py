@@ -29,7 +29,7 @@ def _ip_address(text: str) -> str:
     return str(ipaddress.ip_address(text.strip("[]")))
 
 
-@click.command()
+@click.command(short_help="Add the sidecar to Kubernetes manifests.")
 @click.argument("files", metavar="FILE...", nargs=-1)
 @click.option("--image", metavar="IMAGE", help="The sidecar's image in your registry. Needed the first time.")
 @click.option("--workload", "workloads", metavar="NAME", multiple=True, help="Which of several.  [repeatable]")

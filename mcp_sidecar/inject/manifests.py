@@ -14,6 +14,7 @@ from mcp_sidecar.inject.resources import Resource
 _DOCUMENT_START = re.compile(r"^(?=---(?:\s|\Z))", re.MULTILINE)
 # These are most of the bytes in a large bundle, and nothing in them matters here.
 _NOT_READ = re.compile(r"^kind: *(CustomResourceDefinition|ConfigMap|Secret)\s*$", re.MULTILINE)
+_REMEDIES = {"{{": "if it is a template, render it first", "\xa0": "replace its no-break spaces with plain ones"}
 
 
 @dataclass
@@ -59,7 +60,7 @@ class ManifestFile:
             line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
         except RecursionError:
             problem, line = "it is nested too deeply", 0
-        remedy = "if it is a template, render it first" if "{{" in text else "correct the YAML"
+        remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign in text), "correct the YAML")
         raise UsageError(f"{self.name}, line {first_line + line}: {problem}; {remedy}")
 
     def _render(self, document: _Document) -> str:

@@ -19,6 +19,12 @@ class Report:
 def inject(resources: list[Resource], options: Options) -> Report:
     report = Report()
     workloads = workloads_in(resources)
+    if not workloads:
+        kinds = list(dict.fromkeys(f"{each.kind} ({each.data.get('apiVersion')})" for each in resources))
+        raise UsageError(
+            "there is no Deployment, StatefulSet, DaemonSet, ReplicaSet, Rollout or Pod in the input"
+            + (f", which has {', '.join(kinds[:10])}" if kinds else "")
+        )
     chosen = _choose(workloads, options.workloads)
     fresh = [workload for workload in chosen if not workload.resource.record(Injection)]
     injected = [(workload, _inject_pod(workload, resources, options)) for workload in chosen]
@@ -52,8 +58,6 @@ def undo(resources: list[Resource], names: tuple[str, ...]) -> Report:
 
 
 def _choose(workloads: list[Workload], names: tuple[str, ...]) -> list[Workload]:
-    if not workloads:
-        raise UsageError("there is no Deployment, StatefulSet, DaemonSet, ReplicaSet, Rollout or Pod in the input")
     if names:
         return _named(workloads, names)
     if len(workloads) == 1:

@@ -75,7 +75,8 @@ def add(workload: Workload, server: Server) -> Injection:
     # The server shares the pod's loopback, so without a token its tools could read the console.
     container.set_value(sidecar, "console", "off")
     put_named(pod, "initContainers", sidecar)
-    put_named(pod, "volumes", {"name": container.VOLUME, "emptyDir": {"sizeLimit": "2Gi"}})
+    # The store bounds itself. A sizeLimit would have the kubelet evict the server for it.
+    put_named(pod, "volumes", {"name": container.VOLUME, "emptyDir": {}})
     _time_shutdown(workload, injection, int(Settings.drain_timeout))
     return injection
 
@@ -110,8 +111,8 @@ def configure(workload: Workload, injection: Injection, options: Options) -> Non
 
 
 def remove(workload: Workload, injection: Injection) -> None:
-    pod = workload.pod
     main = _container(workload, "containers", injection.container)
+    pod = workload.pod
     discard_named(pod, "initContainers", container.NAME)
     discard_named(pod, "volumes", container.VOLUME)
     if injection.port_name:
@@ -136,7 +137,7 @@ def store_is_claimed(workload: Workload) -> bool:
 
 
 def _container(workload: Workload, key: str, name: str) -> Data:
-    workload.spec()
+    workload.spec()  # refuses a malformed pod
     found = named(workload.pod, key, name)
     if found is None:
         raise UsageError(f"{workload} was injected, but its container {name} is gone: give it that name again")

@@ -123,7 +123,8 @@ def _only_port(workload: Workload, exposed: list[shapes.ServicePort], container:
     targeted = {number for each in exposed if (number := workload.number_of(each.target))} - unlikely
     candidates = sorted(targeted or {port.container_port for _, port in ports} - unlikely)
     if len(candidates) != 1:
-        found = f"has the ports {', '.join(map(str, candidates))}" if candidates else "declares no port to proxy"
+        found = f"has the ports {', '.join(map(str, candidates))}"
+        found = found if candidates else "declares no port, and no Service here leads to one"
         raise UsageError(f"{workload} {found}: name the MCP server's with --port")
     return candidates[0]
 

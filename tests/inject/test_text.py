@@ -1,5 +1,6 @@
 """The text around the change stays as it was."""
 
+import contextlib
 import json
 
 import pytest
@@ -98,6 +99,8 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\
         (NAMED.replace("&labels", ""), r"line 12: the alias \*labels has no anchor"),
         (NAMED.replace("containerPort: 3000", 'containerPort: "3000"'), r"containers\[0\].ports\[0\].containerPort"),
         (NAMED.replace("      containers:", "      container:"), "missing required field `containers`"),
+        (NAMED.replace("kind: Deployment", "kind: deployment"), r"which has deployment \(apps/v1\), Service"),
+        (NAMED.replace("apiVersion: ", "apiVersion:\xa0"), "no-break spaces"),
         ("a: 1\nb: \x00\n", "line 2: it holds a control character"),
         ("- " * 2000, "nested too deeply"),
         (ALIAS_BOMB, "aliases expand to more than"),
@@ -144,3 +147,24 @@ def test_any_document_can_be_rewritten_into_any_other(before, after, flow):
     before, after = ({"kind": "Any"} | json.loads(json.dumps(each)) for each in (before, after))
     text = yaml.safe_dump(before, default_flow_style=flow, allow_unicode=True)
     assert yaml.safe_load(yaml_edit.rewrite(text, yaml_tree.parse(text), after)) == after
+
+
+JSON_FORMS = [json.dumps(as_list(text)) for each in (NAMED, NUMERIC) for text in (each, inject(each, *EVERYTHING).text)]
+
+
+def places(value):
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield value, key
+        if isinstance(item, dict | list):
+            yield from places(item)
+
+
+@settings(max_examples=100)
+@given(st.data(), VALUES, st.sampled_from([(), ("--undo",)]))
+def test_a_wrong_value_anywhere_gets_a_message_or_a_result(data, wrong, undo):
+    document = json.loads(data.draw(st.sampled_from(JSON_FORMS)))
+    found = list(places(document))
+    holder, key = found[data.draw(st.integers(0, len(found) - 1))]
+    holder[key] = wrong
+    with contextlib.suppress(UsageError):
+        assert json.loads(inject(json.dumps(document), *EVERYTHING, *undo).text)["kind"] == document["kind"]

@@ -54,8 +54,10 @@ store:
   # emptyDir: goes with the pod. persistent: a StatefulSet with a claim for each pod.
   # existingClaim: your claim, for one replica. none: no audit store.
   type: emptyDir
+  # For persistent. Keep the size above the retention-size setting.
   size: 2Gi
   storageClassName: ""
+  # For existingClaim.
   claimName: ""
 
 redis:

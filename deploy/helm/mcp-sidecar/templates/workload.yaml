@@ -86,8 +86,7 @@ spec:
             claimName: {{ required "Set store.claimName to your PersistentVolumeClaim." $store.claimName | quote }}
         {{- else if not $stateful }}
         - name: mcp-sidecar-store
-          emptyDir:
-            sizeLimit: {{ $store.size }}
+          emptyDir: {}
         {{- end }}
         {{- with .Values.volumes }}
         {{- toYaml . | nindent 8 }}
