@@ -1,6 +1,6 @@
 """The keyed hash chain.
 
-A `mac` is a link and a tag. The link repeats the start of the previous record's tag, and the tag is a keyed BLAKE2b of
+A `mac` is a link and a tag. The link repeats the start of the previous record's tag, and the tag is an HMAC-SHA256 of
 the whole line, link included. So each record can be checked alone, also after its predecessors have expired.
 """
 
@@ -12,6 +12,7 @@ import msgspec
 from mcp_sidecar.events import Event
 
 _LINK_DIGITS, _TAG_DIGITS = 8, 32
+_SHA256_BLOCK = 64
 _END = b'"}'
 
 # Sorted keys, so that a record which a log collector has re-serialised can be put back into the form that was sealed.
@@ -22,7 +23,9 @@ class Chain:
     """The records of one instance."""
 
     def __init__(self, key: bytes) -> None:
-        self._keyed = hashlib.blake2b(key=key, digest_size=_TAG_DIGITS // 2, person=b"audit chain")
+        # The padded keys are hashed once (RFC 2104, section 4), which is a third quicker than copying an `hmac` object.
+        padded = key.ljust(_SHA256_BLOCK, b"\0")
+        self._inner, self._outer = (hashlib.sha256(bytes(byte ^ pad for byte in padded)) for pad in (0x36, 0x5C))
         self._seq, self._link = 0, "0" * _LINK_DIGITS
 
     def seal(self, event: Event) -> bytes:
@@ -43,9 +46,10 @@ class Chain:
         return hmac.compare_digest(self._tag(line[:cut] + _END).encode() + _END, line[cut:])
 
     def _tag(self, unsealed: bytes) -> str:
-        keyed = self._keyed.copy()
-        keyed.update(unsealed)
-        return keyed.hexdigest()
+        inner, outer = self._inner.copy(), self._outer.copy()
+        inner.update(unsealed)
+        outer.update(inner.digest())
+        return outer.hexdigest()[:_TAG_DIGITS]
 
 
 def follows(mac: str, previous_mac: str) -> bool:

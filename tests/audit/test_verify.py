@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import hmac
 import json
 import sqlite3
 from contextlib import closing
@@ -41,7 +42,7 @@ def problems(result):
 def test_the_mac_is_what_the_manual_says(lines):
     key, link = hashlib.sha256(b"sesame").digest(), "00000000"
     for seq, line in enumerate(lines, start=1):
-        tag = hashlib.blake2b(line[:-34] + b'"}', key=key, digest_size=16, person=b"audit chain").hexdigest()
+        tag = hmac.digest(key, line[:-34] + b'"}', "sha256")[:16].hex()
         assert line.endswith(f'"seq":{seq},"mac":"{link}{tag}"}}'.encode())
         link = tag[:8]
 
