@@ -30,6 +30,8 @@ def server_command(name, transport):
     if name == "everything":
         program = PACKAGES / "server-everything/dist/index.js"
         return [NODE, "--import", str(PEERS / "loopback.mjs"), str(program), _EVERYTHING_MODES[transport]]
+    if name.startswith("typescript1."):
+        return [*_peer("typescript1", "server"), transport, name.replace("typescript", "sdk-")]
     where = [str(TOOLS / "conformance-server")] if name == "conformance" else []
     return [*_peer(name, "server"), *where, transport]
 

@@ -15,11 +15,12 @@ ASKING = (call("ask"), call("sample"))
 
 @dataclass(frozen=True)
 class Server:
-    # Over stdio each cell starts the server three times, so it meets one client of each era there.
-    stdio_clients: tuple[str, str]
+    # Over stdio each cell starts the server three times, so it meets only one or two clients there.
+    stdio_clients: tuple[str, ...]
     routes: tuple[str, ...] = ROUTES
     plain: tuple[dict, ...] = PLAIN
     asking: tuple[dict, ...] = ASKING
+    handshake_revision: str = "2025-11-25"
 
 
 SERVERS = {
@@ -27,6 +28,8 @@ SERVERS = {
     "python2": Server(("typescript1", "python2")),
     "fastmcp": Server(("python1", "fastmcp"), asking=()),
     "typescript1": Server(("typescript1", "fastmcp")),
+    "typescript1.12": Server(("python2",), asking=(), handshake_revision="2025-03-26"),
+    "typescript1.20": Server(("python1",), handshake_revision="2025-06-18"),
     "typescript2": Server(("python1", "typescript2"), routes=("http", "stdio", "bridge"), asking=()),
     "everything": Server(
         ("typescript1", "typescript2"),
@@ -53,7 +56,8 @@ def test_the_client_gets_what_it_gets_directly_and_each_call_gets_its_event(benc
     name, route, client = cell
     server = SERVERS[name]
     calls = [*server.plain, *server.asking]
-    modern = {name, client} <= KNOW_2026
+    # FastMCP's client always shakes hands over HTTP+SSE.
+    modern = {name, client} <= KNOW_2026 and (route, client) != ("sse", "fastmcp")
 
     seen = bench.through_sidecar(*cell, calls)
 
@@ -80,8 +84,7 @@ def test_the_client_gets_what_it_gets_directly_and_each_call_gets_its_event(benc
     is_anonymous = (name, route) == ("typescript2", "http") and not modern
     for chain in seen.chains:
         assert ("client" not in chain[-1]) == is_anonymous
-        if route != "sse":
-            assert chain[-1]["protocol_version"] == ("2026-07-28" if modern else "2025-11-25")
+        assert chain[-1]["protocol_version"] == ("2026-07-28" if modern else server.handshake_revision)
 
     # Clients of both eras share this sidecar, and some servers describe a tool differently to each.
     assert not [event for event in seen.events if event["event"] == "tool.changed"]

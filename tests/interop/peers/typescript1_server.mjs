@@ -1,10 +1,13 @@
 import { randomUUID } from "node:crypto";
-import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
-import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
-import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
-import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
-import { z } from "zod";
+import { z } from "zod/v3";
 import { QUESTION, crash, serve, text } from "./plumbing.mjs";
+
+// Older releases are installed under aliases, for the older revisions that they speak.
+const sdk = process.argv[3] ?? "@modelcontextprotocol/sdk";
+const { McpServer } = await import(`${sdk}/server/mcp.js`);
+const { SSEServerTransport } = await import(`${sdk}/server/sse.js`);
+const { StdioServerTransport } = await import(`${sdk}/server/stdio.js`);
+const { StreamableHTTPServerTransport } = await import(`${sdk}/server/streamableHttp.js`);
 
 function build() {
   const server = new McpServer({ name: "typescript1", version: "1.0.0" });
