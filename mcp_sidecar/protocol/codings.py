@@ -3,30 +3,51 @@
 import sys
 import zlib
 from collections.abc import Callable
+from typing import Any
 
 # Takes a chunk and the most output wanted.
 _Step = Callable[[bytes, int], bytes]
 _ZSTD_WINDOW_LOG = 23  # 8 MiB, the most that HTTP allows (RFC 9659)
+# Each new frame costs a decoder and a copy of the rest of the chunk, so a run of empty ones is a bomb too.
+_FRAME_COST, _MOST_COST = 16384, 64 << 20
 
 
 class Undecodable(Exception):
     """An unknown coding, corrupt data, or more output than allowed."""
 
 
+def _frame_by_frame(new_decoder: Callable[[], Any]) -> _Step:
+    decoder = new_decoder()
+
+    def step(chunk: bytes, limit: int) -> bytes:
+        nonlocal decoder
+        parts, cost = [], 0
+        while chunk and limit > 0:
+            if decoder.eof:
+                decoder, cost = new_decoder(), cost + _FRAME_COST + len(chunk)
+            if cost > _MOST_COST:
+                raise Undecodable
+            parts.append(decoder.decompress(chunk, limit))
+            chunk, limit = decoder.unused_data, limit - len(parts[-1])
+        return b"".join(parts)
+
+    return step
+
+
 def _deflate() -> _Step:
-    wrapped, bare = zlib.decompressobj(), zlib.decompressobj(-zlib.MAX_WBITS)
     chosen: list[_Step] = []
 
     def step(chunk: bytes, limit: int) -> bytes:
         if not chosen:  # some servers leave out the zlib wrapper (RFC 9110, 8.4.1.2)
-            chosen.append(wrapped.decompress if chunk[0] & 0x0F == 8 else bare.decompress)
+            bits = zlib.MAX_WBITS if chunk[0] & 0x0F == 8 else -zlib.MAX_WBITS
+            chosen.append(_frame_by_frame(lambda: zlib.decompressobj(bits)))
         return chosen[0](chunk, limit)
 
     return step
 
 
 def _gzip() -> _Step:
-    return zlib.decompressobj(16 + zlib.MAX_WBITS).decompress
+    return _frame_by_frame(lambda: zlib.decompressobj(16 + zlib.MAX_WBITS))
 
 
 def _brotli() -> _Step:
@@ -43,19 +64,7 @@ def _zstd() -> _Step:
         from backports import zstd
 
     options = {int(zstd.DecompressionParameter.window_log_max): _ZSTD_WINDOW_LOG}
-    decoder = zstd.ZstdDecompressor(options=options)
-
-    def step(chunk: bytes, limit: int) -> bytes:
-        nonlocal decoder
-        output = bytearray()
-        while chunk and len(output) < limit:  # a stream may be many frames
-            output += decoder.decompress(chunk, limit - len(output))
-            chunk = decoder.unused_data
-            if decoder.eof:
-                decoder = zstd.ZstdDecompressor(options=options)
-        return bytes(output)
-
-    return step
+    return _frame_by_frame(lambda: zstd.ZstdDecompressor(options=options))
 
 
 _CODINGS = {b"gzip": _gzip, b"x-gzip": _gzip, b"deflate": _deflate, b"br": _brotli, b"zstd": _zstd}

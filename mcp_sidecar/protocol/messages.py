@@ -3,17 +3,20 @@
 Fields are `Any` or `Raw`, so that a member of the wrong type hides nothing else. An absent `Raw` is empty, so false.
 """
 
+import re
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import Raw, Struct, field
 
 from mcp_sidecar.protocol import odd_json
+from mcp_sidecar.protocol.crowds import SMALL, Decode, field_by_field, unless_crowded
 
 ABSENT = Raw()
 MAX_BATCH = 1000
 _UNREADABLE = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
+_ARRAY = re.compile(rb"\s*+\[")
 _MCP = "io.modelcontextprotocol/"
 
 View = TypeVar("View")
@@ -70,40 +73,62 @@ class Request(Struct, gc=False):
     meta: Meta
 
 
-def reader(kind: type[View], otherwise: View) -> Callable[[Raw], View]:
-    """Reads a view of a value, or gives `otherwise` where the value is absent or of another type."""
-    decode = msgspec.json.Decoder(kind, float_hook=float).decode  # the hook reads 1e999 as servers do
+def _decoder(kind: Any) -> Decode:
+    return msgspec.json.Decoder(kind, float_hook=float).decode  # the hook reads 1e999 as servers do
+
+
+def reader(kind: type[View], otherwise: View, warily: Decode | None = None) -> Callable[[Raw], View]:
+    """Reads a view of a value, or gives `otherwise` where the value is absent, of another type or too crowded.
+
+    `warily` decodes what is large or odd. A Struct needs none.
+    """
+    decode: Callable[[Raw], View] = _decoder(kind)
+    decode_warily: Callable[[Raw | bytes], View] = warily or field_by_field(cast(type[Struct], kind), read_value)
 
     def read(raw: Raw) -> View:
         if not raw:
             return otherwise
+        if len(raw) <= SMALL:
+            try:
+                return decode(raw)
+            except _UNREADABLE:
+                pass
         try:
-            return decode(raw)
+            return decode_warily(raw)
+        except msgspec.ValidationError:
+            return otherwise
         except _UNREADABLE:
             pass
         try:
-            return decode(odd_json.readable_twin(bytes(raw)))
+            return decode_warily(odd_json.readable_twin(bytes(raw)))
         except _UNREADABLE:
             return otherwise
 
     return read
 
 
+# Each of these builds some tens of megabytes at most.
+_decode_items = unless_crowded(_decoder(list[Raw]), b",", 1_000_000)
+read_items = reader(list[Raw], [], _decode_items)
+read_members = reader(dict[str, Raw], {}, unless_crowded(_decoder(dict[str, Raw]), b",", 200_000))
+read_value: Callable[[Raw], Any] = reader(Any, None, unless_crowded(_decoder(Any), b",[{", 200_000))
+
 NO_META, NO_PARAMS = Meta(), Params()
 read_meta = reader(Meta, NO_META)
 read_params = reader(Params, NO_PARAMS)
-read_members = reader(dict[str, Raw], {})
-read_items = reader(list[Raw], [])
-read_value: Callable[[Raw], Any] = reader(Any, None)
 
-_decode_body = msgspec.json.Decoder(Message | list[Raw], float_hook=float).decode
-_read_message = reader(Message, Message())
+_decode_body, _decode_message = _decoder(Message | list[Raw]), field_by_field(Message, read_value)
+_read_message = reader(Message, Message(), _decode_message)
+
+
+def _decode_body_warily(body: bytes) -> Any:
+    return (_decode_items if _ARRAY.match(body) else _decode_message)(body)
 
 
 def read_messages(body: bytes) -> tuple[bytes, list[Message]]:
     """The JSON-RPC messages in `body`, and the bytes that they are views of: `body`, or a twin of the same length."""
     try:
-        found = _decode_body(body)
+        found = _decode_body(body) if len(body) <= SMALL else _decode_body_warily(body)
     except msgspec.ValidationError:
         return body, []
     except _UNREADABLE:
@@ -111,7 +136,7 @@ def read_messages(body: bytes) -> tuple[bytes, list[Message]]:
             return body, []
         body = odd_json.flattened(odd_json.readable_twin(body))
         try:
-            found = _decode_body(body)
+            found = _decode_body_warily(body)
         except _UNREADABLE:
             return body, []
     if isinstance(found, Message):

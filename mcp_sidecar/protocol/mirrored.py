@@ -42,7 +42,7 @@ def mismatch(request: Request, headers: dict[bytes, bytes], input_schema: dict[s
     ]
     if request.method in _NAMED_BY:
         expected.append(("Mcp-Name", getattr(request.params, _NAMED_BY[request.method])))
-    elif request.method.startswith("tasks/") and request.params.task_id is not None:
+    elif request.method in ("tasks/get", "tasks/update", "tasks/cancel") and request.params.task_id is not None:
         expected.append(("Mcp-Name", request.params.task_id))
     if input_schema and request.method == "tools/call" and (paths := list(_mirrored_paths(input_schema, ()))):
         arguments = read_value(request.params.arguments)

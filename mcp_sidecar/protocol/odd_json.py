@@ -1,5 +1,6 @@
 """JSON that servers run but msgspec refuses, and JSON of which only the start is known."""
 
+import codecs
 import re
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
@@ -7,21 +8,28 @@ _LONE_SURROGATE = re.compile(
     rb"\\u[dD](?:[89abAB][0-9a-fA-F]{2}(?!\\u[dD][c-fC-F])|(?<!\\u[dD][89abAB]..\\u[dD])[c-fC-F][0-9a-fA-F]{2})"
 )
 _NOT_FINITE = re.compile(rb"(?<=[:,\[\s])(?:NaN|-?Infinity)(?=\s{0,64}+[,\]}])")
-_STRING = rb'"(?:[^"\\]++|\\.)*+"'
-_UP_TO_BRACKETS = re.compile(rb'(?:[^"\[\]{}]++|%b)*+(?:([\[{]++)|([\]}]++))' % _STRING, re.DOTALL)
-_UP_TO_PUNCTUATION = re.compile(rb'(?:[^"\[\]{},]++|%b)*+([\[\]{},])' % _STRING, re.DOTALL)
+STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_UP_TO_BRACKETS = re.compile(rb'(?:[^"\[\]{}]++|%b)*+(?:([\[{]++)|([\]}]++))' % STRING, re.DOTALL)
+_UP_TO_PUNCTUATION = re.compile(rb'(?:[^"\[\]{},]++|%b)*+([\[\]{},])' % STRING, re.DOTALL)
 
 _MAX_DEPTH = 100
 # Bounds the time that one body can hold the event loop.
 _MAX_REPAIRS = 100_000
 _KNOWN_START_BYTES = 8192
+_SLICE = 1 << 20  # as text, a body may be four times its size
 
 
 def readable_twin(body: bytes) -> bytes:
     """A copy with harmless stand-ins for the odd parts. It has the same length, so its offsets hold in `body`."""
     twin = b"   " + body[3:] if body.startswith(_BYTE_ORDER_MARK) else body
-    twin = twin.decode(errors="surrogateescape").encode(errors="replace")
-    twin = _LONE_SURROGATE.sub(rb"\\ufffd", twin, _MAX_REPAIRS)
+    if not twin.isascii():
+        slices = (twin[start : start + _SLICE] for start in range(0, len(twin), _SLICE))
+        texts = codecs.iterdecode(slices, "utf-8", "surrogateescape")
+        twin = b"".join([text.encode(errors="replace") for text in texts])
+    if b"\\ud" in twin or b"\\uD" in twin:
+        # An escaped backslash starts no escape, so it hides behind a byte that UTF-8 does not have.
+        twin = _LONE_SURROGATE.sub(rb"\\ufffd", twin.replace(b"\\\\", b"\xff\xff"), _MAX_REPAIRS)
+        twin = twin.replace(b"\xff", b"\\")
     if b"NaN" in twin or b"Infinity" in twin:
         twin = _NOT_FINITE.sub(lambda found: b"0.0".ljust(len(found[0])), twin, _MAX_REPAIRS)
     return twin

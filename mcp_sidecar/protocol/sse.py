@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_LINE_COST = 128  # what holding and joining one more line takes, besides its bytes
 
 
 class SseEvent(Struct, gc=False):
@@ -69,7 +70,7 @@ class SseParser:
             return
         name, _, value = line.partition(b":")
         if name == b"data":
-            if self._admit(len(line)):
+            if self._admit(len(line) + _LINE_COST if self._data else len(line)):
                 self._data.append(value.removeprefix(b" "))
         elif name == b"event":
             self._name = value.removeprefix(b" ")

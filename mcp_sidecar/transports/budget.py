@@ -8,8 +8,9 @@ from mcp_sidecar.health import Health
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # Each exchange may always hold this much, so that a few large bodies cannot blind us to all the small ones.
 _ALLOWANCE = 16384
-# At its peak a body exists three times: in chunks, whole, and spliced or on its way out.
-_COPIES = 3
+# A body may exist twice for as long as its exchange lasts: whole, and spliced or on its way out. While it is
+# being read, which happens to one at a time, there may be a third copy.
+_LASTING_COPIES = 2
 
 
 def container_limit() -> int | None:
@@ -22,12 +23,12 @@ def container_limit() -> int | None:
 class Budget:
     def __init__(self, limit: int, health: Health) -> None:
         self._health = health
-        self._limit = min(limit, (container_limit() or 2 * limit) // 2)
+        self.limit = min(limit, (container_limit() or 2 * limit) // 2)
 
     def take(self, size: int, held: int) -> bool:
         """Reserve `size` more bytes for a holder of `held`, if there is room for them and for its copies."""
         held += size
-        if held > _ALLOWANCE and self._health.buffered_bytes + size + (_COPIES - 1) * held > self._limit:
+        if held > _ALLOWANCE and _LASTING_COPIES * (self._health.buffered_bytes + size) + held > self.limit:
             return False
         self._health.buffered_bytes += size
         return True
@@ -37,4 +38,4 @@ class Budget:
 
     def room(self) -> int:
         """The size of one more body that would fit."""
-        return max(_ALLOWANCE, (self._limit - self._health.buffered_bytes) // _COPIES)
+        return max(_ALLOWANCE, (self.limit - _LASTING_COPIES * self._health.buffered_bytes) // (_LASTING_COPIES + 1))

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 EXIT_GRACE = 2.0  # after its stdin closes, and again after SIGTERM
 _POLL_SECONDS = 0.02
+_REAP_SECONDS = 1.0
 _PR_SET_CHILD_SUBREAPER = 36
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 
@@ -72,8 +73,6 @@ class Child(asyncio.SubprocessProtocol):
         self._has_exited, self.can_write = asyncio.Event(), asyncio.Event()
         self.can_write.set()
         self.on_stdout_closed: Callable[[], None] = lambda: None
-        # Its exit status, once its output is read and its group is gone.
-        self.ended = asyncio.ensure_future(self._wind_up())
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
@@ -81,6 +80,8 @@ class Child(asyncio.SubprocessProtocol):
         self._stdout = cast(asyncio.ReadTransport, self._transport.get_pipe_transport(_STDOUT))
         self._group = self._transport.get_pid()
         self._launcher.health.children += 1
+        # Its exit status, once its output is read and its group is gone.
+        self.ended = asyncio.ensure_future(self._wind_up())
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == _STDOUT:
@@ -145,7 +146,10 @@ class Child(asyncio.SubprocessProtocol):
         return await asyncio.shield(self.ended)
 
     async def _wind_up(self) -> int:
-        await self._has_exited.wait()
+        while not self._has_exited.is_set():
+            self._reap_orphans()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._has_exited.wait(), _REAP_SECONDS)
         for number in (signal.SIGTERM, signal.SIGKILL):
             if self.send_signal(number):
                 await self._wait_until(self._is_group_gone)
@@ -158,6 +162,14 @@ class Child(asyncio.SubprocessProtocol):
         self._transport.close()
         self._launcher.health.children -= 1
         return status or 0
+
+    def _reap_orphans(self) -> None:
+        """Those that were handed to us while the child lives. Its own status is left for the event loop."""
+        if sys.platform == "linux":
+            with contextlib.suppress(ChildProcessError):
+                peek = os.WEXITED | os.WNOHANG | os.WNOWAIT
+                while (dead := os.waitid(os.P_PGID, self._group, peek)) and dead.si_pid != self._group:
+                    os.waitpid(dead.si_pid, 0)
 
     def _is_group_gone(self) -> bool:
         with contextlib.suppress(ChildProcessError):

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections import deque
+from io import BytesIO
 from typing import TYPE_CHECKING, cast
 
 import httptools
@@ -65,7 +66,8 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             return
         self._unparsed += len(data)
         try:
-            self._feed(data)
+            while data:
+                data = self._feed(data)
             if self._unparsed > self._listener.settings.max_headers:
                 raise self._head_too_large()
         except _Refusal as refusal:
@@ -75,32 +77,28 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         if self._unparsed or self._receiving or self._target:
             self._await_the_rest()
 
-    def _feed(self, data: bytes) -> None:
+    def _feed(self, data: bytes) -> bytes:
+        """Returns what has yet to be fed."""
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserCallbackError as error:
             raise (error.__context__ or error) from None
         except httptools.HttpParserUpgrade as upgrade:
-            self._decline_upgrade(data[upgrade.args[0] :])
+            return self._decline_upgrade() + data[upgrade.args[0] :]
         except httptools.HttpParserError as error:
             raise _Refusal(400, "invalid_request", f"this is not valid HTTP/1.1: {error}") from None
+        return b""
 
-    def _decline_upgrade(self, rest: bytes) -> None:
+    def _decline_upgrade(self) -> bytes:
         """An offer such as h2c may be ignored, but the parser has skipped the body, so it reads the request anew."""
         request, self._receiving = self._receiving, None
         if request is None:
             raise _Refusal(501, "invalid_request", "this upgrade is not supported")
         kept = (b"%b: %b\r\n" % (name, request.headers[name]) for name in request.headers.keys() & _REREAD)
+        start = b"%b %b HTTP/1.%d\r\n" % (request.method, request.target, not request.is_http10)
         closing = b"" if request.keep_alive else b"Connection: close\r\n"
         self._parser = httptools.HttpRequestParser(self)
-        head = b"%b %b HTTP/1.1\r\n%b%b%b\r\n" % (
-            request.method,
-            request.target,
-            request.fields,
-            b"".join(kept),
-            closing,
-        )
-        self._feed(head + rest)
+        return b"".join((start, request.fields, *kept, closing, b"\r\n"))
 
     def on_url(self, part: bytes) -> None:
         self._target += part
@@ -110,7 +108,9 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         (headers, fields), target = self.take_head(), self._target
         self._target, self._unparsed, self._in_head = b"", 0, False
         is_http10 = parser.get_http_version() != "1.1"
-        request = HttpRequest(parser.get_method(), target, headers, fields, parser.should_keep_alive(), is_http10, [])
+        request = HttpRequest(
+            parser.get_method(), target, headers, fields, parser.should_keep_alive(), is_http10, BytesIO()
+        )
         self._receiving = request
         if len(target) + len(fields) + sum(map(len, headers.values())) > settings.max_headers:
             self._check_head_size(request)
@@ -145,7 +145,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         is_streamed = self.relay is not None and self.relay.request is request
         request.size += len(chunk)
         if not is_streamed:
-            request.chunks.append(chunk)
+            request.body.write(chunk)
         if request.size > listener.settings.max_body:
             raise self._body_too_large()
         if is_streamed:
@@ -188,7 +188,8 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             self._overdue = _Refusal(408, "invalid_request", "the headers took over --header-timeout", "header_timeout")
 
     def _is_declared_too_large(self, request: HttpRequest) -> bool:
-        return int(request.headers.get(b"content-length", 0)) > self._listener.settings.max_body
+        # int() refuses a length that is padded with thousands of zeros.
+        return float(request.headers.get(b"content-length", 0)) > self._listener.settings.max_body
 
     def _body_too_large(self) -> _Refusal:
         limit = self._listener.settings.max_body
@@ -209,7 +210,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
 
     def _refuse(self, refusal: _Refusal) -> None:
         self._listener.health.refused[refusal.limit] += 1
-        request = self._receiving or HttpRequest(b"GET", b"", {}, b"", False, False, [])
+        request = self._receiving or HttpRequest(b"GET", b"", {}, b"", False, False, BytesIO())
         self._receiving, self._is_deaf, self._overdue = None, True, None
         if self.relay and self.relay.request is request:
             self.relay.interrupt(refusal.status, refusal.reason, refusal.message)
@@ -244,6 +245,10 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             self._transport.write(b"".join(parts))
         else:
             self._transport.writelines(parts)
+        if not self._is_writable:
+            self._listener.fell_behind(self)
+            if self.relay and self.relay.leg:  # also one that began after the connection had filled up
+                self.relay.leg.pause_reply(True)
 
     def reply_ended(self, *, keep_alive: bool) -> None:
         if not keep_alive:
@@ -278,10 +283,17 @@ class ClientConnection(HeadReader, asyncio.Protocol):
     def close(self) -> None:
         self._transport.close()
 
+    def abort(self) -> None:
+        self._transport.abort()
+
+    @property
+    def unsent(self) -> int:
+        return self._transport.get_write_buffer_size()
+
     @property
     def is_busy(self) -> bool:
         """For a drain, which also ends an idle stream here."""
-        if self._transport.get_write_buffer_size() or self._receiving:
+        if self.unsent or self._receiving or (self._target and not self._is_deaf):
             return True
         return self.relay is not None and not self.relay.end_if_idle()
 
@@ -297,8 +309,6 @@ class ClientConnection(HeadReader, asyncio.Protocol):
 
     def pause_writing(self) -> None:
         self._is_writable = False
-        if self.relay and self.relay.leg:
-            self.relay.leg.pause_reply(True)
 
     def resume_writing(self) -> None:
         self._is_writable = True

@@ -1,5 +1,7 @@
 """The head of an HTTP/1.1 message, as both legs of the relay read it from httptools."""
 
+from io import BytesIO
+
 from msgspec import Struct
 
 # These describe one connection, so each leg writes its own (RFC 9110, 7.6.1).
@@ -18,7 +20,7 @@ class HttpRequest(Struct, gc=False):
     fields: bytes  # the header lines that pass on unchanged
     keep_alive: bool
     is_http10: bool
-    chunks: list[bytes]  # of the body, as far as it is held
+    body: BytesIO  # as far as it is held; a list of tiny chunks would take forty times their size
     size: int = 0  # of the body so far
     held: int = 0  # what it has taken from the budget
     is_complete: bool = False

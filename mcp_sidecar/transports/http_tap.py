@@ -2,6 +2,7 @@
 
 import re
 import time
+from io import BytesIO
 from urllib.parse import unquote_to_bytes, urljoin, urlsplit
 
 from msgspec import Raw
@@ -27,6 +28,9 @@ _SIGNS_BODY = frozenset(
 _SESSION_IN_QUERY = re.compile(rb"[?&]session[_-]?id=([^&#]+)", re.IGNORECASE)
 _RESOURCE_METADATA = b"/.well-known/oauth-protected-resource"
 _ERROR_TEXT_BYTES = 65536
+# Work must be paid for in bytes on the wire: past a first allowance, decoded output is at most this many times its
+# input. A line of an event stream costs far more to read than its length.
+_MAX_RATIO, _REQUEST_ALLOWANCE, _LINE_COST = 100, 1 << 20, 128
 
 
 class Taps:
@@ -47,10 +51,10 @@ class HttpTap:
     def __init__(self, taps: Taps, request: HttpRequest, body: bytes, peer: str | None) -> None:
         """`body` is as much of it as has arrived."""
         self._taps, self._request = taps, request
-        self._body: list[bytes] = []
+        self._body = BytesIO()
         self._decoder: Decoder | None = None
         self._sse: SseParser | None = None
-        self._held = 0
+        self._held = self._may_decode = 0
         self._is_reading = self._is_listening = self._skipped = self._is_partial = False
         self._source: bytes | None = None  # set if the body may be spliced
         messages = self._read_request(body) if request.method == b"POST" else []
@@ -66,7 +70,7 @@ class HttpTap:
         coding = headers.get(b"content-encoding")
         try:
             if coding:
-                body = Decoder(coding).decode(body, min(taps.max_inspect, taps.budget.room()))
+                body = self._decoded_request(body, coding)
         except Undecodable:
             body, why_not = b"", "undecodable"
         if len(body) > taps.max_inspect:
@@ -78,9 +82,19 @@ class HttpTap:
                     self._source = source
                 return messages
         messages, self._is_partial = _known_start(body, headers), True
-        if messages or b'"jsonrpc"' in body[:4096]:
+        if messages or why_not == "undecodable" or b'"jsonrpc"' in body[:4096]:
             taps.observer.health.uninspected[why_not] += 1
         return messages
+
+    def _decoded_request(self, body: bytes, coding: bytes) -> bytes:
+        """It counts against the budget, since the messages are views of it."""
+        request, budget = self._request, self._taps.budget
+        limit = min(self._taps.max_inspect, budget.room(), _REQUEST_ALLOWANCE + _MAX_RATIO * len(body))
+        body = Decoder(coding).decode(body, limit)
+        if not budget.take(len(body), 0):
+            raise Undecodable
+        request.held += len(body)
+        return body
 
     # The request path
 
@@ -130,7 +144,7 @@ class HttpTap:
             self._sse = SseParser(self._taps.max_inspect)
         if self._is_reading and b"content-encoding" in headers:
             try:
-                self._decoder = Decoder(headers[b"content-encoding"])
+                self._decoder, self._may_decode = Decoder(headers[b"content-encoding"]), self._taps.max_inspect
             except Undecodable:
                 self._skip("undecodable")
 
@@ -140,7 +154,7 @@ class HttpTap:
         budget = self._taps.budget
         if self._decoder:
             try:
-                chunk = self._decoder.decode(chunk, min(self._taps.max_inspect - self._held, budget.room()))
+                chunk = self._decoded_reply(chunk, self._decoder)
             except Undecodable:
                 self._skip("undecodable")
                 return
@@ -150,9 +164,18 @@ class HttpTap:
             self._skip("too_large")
         elif budget.take(len(chunk), self._held):
             self._held += len(chunk)
-            self._body.append(chunk)
+            self._body.write(chunk)
         else:
             self._skip("not_buffered")
+
+    def _decoded_reply(self, chunk: bytes, decoder: Decoder) -> bytes:
+        most = self._taps.max_inspect
+        self._may_decode = min(most, self._may_decode + _MAX_RATIO * len(chunk))
+        chunk = decoder.decode(chunk, min(most - self._held, self._may_decode, self._taps.budget.room()))
+        self._may_decode -= len(chunk) + (_LINE_COST * (chunk.count(b"\n") + chunk.count(b"\r")) if self._sse else 0)
+        if self._may_decode < 0:
+            raise Undecodable
+        return chunk
 
     def _read_events(self, sse: SseParser, chunk: bytes) -> None:
         taps, now, skipped = self._taps, time.time(), sse.skipped
@@ -175,7 +198,9 @@ class HttpTap:
     def _skip(self, why: str) -> None:
         self._taps.observer.health.uninspected[why] += 1
         self._taps.budget.give_back(self._held)
-        self._body, self._held, self._is_reading, self._skipped = [], 0, False, True
+        self._body, self._held, self._is_reading, self._skipped, self._decoder = BytesIO(), 0, False, True, None
+        if self._sse:
+            self._sse.skip_event()
 
     def end(self, failure: str | None) -> None:
         self._taps.observer.later(self._ended, failure, time.time())
@@ -215,7 +240,7 @@ class HttpTap:
     def _ended(self, failure: str | None, now: float) -> None:
         stream, request, taps = self.stream, self._request, self._taps
         taps.budget.give_back(self._held + request.held)
-        body, self._body = b"".join(self._body), []
+        body = self._body.getvalue()
         try:
             if body and request.method == b"GET":
                 self._read_resource_metadata(body, now)
@@ -231,9 +256,9 @@ class HttpTap:
 
     def _update_session(self, failure: str | None, now: float) -> None:
         origin, status, tracker = self.stream.origin, self.stream.status or 0, self._taps.tracker
-        if self._is_listening:
+        if was_listening := self._is_listening:
             self._listen(-1, now)
-        if origin.session_id and origin.transport == "sse":
+        if was_listening and origin.session_id and origin.transport == "sse":
             self._taps.sse_sessions.discard(origin.session_id)
             unanswered = "stream_closed" if failure == "client_disconnected" else "upstream_reset"
             tracker.end_session(origin, "closed", now, "not_inspected" if self._skipped else unanswered)

@@ -13,6 +13,10 @@ from mcp_sidecar.values import Address
 _SWEEP_SECONDS = 0.25
 _DRAIN_POLL_SECONDS = 0.02
 _BACKLOG = 4096
+# A client that was between two calls when the drain began has this long to send the next, and be told to leave.
+_DRAIN_GRACE_SECONDS = 0.2
+# Back-pressure keeps a relayed reply below this. A child's cannot be held back, since it serves others too.
+_FAR_BEHIND = 512 * 1024
 
 
 class Listener:
@@ -23,6 +27,7 @@ class Listener:
         self.scheme = b"https" if tls else b"http"
         self.is_draining = False
         self._connections: set[ClientConnection] = set()
+        self._far_behind: dict[ClientConnection, None] = {}  # the earliest first
         self._loop = asyncio.get_running_loop()
         # One coarse clock and one sweep, in place of a timer for each request. It runs ahead, so nothing ends early.
         self.now = self._loop.time() + _SWEEP_SECONDS
@@ -46,7 +51,20 @@ class Listener:
 
     def left(self, connection: ClientConnection) -> None:
         self._connections.discard(connection)
+        self._far_behind.pop(connection, None)
         self.health.connections = len(self._connections)
+
+    def fell_behind(self, connection: ClientConnection) -> None:
+        """When unread replies fill half the budget, the clients that have been behind for longest are cut off."""
+        if connection.unsent <= _FAR_BEHIND:
+            return
+        self._far_behind = {each: None for each in (*self._far_behind, connection) if each.unsent > _FAR_BEHIND}
+        excess = sum(each.unsent for each in self._far_behind) - self.taps.budget.limit // 2
+        for slow in self._far_behind:
+            if excess > 0 and slow is not connection:
+                excess -= slow.unsent
+                self.health.refused["max_buffered"] += 1
+                slow.abort()
 
     def _sweep(self) -> None:
         now = self._loop.time()
@@ -66,6 +84,8 @@ class Listener:
         self.is_draining, give_up_at = True, self._loop.time() + timeout
         for connection in self._connections:
             connection.is_closing = True
+        if self._connections:
+            await asyncio.sleep(min(timeout, _DRAIN_GRACE_SECONDS))
         while (busy := self._count_busy()) and self._loop.time() < give_up_at:
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
         return busy

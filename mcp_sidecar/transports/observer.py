@@ -21,6 +21,7 @@ _GATHER_SECONDS = 0.002
 _STEPS_A_SLICE = 64
 _MOST_BEHIND = 2048
 _TICK_SECONDS = 0.25
+_MOST_COPIED = 65536  # from the headers into one body, however many requests it holds
 
 FindElsewhere = Callable[[Request, Origin], Awaitable[Call | None]]
 
@@ -101,8 +102,8 @@ class Observer:
 def with_trace_context(body: bytes, source: bytes, stream: Stream) -> bytes:
     edits = []
     for arrival in stream.arrivals:
-        context = arrival.context
-        edits += trace_context_edits(
-            arrival.request, source, context.traceparent, context.tracestate, stream.origin.baggage
-        )
+        tracestate, baggage = arrival.context.tracestate, stream.origin.baggage
+        if (tracestate or baggage) and len(f"{tracestate}{baggage}") * len(stream.arrivals) > _MOST_COPIED:
+            tracestate = baggage = None
+        edits += trace_context_edits(arrival.request, source, arrival.context.traceparent, tracestate, baggage)
     return spliced(body, edits) if edits else body

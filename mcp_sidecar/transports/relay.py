@@ -52,7 +52,8 @@ class Client(Protocol):
 class Relay:
     def __init__(self, client: Client, request: HttpRequest, taps: Taps) -> None:
         self.client, self.request, self._taps = client, request, taps
-        self.body, request.chunks = b"".join(request.chunks), []
+        self.body = request.body.getvalue()
+        request.body.close()
         self.leg: Leg | None = None
         self.traceparent: bytes | None = None  # ours, if the request is MCP
         self.is_over = self._is_chunked = self._keeps_alive = False
@@ -70,6 +71,7 @@ class Relay:
     def start(self, backend: Backend) -> None:
         tap = self._tap
         if tap and tap.may_continue and self._taps.observer.find_elsewhere and self.request.is_complete:
+            self._tap = None  # so that a disconnect meanwhile is not told before the request
             self._lookup = asyncio.create_task(self._look_up_then_send(tap, backend))
         else:
             self._place(None)
@@ -81,7 +83,6 @@ class Relay:
         self.fail(status, reason, message)
 
     async def _look_up_then_send(self, tap: HttpTap, backend: Backend) -> None:
-        self._tap = None  # so that a disconnect meanwhile is not told before the request
         try:
             continued = await tap.continued_anywhere()
         except Exception:
@@ -91,8 +92,8 @@ class Relay:
         self._place(continued)
         if not self.is_over:
             backend.send(self)
-        elif self._tap:
-            self._tap.end("client_disconnected")
+        else:
+            tap.end("client_disconnected")
 
     def _place(self, continued: list[Call | None] | None) -> None:
         if tap := self._tap:
@@ -218,6 +219,7 @@ class Relay:
         self.is_over, self.leg = True, None
         if self._tap:
             self._tap.end(failure)
+            self._tap, self.body = None, b""  # a child that never answers keeps this relay alive
         elif self._lookup is None:
             self._taps.budget.give_back(self.request.held)
 

@@ -13,14 +13,16 @@ from mcp_sidecar.health import Health
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.transports.hosts import EndpointRewriter, HostRule
 from mcp_sidecar.transports.http_message import HOP_BY_HOP, LAST_CHUNK, Headers, HeadReader, chunked
-from mcp_sidecar.transports.relay import Relay
+from mcp_sidecar.transports.relay import Client, Relay
 from mcp_sidecar.values import Upstream
 
 log = logging.getLogger(__name__)
 
 _WITHHELD = HOP_BY_HOP | {b"location"}
+_FRAMING = (b"content-length", b"transfer-encoding")
 _MAX_REPLY_HEAD = 1 << 20
 _SMALL_BODY = 16384
+_MOST_RESERVED = 256
 _HEADER_SAFE = re.compile(r"[ -~]{1,512}")
 
 
@@ -29,11 +31,14 @@ class Pool:
         self.upstream, self._tls, self._settings, self.health = upstream, tls, settings, health
         self.hosts = HostRule(upstream, settings.rewrite_host)
         self._idle: dict[_Connection, float] = {}  # with the time until which each may be used; the freshest last
+        self._reserved: dict[Client, tuple[_Connection, float]] = {}  # idle too, but each for one client only
         self._loop = asyncio.get_running_loop()
         self._sweeper = self._loop.call_later(settings.upstream_idle / 4, self._sweep)
 
     def send(self, relay: Relay) -> None:
         now = time.monotonic()
+        if self._reserved and (own := self._reserved.pop(relay.client, None)):
+            self._idle[own[0]] = own[1]  # the freshest, so it is taken or closed just below
         while self._idle:
             connection, usable_until = self._idle.popitem()
             if now < usable_until and not connection.transport.is_closing():
@@ -62,11 +67,17 @@ class Pool:
 
     async def close(self) -> None:
         self._sweeper.cancel()
-        for connection in list(self._idle):
+        for connection in [*self._idle, *(connection for connection, _ in self._reserved.values())]:
             connection.transport.close()
 
     def put_back(self, connection: "_Connection") -> None:
-        self._idle[connection] = time.monotonic() + self._settings.upstream_idle
+        usable_until = time.monotonic() + self._settings.upstream_idle
+        if connection.owner is None:
+            self._idle[connection] = usable_until
+            return
+        self._reserved[connection.owner] = connection, usable_until
+        if len(self._reserved) > _MOST_RESERVED:
+            self._reserved.pop(next(iter(self._reserved)))[0].transport.close()
 
     def discard(self, connection: "_Connection") -> None:
         self._idle.pop(connection, None)
@@ -76,6 +87,8 @@ class Pool:
         for connection in [connection for connection, usable_until in self._idle.items() if usable_until < now]:
             self.discard(connection)
             connection.transport.close()
+        for client in [client for client, (_, usable_until) in self._reserved.items() if usable_until < now]:
+            self._reserved.pop(client)[0].transport.close()
         self._sweeper = self._loop.call_later(self._settings.upstream_idle / 4, self._sweep)
 
     def failed(self, relay: Relay, status: int, reason: str, message: str) -> None:
@@ -131,6 +144,9 @@ class _Connection(HeadReader, asyncio.Protocol):
         self._pool, self._parser = pool, httptools.HttpResponseParser(self)
         self._relay: Relay | None = None
         self._rewriter: EndpointRewriter | None = None
+        # A server may refuse a request without reading its body, and then take that body for the start of the next
+        # request. So once we cannot be sure that a body was read, no other client gets this connection.
+        self.owner: Client | None = None
         self._phrase, self._unparsed = b"", 0
         self._ends_at_eof = self._is_interim = self._is_reusable = self._is_upload_chunked = False
 
@@ -229,8 +245,12 @@ class _Connection(HeadReader, asyncio.Protocol):
         (headers, fields), relay = self.take_head(), self._relay
         status, self._unparsed = self._parser.get_status_code(), 0
         self._is_interim = status < 200
+        if status < 100 or (103 < status < 200 and not headers.keys().isdisjoint(_FRAMING)):
+            raise ValueError("the parser would read a body that no client expects")
         if relay is None or self._is_interim:
             return
+        if relay.request.size and (status >= 300 or not relay.traceparent):
+            self.owner = relay.client
         if b"location" in headers:
             fields += b"Location: %b\r\n" % self._public(headers[b"location"], status, relay)
         framing = headers.get(b"transfer-encoding", b"")

@@ -53,6 +53,10 @@ def call(message, name, arguments, meta):
             write({"method": "notifications/tools/list_changed", "params": meta})
     seen = {"pid": os.getpid(), "message": message, "methods": [each.get("method") for each in heard]}
     seen["settings"] = [name for name in os.environ if name.startswith("MCP_SIDECAR_")]
+    if name == "flood":
+        seen["flood"] = "x" * arguments["size"]
+    if name == "orphan":
+        seen["orphan"] = int(subprocess.check_output(["sh", "-c", "sleep 0.2 >/dev/null & echo $!"]))
     if name == "spawn":
         seen["grandchild"] = subprocess.Popen(["sh", "-c", "trap '' TERM; while :; do sleep 1; done"]).pid
     return {"content": [{"type": "text", "text": "ok"}], "structuredContent": seen}

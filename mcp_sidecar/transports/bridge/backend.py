@@ -10,6 +10,7 @@ from mcp_sidecar.protocol import error_codes as codes
 from mcp_sidecar.protocol.messages import Request, as_request, error_message, id_key, read_items, read_messages, text
 from mcp_sidecar.protocol.mirrored import mismatch
 from mcp_sidecar.protocol.peers import HANDSHAKE_REVISIONS
+from mcp_sidecar.protocol.splice import offset_of
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.transports.bridge.channel import Channel
 from mcp_sidecar.transports.bridge.outlet import Outlet, accepts
@@ -103,7 +104,7 @@ class Bridge:
             raise _Refusal(400, "Bad Request: Unsupported protocol version", raw_id=request.id if request else None)
         else:
             # Servers on stdio take no batches, so the members go one by one.
-            members = [bytes(item) for item in read_items(Raw(body))] if is_batch else [body]
+            members = _members_of(body, source) if is_batch else [body]
             self._in_session(relay, self._session(relay, request), members, is_batch)
 
     # Clients that shake hands
@@ -203,3 +204,9 @@ class Bridge:
     def _overloaded(self, relay: Relay, limit: str, message: str) -> None:
         self._observer.health.refused[limit] += 1
         relay.fail(503, "overloaded", message)
+
+
+def _members_of(batch: bytes, source: bytes) -> list[bytes]:
+    """As the client spelled them, though `source` may be a twin."""
+    places = ((offset_of(item, source) or 0, len(item)) for item in read_items(Raw(source)))
+    return [batch[start : start + length] for start, length in places]

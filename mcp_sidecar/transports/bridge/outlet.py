@@ -83,7 +83,7 @@ class Outlet:
         """The bridge takes whole requests only."""
 
     def pause_reply(self, is_paused: bool) -> None:
-        self._is_paused, self._unread = is_paused, 0
+        self._is_paused, self._unread = is_paused, self._unread if is_paused else 0
 
     def abort(self) -> None:
         if self.on_close:

@@ -37,7 +37,10 @@ class SessionChildren:
 
     @property
     def is_full(self) -> bool:
-        return sum(session.ending is None for session in self._sessions.values()) >= self._settings.max_children
+        """A child that is ending has given up its place, but may take seconds to go, so those are capped too."""
+        most = self._settings.max_children
+        live = sum(session.ending is None for session in self._sessions.values())
+        return live >= most or len(self._sessions) >= 2 * most
 
     def open(self, outlet: Outlet) -> Channel:
         """`outlet` is for the answer to `initialize`."""
