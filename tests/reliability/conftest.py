@@ -1,0 +1,13 @@
+import contextlib
+import shutil
+
+import pytest
+
+from tests.reliability.stage import Stage
+
+
+@pytest.fixture
+def start_stage(tmp_path):
+    with contextlib.ExitStack() as running:
+        running.callback(shutil.rmtree, tmp_path)  # a long run leaves gigabytes
+        yield lambda *flags, **options: running.enter_context(Stage(tmp_path, *flags, **options))

@@ -1,0 +1,80 @@
+"""The splice, against Python's JSON parser: a request that it reads is seen, and gains trace context alone."""
+
+import json
+
+from mcp_sidecar.protocol import odd_json
+from mcp_sidecar.protocol.crowds import SMALL
+from mcp_sidecar.protocol.messages import as_request, read_messages
+from mcp_sidecar.protocol.splice import spliced, trace_context_edits
+
+OURS = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
+SEEDS = [
+    b'{"id":1,"method":"tools/call","params":{"name":"a","arguments":{"_meta":{},"b":[1,"x"]}}}',
+    b'[{"method":"a","params":{ }}, {"params":{"_meta":{"traceparent":"x","tracestate":"y"}},"method":"b"}]',
+    b'{"method":"a","params":{"cursor":[1.5,"\\ud83d\\ude00"],"_meta":{"baggage":null,"progressToken":"p"}}}',
+]
+WORDS = [
+    *(b'"%b":{},' % key for key in (b"params", b"_meta", b"\\u005fmeta", b"traceparent", b"tracestate", b"method")),
+    *(b"NaN", b"-Infinity", b"1e999", b"null", b"\\ud800", b"\\uDC00", b"\\\\", b'\\"', b"\xff", b"\xef\xbb\xbf"),
+]
+
+
+class Members(list):
+    """An object, with its order and its repeated keys."""
+
+    def get(self, name):
+        return dict(self).get(name)
+
+
+def parsed(body):
+    text = body.decode("utf-8-sig", "surrogateescape")
+    return json.loads(text, object_pairs_hook=Members, parse_float=Number, parse_int=Number, parse_constant=Number)
+
+
+class Number(str):
+    """As it was spelled."""
+
+
+def is_request(message):
+    return type(message) is Members and type(message.get("method")) is str
+
+
+def without_context(request):
+    params = request.get("params")
+    meta = params.get("_meta") if type(params) is Members else None
+    if type(meta) is Members:
+        meta[:] = [member for member in meta if member[0] != "traceparent" and member != ("tracestate", "k=v")]
+        if not meta:
+            params[:] = [member for member in params if member[1] is not meta]
+
+
+def check(body):
+    if len(body) % 64 == 0:  # a large body is read another way
+        body += b" " * SMALL
+    read_messages(odd_json.completed(body))
+    source, messages = read_messages(body)
+    requests = list(filter(None, map(as_request, messages)))
+    after = spliced(body, [edit for each in requests for edit in trace_context_edits(each, source, OURS, "k=v", None)])
+    try:
+        before = parsed(body)
+    except RecursionError:
+        return
+    except ValueError:
+        assert after == body
+        return
+    after = parsed(after)
+    sent, got = (list(filter(is_request, each if type(each) is list else [each])) for each in (before, after))
+    assert len(requests) == len(sent)
+    for original, forwarded in zip(sent, got, strict=True):
+        params = original.get("params")
+        if type(params) is Members and type(dict(params).get("_meta", Members())) is Members:
+            meta = forwarded.get("params").get("_meta")
+            assert meta.get("traceparent") == OURS
+            was = [key for key, _ in params.get("_meta") or ()]
+            assert all([key for key, _ in meta].count(name) == max(1, was.count(name)) for name in CONTEXT)
+        without_context(original)
+        without_context(forwarded)
+    assert after == before
+
+
+CONTEXT = ("traceparent", "tracestate")
