@@ -31,7 +31,7 @@ def readable_twin(body: bytes) -> bytes:
         twin = _LONE_SURROGATE.sub(rb"\\ufffd", twin.replace(b"\\\\", b"\xff\xff"), _MAX_REPAIRS)
         twin = twin.replace(b"\xff", b"\\")
     if b"NaN" in twin or b"Infinity" in twin:
-        twin = _NOT_FINITE.sub(lambda found: b"0.0".ljust(len(found[0])), twin, _MAX_REPAIRS)
+        twin = _NOT_FINITE.sub(lambda found: b"0.0".ljust(len(found[0]), b"0"), twin, _MAX_REPAIRS)
     return twin
 
 

@@ -5,7 +5,7 @@ import ctypes
 import msgspec
 from msgspec import Raw
 
-from mcp_sidecar.protocol.messages import NO_META, NO_PARAMS, Request
+from mcp_sidecar.protocol.messages import NO_META, NO_PARAMS, Request, read_members
 
 # Replace the bytes from the first offset up to the second.
 Edit = tuple[int, int, bytes]
@@ -52,9 +52,10 @@ def trace_context_edits(
     meta, value = request.meta, b'"%b"' % traceparent.encode()
     edits = replacing(meta.traceparent, source, value) if meta.traceparent else []
     members = [] if meta.traceparent else [b'"traceparent":' + value]
-    if tracestate and meta.tracestate is None:
+    # A member that is null is there all the same, and a second one would be a duplicate key.
+    if tracestate and meta.tracestate is None and "tracestate" not in read_members(request.params.meta):
         members.append(b'"tracestate":' + msgspec.json.encode(tracestate))
-    if baggage and meta.baggage is None:
+    if baggage and meta.baggage is None and "baggage" not in read_members(request.params.meta):
         members.append(b'"baggage":' + msgspec.json.encode(baggage))
     if not members or request.params is NO_PARAMS:
         return edits

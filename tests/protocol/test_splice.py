@@ -77,3 +77,14 @@ def test_odd_bodies(params, expected):
 def test_tracestate_and_baggage_are_added_only_where_absent():
     after = splice(b'{"id":1,"method":"m","params":{"_meta":{"baggage":"own=1"}}}', 'a="b', "other=2")
     assert json.loads(after)["params"]["_meta"] == {"traceparent": OURS, "tracestate": 'a="b', "baggage": "own=1"}
+
+
+@pytest.mark.parametrize("value", [b"NaN", b"Infinity", b"-Infinity"])
+def test_a_traceparent_that_is_no_finite_number_is_replaced_whole(value):
+    body = b'{"method":"a","params":{"_meta":{"traceparent":%b}}}'
+    assert splice(body % value) == body % json.dumps(OURS).encode()
+
+
+def test_a_null_member_is_not_repeated():
+    after = splice(b'{"method":"a","params":{"_meta":{"tracestate":null,"baggage":null}}}', "k=v", "a=b")
+    assert (after.count(b"tracestate"), after.count(b"baggage")) == (1, 1)

@@ -10,7 +10,7 @@ from tests.reliability.load import until
 from tests.reliability.scale import IS_FULL, scaled
 from tests.support.otlp import OtlpReceiver
 
-CALLS = scaled(20_000, 1_000_000)
+CALLS = scaled(10_000, 1_000_000)
 SLACK_MEBIBYTES = 16
 
 

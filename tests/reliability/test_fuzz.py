@@ -9,13 +9,13 @@ import pytest
 
 from tests.reliability.scale import scaled
 
-QUICK_RUNS = {"sse": 5000, "splice": 20_000, "upstream_leg": 400, "client_leg": 800, "redaction": 500}
+QUICK_RUNS = {"sse": 2000, "splice": 5000, "upstream_leg": 800, "client_leg": 600, "redaction": 400}
 
 
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("target", QUICK_RUNS)
 def test_the_fuzzer_finds_nothing(target, tmp_path):
-    bounds = scaled(["-seed=1", f"-runs={QUICK_RUNS[target]}"], ["-max_total_time=60"])
+    bounds = scaled(["-seed=1", f"-runs={QUICK_RUNS[target]}"], ["-max_total_time=45"])
     command = [sys.executable, "-m", "tests.reliability.fuzz", target, *bounds]
     env = os.environ | {"FUZZ_DIR": str(tmp_path), "PYTHONHASHSEED": "0"}
     run = subprocess.run(

@@ -5,12 +5,24 @@ A target is a module with `check(data)`, `SEEDS` to start from and `WORDS` to mu
 
 import importlib
 import os
+import random
 import sys
 from pathlib import Path
 
 TOOLS = Path(__file__).parents[3] / ".tools"
 sys.path.append(str(TOOLS / f"atheris-{sys.implementation.cache_tag}"))
 atheris = importlib.import_module("atheris")
+
+
+def mutator(target):
+    """Half of the time, a target's own `mutated(data, random)` keeps the input well-formed."""
+
+    def mutate(data, longest, seed):
+        if seed % 2 and hasattr(target, "mutated"):
+            return target.mutated(data, random.Random(seed))[:longest]
+        return atheris.Mutate(data, longest)
+
+    return mutate
 
 
 def main(name, *arguments):
@@ -24,7 +36,7 @@ def main(name, *arguments):
     (work / "words").write_text("".join(f'"{word}"\n' for word in words))
     options = [f"-dict={work}/words", f"-artifact_prefix={work}/", "-max_len=1024", "-len_control=0", "-timeout=20"]
     corpus = [str(work / "corpus")] if all(argument.startswith("-") for argument in arguments) else []
-    atheris.Setup([name, *options, *arguments, *corpus], target.check)
+    atheris.Setup([name, *options, *arguments, *corpus], target.check, custom_mutator=mutator(target))
     atheris.Fuzz()
 
 

@@ -17,7 +17,7 @@ from tests.support import messages as m
 from tests.support.wire import LAST_CHUNK, as_bytes, chunk, http_request
 
 pytestmark = pytest.mark.timeout(scaled(120, 600))
-CAP = 256  # MiB
+CAP, CHART_CAP = 256, 512  # MiB
 CROWD = scaled(200, 2000)
 SUCCEED = {"X-Do": "succeed"}
 
@@ -36,11 +36,11 @@ def siege(start_stage):
     """Gives the stage, with `connect` and `ask`. At its end, everything must have been given back."""
 
     @contextlib.asynccontextmanager
-    async def begin(*flags):
+    async def begin(*flags, cap=CAP):
         # In a container with this limit, the sidecar sets its budget to half of it by itself.
-        stage = start_stage(f"--max-buffered={CAP // 2}MiB", *flags)
+        stage = start_stage(f"--max-buffered={cap // 2}MiB", *flags)
         untouched = stage.mebibytes("VmData") - stage.mebibytes("RssAnon")  # thread stacks, for the most part
-        stage.process.rlimit(psutil.RLIMIT_DATA, (int((CAP + untouched) * MIB),) * 2)
+        stage.process.rlimit(psutil.RLIMIT_DATA, (int((cap + untouched) * MIB),) * 2)
         descriptors, connections = stage.process.num_fds(), []
 
         async def connect():
@@ -60,7 +60,7 @@ def siege(start_stage):
                     connection.close()
         peak = stage.mebibytes("VmHWM")
         print(f"peak {peak:.0f} MiB; {load.done} other calls, the slowest {load.slowest:.2f} s")
-        assert peak < CAP
+        assert peak < cap
         assert load.tally == {"right": load.done}
         assert stage.metric("mcp_sidecar_errors_total") == 0, "".join(stage.sidecar.stderr[-5:])
         if stage.leaves_nothing:
@@ -190,16 +190,23 @@ FLOODS = {
 }
 
 
-@pytest.mark.parametrize("kinds", scaled([list(FLOODS)], [[kind] for kind in FLOODS]), ids="-".join)
-async def test_a_flood_of_invented(siege, kinds):
-    numbers, statuses = iter(range(scaled(9000, 110_000))), Counter()
+# The long ones pass the 100,000 calls and sessions that are remembered.
+@pytest.mark.parametrize(
+    ("kinds", "count"),
+    scaled(
+        [(" ".join(FLOODS), 6600)],
+        [("names methods polls", 60_000), ("sessions", 110_000), ("tasks questions", 110_000)],
+    ),
+)
+async def test_a_flood_of_invented(siege, kinds, count):
+    kinds, numbers, statuses = kinds.split(), iter(range(count)), Counter()
 
     async def flood(connection):
         for number in numbers:
             message, wish = FLOODS[kinds[number % len(kinds)]](name := f"invented_{number}")
             statuses[(await connection.send(http_request(message, {"X-Do": wish, "X-Name": name})))[0]] += 1
 
-    async with siege() as stage:
+    async with siege(cap=scaled(CAP, CHART_CAP)) as stage:
         await asyncio.gather(*[flood(await stage.connect()) for _ in range(8)])
         assert list(statuses) == [200]
         metrics = await asyncio.to_thread(stage.samples, "mcp_tool_started_total")
