@@ -2,6 +2,7 @@
 
 import contextlib
 from pathlib import Path
+from typing import Protocol
 
 from mcp_sidecar.health import Health
 
@@ -20,10 +21,20 @@ def container_limit() -> int | None:
     return None
 
 
+def effective_limit(limit: int) -> int:
+    return min(limit, (container_limit() or 2 * limit) // 2)
+
+
+class Reader(Protocol):
+    def abort(self) -> None: ...
+
+
 class Budget:
     def __init__(self, limit: int, health: Health) -> None:
         self._health = health
-        self.limit = min(limit, (container_limit() or 2 * limit) // 2)
+        self.limit = effective_limit(limit)
+        self._unread: dict[Reader, int] = {}  # the longest behind first
+        self._all_unread = 0
 
     def take(self, size: int, held: int) -> bool:
         """Reserve `size` more bytes for a holder of `held`, if there is room for them and for its copies."""
@@ -35,6 +46,22 @@ class Budget:
 
     def give_back(self, size: int) -> None:
         self._health.buffered_bytes -= size
+
+    def fell_behind(self, reader: Reader, unread: int) -> None:
+        """Bytes that wait for a client cannot be refused. When they fill the budget, the longest behind are cut off."""
+        growth, self._unread[reader] = unread - self._unread.get(reader, 0), unread
+        self._all_unread += growth
+        self._health.buffered_bytes += growth
+        while _LASTING_COPIES * self._all_unread > self.limit and len(self._unread) > 1:
+            slowest = next(each for each in self._unread if each is not reader)
+            self._health.refused["max_buffered"] += 1
+            self.caught_up(slowest)
+            slowest.abort()
+
+    def caught_up(self, reader: Reader) -> None:
+        unread = self._unread.pop(reader, 0)
+        self._all_unread -= unread
+        self.give_back(unread)
 
     def room(self) -> int:
         """The size of one more body that would fit."""

@@ -50,6 +50,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._listener.left(self)
+        self._listener.taps.budget.caught_up(self)
         self._stop_listening()
         if self.relay:
             self.relay.client_left()
@@ -246,7 +247,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         else:
             self._transport.writelines(parts)
         if not self._is_writable:
-            self._listener.fell_behind(self)
+            self._listener.taps.budget.fell_behind(self, self._transport.get_write_buffer_size())
             if self.relay and self.relay.leg:  # also one that began after the connection had filled up
                 self.relay.leg.pause_reply(True)
 
@@ -287,13 +288,9 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self._transport.abort()
 
     @property
-    def unsent(self) -> int:
-        return self._transport.get_write_buffer_size()
-
-    @property
     def is_busy(self) -> bool:
         """For a drain, which also ends an idle stream here."""
-        if self.unsent or self._receiving or (self._target and not self._is_deaf):
+        if self._transport.get_write_buffer_size() or self._receiving or (self._target and not self._is_deaf):
             return True
         return self.relay is not None and not self.relay.end_if_idle()
 
@@ -312,6 +309,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._is_writable = True
+        self._listener.taps.budget.caught_up(self)
         if self.relay and self.relay.leg:
             self.relay.leg.pause_reply(False)
         elif self._queue:

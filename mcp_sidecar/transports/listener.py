@@ -15,8 +15,6 @@ _DRAIN_POLL_SECONDS = 0.02
 _BACKLOG = 4096
 # A client that was between two calls when the drain began has this long to send the next, and be told to leave.
 _DRAIN_GRACE_SECONDS = 0.2
-# Back-pressure keeps a relayed reply below this. A child's cannot be held back, since it serves others too.
-_FAR_BEHIND = 512 * 1024
 
 
 class Listener:
@@ -27,7 +25,6 @@ class Listener:
         self.scheme = b"https" if tls else b"http"
         self.is_draining = False
         self._connections: set[ClientConnection] = set()
-        self._far_behind: dict[ClientConnection, None] = {}  # the earliest first
         self._loop = asyncio.get_running_loop()
         # One coarse clock and one sweep, in place of a timer for each request. It runs ahead, so nothing ends early.
         self.now = self._loop.time() + _SWEEP_SECONDS
@@ -51,20 +48,7 @@ class Listener:
 
     def left(self, connection: ClientConnection) -> None:
         self._connections.discard(connection)
-        self._far_behind.pop(connection, None)
         self.health.connections = len(self._connections)
-
-    def fell_behind(self, connection: ClientConnection) -> None:
-        """When unread replies fill half the budget, the clients that have been behind for longest are cut off."""
-        if connection.unsent <= _FAR_BEHIND:
-            return
-        self._far_behind = {each: None for each in (*self._far_behind, connection) if each.unsent > _FAR_BEHIND}
-        excess = sum(each.unsent for each in self._far_behind) - self.taps.budget.limit // 2
-        for slow in self._far_behind:
-            if excess > 0 and slow is not connection:
-                excess -= slow.unsent
-                self.health.refused["max_buffered"] += 1
-                slow.abort()
 
     def _sweep(self) -> None:
         now = self._loop.time()

@@ -40,6 +40,20 @@ def test_unread_replies_stay_within_the_budget(sidecar):
             assert len(prompt_reader.response().body) > 12 << 20
 
 
+def test_the_unread_input_of_all_children_together_stays_within_the_budget(sidecar):
+    sessions, note = [session(sidecar) for _ in range(2)], m.notification("note", text="x" * (9 << 20))
+    children = [psutil.Process(seen(post(sidecar.port, m.old_call(), each))["pid"]) for each in sessions]
+    for child in children:
+        child.suspend()
+    statuses = []
+    for each in sessions * 2:
+        eventually(lambda: sidecar.metric("mcp_sidecar_buffered_bytes") == 0)
+        statuses.append(post(sidecar.port, note, each).status)
+    for child in children:
+        child.kill()
+    assert statuses == [202, 202, 503, 503]
+
+
 def test_orphans_are_reaped_while_the_child_lives(sidecar):
     orphan = seen(stateless(sidecar, m.call("orphan")))["orphan"]
     eventually(lambda: not psutil.pid_exists(orphan))

@@ -16,6 +16,7 @@ from mcp_sidecar.transports.bridge.channel import Channel
 from mcp_sidecar.transports.bridge.outlet import Outlet, accepts
 from mcp_sidecar.transports.bridge.sessions import SessionChildren
 from mcp_sidecar.transports.bridge.shared_child import SharedChild
+from mcp_sidecar.transports.budget import effective_limit
 from mcp_sidecar.transports.child import Launcher
 from mcp_sidecar.transports.host_guard import HostGuard
 from mcp_sidecar.transports.observer import Observer
@@ -24,6 +25,7 @@ from mcp_sidecar.transports.relay import Relay
 _SERVER_ERROR = -32000
 # A request waits for a child that is starting, but not through a long back-off.
 _STARTING_SECONDS, _SHORT_BACK_OFF = 15.0, 2.0
+_FITS_A_PIPE = 16384
 
 
 class _Refusal(Exception):
@@ -35,7 +37,8 @@ class Bridge:
     def __init__(self, settings: Settings, launcher: Launcher, observer: Observer) -> None:
         self._settings, self._observer, self._guard = settings, observer, HostGuard(settings.allowed_host)
         self._refusal_of = functools.lru_cache(maxsize=64)(self._check_host)
-        max_line = max(settings.max_inspect, settings.max_buffered // 2)
+        self._most_unwritten = effective_limit(settings.max_buffered) // 2
+        max_line = max(settings.max_inspect, self._most_unwritten)
         self._shared = SharedChild(launcher, max_line)
         self._sessions = SessionChildren(settings, launcher, observer, max_line)
         self._waiting: set[asyncio.Task[None]] = set()
@@ -196,10 +199,12 @@ class Bridge:
         return Outlet(relay, answers_due, self._settings.max_body, is_batch=is_batch)
 
     def _is_backed_up(self, relay: Relay, channel: Channel) -> bool:
-        is_backed_up = channel.unwritten > self._settings.max_body
-        if is_backed_up:
+        unwritten = channel.unwritten
+        if unwritten > self._settings.max_body:
             self._overloaded(relay, "max_body", "the server process has over --max-body of input unread")
-        return is_backed_up
+        elif (unwritten or len(relay.body) > _FITS_A_PIPE) and self._sessions.unwritten > self._most_unwritten:
+            self._overloaded(relay, "max_buffered", "the server processes' unread input fills --max-buffered")
+        return relay.is_over
 
     def _overloaded(self, relay: Relay, limit: str, message: str) -> None:
         self._observer.health.refused[limit] += 1

@@ -42,6 +42,10 @@ class SessionChildren:
         live = sum(session.ending is None for session in self._sessions.values())
         return live >= most or len(self._sessions) >= 2 * most
 
+    @property
+    def unwritten(self) -> int:
+        return sum(session.channel.unwritten for session in self._sessions.values())
+
     def open(self, outlet: Outlet) -> Channel:
         """`outlet` is for the answer to `initialize`."""
         session_id, now = secrets.token_hex(16), time.monotonic()
