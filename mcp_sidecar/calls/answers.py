@@ -1,5 +1,6 @@
 """What an answer means: for a call, for its task, for the catalog, or only for its own exchange."""
 
+from collections.abc import Callable
 from functools import partial
 
 from msgspec import Raw
@@ -15,7 +16,7 @@ from mcp_sidecar.calls.continuations import (
     request_key,
     task_key,
 )
-from mcp_sidecar.calls.exchange import Answer, Exchange, Stream
+from mcp_sidecar.calls.exchange import Answer, Exchange, Origin, Stream
 from mcp_sidecar.calls.findings import Findings
 from mcp_sidecar.calls.judge import Judge
 from mcp_sidecar.calls.keeper import Keeper
@@ -98,7 +99,7 @@ class Answers:
             self._lifecycle.turn_away(call, exchange, answer, retry_key)  # tokens expire while people think
         else:
             self._lifecycle.end(call, answer, exchange)
-            if VERDICTS[answer.reason].outcome == "unknown":
+            if VERDICTS[answer.reason].outcome == "unknown" and answer.reason != "not_inspected":  # the client knows
                 self._findings.outcome_unknown(exchange, answer.at)
             elif answer.reason == "unknown_tool":
                 self._catalog.disowned(call.facts.tool, exchange, answer.at)
@@ -121,11 +122,12 @@ class Answers:
         self._findings.in_error(exchange, error, answer.at)
         if call and method == "tasks/get" and is_task_unknown:
             self._keeper.exclusively(call, partial(self._lifecycle.task_lost, call, exchange, answer))
-        elif call and method == "tasks/result" and call.task_status == "failed" and answer.http_status in (None, 200):
+        elif call and method == "tasks/result" and _is_the_tasks_error(call, answer):
             ending = Answer(answer.at, size=answer.size)
             self._judge.tool_error(ending, error, None, call)
             task_id = exchange.request.params.task_id
-            self._task_news(call, TaskNews(task_id, answer.at, "failed", {}, answer=ending), exchange)
+            news = TaskNews(task_id, answer.at, "failed", {}, answer=ending)
+            self._while_open(call, partial(self._lifecycle.task_seen, call, news, exchange))
 
     def _tool_result(self, call: Call, exchange: Exchange, result: Result, raw: Raw, answer: Answer) -> None:
         if result.result_type == "input_required":
@@ -134,7 +136,7 @@ class Answers:
             self._lifecycle.send_back(call, exchange, answer, key, asked)
             self._findings.in_input_request(exchange, asked.values(), answer.at)
         elif task := task_in(result, raw):
-            can_hold = exchange.size <= MAX_HELD_BYTES and len(self._lifecycle.calls) < MAX_HOLDERS
+            can_hold = exchange.size <= MAX_HELD_BYTES and self._lifecycle.waiting_count < MAX_HOLDERS
             call.payload = replace(exchange.payload) if can_hold else Payload()
             news = self._news(call, task, task.task_id, answer.at, exchange)
             self._lifecycle.create_task(call, exchange, answer, task_key(task.task_id), news)
@@ -154,18 +156,11 @@ class Answers:
         self._reporter.exchange_ended(poll, answer, status=task.status if has_status else None)
         if task_id is None:
             return
-        call = poll.call or self._lifecycle.waiting.find(task_key(task_id), poll.request, poll.origin)
+        call = poll.call or self._lifecycle.waiting.of_task(task_id, poll.origin)
         if call is None:
             call = self._lifecycle.adopt_task(poll, task_key(task_id))
         if method == "tasks/result":
-            ending = Answer(answer.at, size=answer.size, result=raw)
-            self._judge.tool_result(ending, result, call)
-            if call.task_status == "failed" and ending.reason == "ok":
-                ending.reason = "internal_error"
-            # The Python SDK answers for a failed task with an empty result, which tells nothing by itself.
-            if result.content or result.structured_content or call.task_status in TERMINAL_TASK_STATES:
-                status = "failed" if result.is_error else "completed"
-                self._task_news(call, TaskNews(task_id, answer.at, status, {}, answer=ending), poll)
+            self._while_open(call, partial(self._result_fetched, call, poll, task_id, result, raw, answer))
             return
         if method == "tasks/update":
             step = partial(self._lifecycle.task_answered, call, answered_keys(poll.request), poll.started)
@@ -173,20 +168,42 @@ class Answers:
         elif method == "tasks/cancel":
             self._keeper.exclusively(call, partial(self._lifecycle.task_cancel_acknowledged, call, answer.at))
         if has_status:
-            self._task_news(call, self._news(call, task, task_id, answer.at, poll), poll)
+            self._while_open(call, partial(self._task_seen, call, task, task_id, answer.at, poll))
 
-    def task_notified(self, call: Call, task: Task, at: float) -> None:
-        self._task_news(call, self._news(call, task, task.task_id, at, None), None)
+    def task_notified(self, call: Call, task: Task, origin: Origin, at: float) -> None:
+        credentials = (*origin.identity.credentials, *filter(None, [origin.session_id]))
+        self._while_open(call, partial(self._task_seen, call, task, task.task_id, at, None, credentials))
 
-    def _task_news(self, call: Call, news: TaskNews, poll: Exchange | None) -> None:
+    def _while_open(self, call: Call, step: Callable[[], None]) -> None:
+        """Findings belong in `step` too: only there is it known what another replica has told already."""
         if call.state != ENDED:
-            self._keeper.exclusively(call, partial(self._lifecycle.task_seen, call, news, poll))
+            self._keeper.exclusively(call, lambda: step() if call.state != ENDED else None)
+
+    def _task_seen(
+        self, call: Call, task: Task, task_id: str, at: float, poll: Exchange | None, credentials: tuple[str, ...] = ()
+    ) -> None:
+        news = self._news(call, task, task_id, at, poll)
+        news.credentials = credentials
+        self._lifecycle.task_seen(call, news, poll)
+
+    def _result_fetched(
+        self, call: Call, poll: Exchange, task_id: str, result: Result, raw: Raw, answer: Answer
+    ) -> None:
+        ending = Answer(answer.at, size=answer.size, result=raw)
+        self._judge.tool_result(ending, result, call)
+        if call.task_status == "failed" and ending.reason == "ok":
+            ending.reason = "internal_error"
+        # The Python SDK answers for a failed task with an empty result, which tells nothing by itself.
+        if result.content or result.structured_content or call.task_status in TERMINAL_TASK_STATES:
+            status = "failed" if result.is_error else "completed"
+            self._lifecycle.task_seen(call, TaskNews(task_id, answer.at, status, {}, answer=ending), poll)
+            self._findings.in_tool_result(poll, call.facts.tool, result, ending)
 
     def _news(self, call: Call, task: Task, task_id: str, at: float, poll: Exchange | None) -> TaskNews:
         news = news_of(task, task_id, at)
         if poll and not news.asked.keys() <= call.asked:
             self._findings.in_input_request(poll, news.asked.values(), at)
-        if news.status not in TERMINAL_TASK_STATES or call.state == ENDED:
+        if news.status not in TERMINAL_TASK_STATES:
             return news
         name, ending = call.facts.tool, Answer(at, size=len(task.result) + len(task.error))
         if news.status == "cancelled":
@@ -221,3 +238,10 @@ class Answers:
             capabilities=exchange.capabilities,
             server_capabilities=capability_names(greeting.capabilities),
         )
+
+
+def _is_the_tasks_error(call: Call, answer: Answer) -> bool:
+    """`tasks/result` waits for the task's end, and then repeats its error. Other errors are about the request."""
+    if answer.http_status not in (None, 200):
+        return False
+    return call.task_status == "failed" or (answer.reason == "internal_error" and call.parting is None)

@@ -22,7 +22,7 @@ class Call(Struct, eq=False, omit_defaults=True, weakref=True):
     sampled: bool
     vouched: bool | None = None  # None until its start is counted
     state: str = RUNNING
-    since: float = 0  # when it last left RUNNING or TASK_WORKING
+    since: float = 0  # when it entered that state
     waited: float = 0  # seconds spent waiting for input
     idled: float = 0  # seconds that were neither that nor the server's
     rounds: int = 0
@@ -47,6 +47,7 @@ class Call(Struct, eq=False, omit_defaults=True, weakref=True):
     # Its task
     task_status: str | None = None
     task_status_since: float = 0
+    says_input: bool = False  # the server has not said `working` since it last asked; some never do
     task_updated: float = 0  # by the server's clock
     task_seen: float = 0
     ttl: float | None = None
@@ -59,8 +60,12 @@ def dump(call: Call) -> bytes:
     return msgspec.json.encode(msgspec.structs.replace(call, payload=None))
 
 
-def load(state: bytes) -> Call:
-    return _decode(state)
+def load(state: bytes | None) -> Call | None:
+    """None where there is no state, or a damaged one."""
+    try:
+        return _decode(state) if state else None
+    except msgspec.DecodeError:
+        return None
 
 
 def catch_up(call: Call, newer: Call) -> None:

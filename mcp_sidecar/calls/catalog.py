@@ -28,9 +28,10 @@ _REVISIONS = HANDSHAKE_REVISIONS | {FIRST_STATELESS_REVISION}
 class Edition:
     """A tool as it is listed to one revision."""
 
-    hash: str
+    hash: str  # with the revision
     wire_hash: int  # of its bytes, to pass over an unchanged listing quickly
     output: Schema | None
+    is_told: bool = False  # it has been compared with the one remembered
 
 
 @dataclass(slots=True)
@@ -38,12 +39,28 @@ class Tool:
     hash: str  # of the part that is the same in every revision
     input_schema: dict[str, Any]
     input: Schema
+    announced: str | None = None  # the hash in its last `catalog.listed`
     is_safe_to_repeat: bool = False
     editions: dict[str, Edition] = field(default_factory=dict)
-    # By caller, the edition they last saw. A server may show each caller another definition, and that is no change.
+    # By caller, the edition they last saw; the latest caller last.
     viewers: dict[str, str] = field(default_factory=dict)
     # Callers who saw it once, and then got a whole list without it.
     missed_by: set[str] = field(default_factory=set)
+
+    def is_news(self, edition: Edition, viewer: str) -> bool:
+        """A server may show each caller another definition, and going from one to the other is no change."""
+        if edition.is_told:
+            return False
+        if seen := self.viewers.get(viewer):
+            return seen != edition.hash
+        return edition.hash not in self.viewers.values()
+
+    def shown_to(self, edition: Edition, viewer: str) -> None:
+        self.missed_by.discard(viewer)
+        self.viewers.pop(viewer, None)
+        self.viewers[viewer] = edition.hash
+        if len(self.viewers) > _MAX_VIEWERS:
+            del self.viewers[next(iter(self.viewers))]
 
 
 def revision_of(exchange: Exchange) -> str:
@@ -77,54 +94,54 @@ class Catalog:
         return True
 
     def learn(self, listing: Listing, exchange: Exchange, at: float) -> None:
-        viewer, revision, listed = _viewer(exchange), revision_of(exchange), set()
+        viewer, revision, listed = _viewer(exchange), revision_of(exchange), set[str]()
         for raw in read_items(listing.tools)[:_MAX_TOOLS]:
             wire_hash = hash((revision, bytes(raw)))
-            name = self._by_wire_hash.get(wire_hash) or self._read(raw, wire_hash, viewer, exchange, at)
-            if name:
+            name = self._by_wire_hash.get(wire_hash) or self._read(raw, wire_hash, revision, listed)
+            if name and name not in listed:
                 listed.add(name)
                 tool = self.tools[name]
-                tool.missed_by.discard(viewer)
-                if viewer in tool.viewers or len(tool.viewers) < _MAX_VIEWERS:
-                    tool.viewers[viewer] = tool.editions[revision].hash
+                edition = tool.editions[revision]
+                if tool.is_news(edition, viewer):
+                    edition.is_told = True
+                    self._tell(name, raw, exchange, at)
+                tool.shown_to(edition, viewer)
         if listing.next_cursor is None and exchange.request.params.cursor is None:
             for tool in map(self.tools.__getitem__, self.tools.keys() - listed):
                 if tool.viewers.pop(viewer, None) and len(tool.missed_by) < _MAX_VIEWERS:
                     tool.missed_by.add(viewer)
 
-    def _read(self, raw: Raw, wire_hash: int, viewer: str, exchange: Exchange, at: float) -> str | None:
-        definition: Any = read_value(raw) if len(raw) <= _MAX_DEFINITION_BYTES else None
-        name = text(definition.get("name")) if type(definition) is dict else None
-        if not name or (name not in self.tools and len(self.tools) >= _MAX_TOOLS):
+    def _read(self, raw: Raw, wire_hash: int, revision: str, listed: set[str]) -> str | None:
+        """Takes in a definition, unless this listing has had one of that name."""
+        definition = _object(read_value(raw) if len(raw) <= _MAX_DEFINITION_BYTES else None)
+        name = text(definition.get("name"))
+        if not name or name in listed or (name not in self.tools and len(self.tools) >= _MAX_TOOLS):
             return None
         takes, gives, hints = (_object(definition.get(key)) for key in ("inputSchema", "outputSchema", "annotations"))
-        common_hash, revision, tool = (
-            definition_hash(common_part(definition)),
-            revision_of(exchange),
-            self.tools.get(name),
-        )
-        is_new = tool is None or tool.hash != common_hash
-        if tool is None or is_new:
-            viewers = self._forget(name).viewers if tool else {}
-            tool = self.tools[name] = Tool(common_hash, takes, Schema(takes), viewers=viewers)
+        common_hash, tool = definition_hash(common_part(definition)), self.tools.get(name)
+        if tool is None:
+            tool = self.tools[name] = Tool(common_hash, takes, Schema(takes))
+        elif tool.hash != common_hash:
+            self._forget(name)
+            tool = self.tools[name] = Tool(common_hash, takes, Schema(takes), tool.announced, viewers=tool.viewers)
         if hints:
             tool.is_safe_to_repeat = True in (hints.get("readOnlyHint"), hints.get("idempotentHint"))
-        before = tool.editions.get(revision)
-        edition = tool.editions[revision] = Edition(
-            definition_hash(definition), wire_hash, Schema(gives) if gives else None
-        )
-        if before:
+        if before := tool.editions.get(revision):
             del self._by_wire_hash[before.wire_hash]
+        edition_hash = f"{revision} {definition_hash(definition)}"
+        tool.editions[revision] = Edition(edition_hash, wire_hash, Schema(gives) if gives else None)
         self._by_wire_hash[wire_hash] = name
         self.vouched.add(name)  # past the cap too: the metrics sink lets a listed tool displace one that only answered
-
-        if edition.hash not in (before and before.hash, tool.viewers.get(viewer)):
-            fields = {"tool": name, "definition_hash": common_hash, "definition_bytes": len(raw)}
-            if is_new:
-                self._reporter.note(exchange.facts, "catalog.listed", at, exchange.payload, True, **fields)
-            changed = partial(self._report_changes, exchange, at, fields)
-            self._history.listed(definition, revision, exchange.payload.credentials, changed)
         return name
+
+    def _tell(self, name: str, raw: Raw, exchange: Exchange, at: float) -> None:
+        tool = self.tools[name]
+        fields = {"tool": name, "definition_hash": tool.hash, "definition_bytes": len(raw)}
+        if tool.announced != tool.hash:
+            tool.announced = tool.hash
+            self._reporter.note(exchange.facts, "catalog.listed", at, exchange.payload, True, **fields)
+        changed = partial(self._report_changes, exchange, at, fields)
+        self._history.listed(read_value(raw), revision_of(exchange), exchange.payload.credentials, changed)
 
     def disowned(self, name: str | None, exchange: Exchange, at: float) -> None:
         """The server does not know a tool. It was removed only if it also left the list of a caller who had it."""
@@ -132,11 +149,9 @@ class Catalog:
             self._forget(name)
             self._history.removed(name, exchange.payload.credentials, partial(self._report_changes, exchange, at, {}))
 
-    def _forget(self, name: str) -> Tool:
-        tool = self.tools.pop(name)
-        for edition in tool.editions.values():
+    def _forget(self, name: str) -> None:
+        for edition in self.tools.pop(name).editions.values():
             del self._by_wire_hash[edition.wire_hash]
-        return tool
 
     def _report_changes(
         self, exchange: Exchange, at: float, fields: dict[str, Any], changes: tuple[Change, ...]

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from itertools import islice
 
 import msgspec
 
@@ -56,11 +57,15 @@ def answered_keys(request: Request) -> frozenset[str]:
 
 def likeliest_first(candidates: Iterable[Call], request: Request, origin: Origin) -> list[Call]:
     """Orders the calls that wait under one key."""
-    if request.method in TASK_METHODS:  # a server may number tasks afresh in each session
-        session_ref = origin.session_id and ref_of(origin.session_id)
-        return sorted(candidates, key=lambda call: (call.facts.session_ref != session_ref, -call.started))
+    if request.method in TASK_METHODS:
+        return _likeliest_task_first(candidates, origin)
     answered = answered_keys(request)
     return sorted(candidates, key=lambda call: (answered.isdisjoint(call.unanswered), call.since))
+
+
+def _likeliest_task_first(candidates: Iterable[Call], origin: Origin) -> list[Call]:
+    session_ref = origin.session_id and ref_of(origin.session_id)  # a server may number tasks afresh in each session
+    return sorted(candidates, key=lambda call: (call.facts.session_ref != session_ref, -call.started))
 
 
 class WaitingCalls:
@@ -77,9 +82,14 @@ class WaitingCalls:
                 del self._by_key[call.key]
 
     def find(self, key: str, request: Request, origin: Origin) -> Call | None:
-        calls = self._by_key.get(key)
-        if not calls:
-            return None
-        ends = reversed(calls.values()) if request.method in TASK_METHODS else calls.values()
-        candidates = [call for call, _ in zip(ends, range(MAX_CANDIDATES), strict=False)]
-        return candidates[0] if len(candidates) == 1 else likeliest_first(candidates, request, origin)[0]
+        if request.method in TASK_METHODS:
+            return self._task_under(key, origin)
+        candidates = list(islice(self._by_key.get(key, {}).values(), MAX_CANDIDATES))
+        return next(iter(candidates if len(candidates) < 2 else likeliest_first(candidates, request, origin)), None)
+
+    def of_task(self, task_id: str | None, origin: Origin) -> Call | None:
+        return None if task_id is None else self._task_under(task_key(task_id), origin)
+
+    def _task_under(self, key: str, origin: Origin) -> Call | None:
+        candidates = list(islice(reversed(self._by_key.get(key, {}).values()), MAX_CANDIDATES))
+        return next(iter(candidates if len(candidates) < 2 else _likeliest_task_first(candidates, origin)), None)

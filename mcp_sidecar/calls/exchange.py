@@ -54,6 +54,7 @@ class Exchange(Struct, eq=False):
     is_cancelling: bool = False
     # Set once its answer can only come by way of the session: the reason it ends with if none does.
     parting: str | None = None
+    broke_at: float | None = None  # when its stream broke, if that is why
 
 
 class Answer(Struct, gc=False):

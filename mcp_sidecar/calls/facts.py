@@ -67,10 +67,10 @@ class Facts:
             facts.tool, payload.arguments = text(params.name), params.arguments or _NO_ARGUMENTS
             if tool := self._catalog.tools.get(facts.tool or ""):
                 payload.input_schema = tool.input_schema
-            if type(params.request_state) is str:
-                payload.credentials += (params.request_state,)
         else:
             self._name_subject(request, facts, payload)
+        if type(params.request_state) is str:
+            payload.credentials += (params.request_state,)
         if call := arrival.call:
             first = call.facts
             facts.trace_id, facts.call_id, facts.tool, facts.task_ref = (

@@ -105,7 +105,11 @@ class Findings:
             self._report(exchange, answer.at, "first_content_not_text", "some clients render this as a failure")
         tool = self._catalog.tools.get(name or "")
         edition = tool.editions.get(revision_of(exchange)) if tool else None
-        if not (edition and edition.output) or result.is_error or len(result.structured_content) > _MAX_CHECKED_BYTES:
+        if (
+            not (edition and edition.output)
+            or answer.reason != "ok"
+            or len(result.structured_content) > _MAX_CHECKED_BYTES
+        ):
             return
         if not result.structured_content:
             self._report(exchange, answer.at, "output_schema_violation", "structuredContent is missing")
@@ -115,8 +119,10 @@ class Findings:
 
     def outcome_unknown(self, exchange: Exchange, at: float) -> None:
         tool = self._catalog.tools.get(exchange.facts.tool or "")
-        has_own_key = any("idempoten" in name.lower() for name in read_members(exchange.request.params.arguments))
-        if not has_own_key and not (tool and tool.is_safe_to_repeat):
+        # Without its definition, or its arguments, we cannot say that repeating it is a mistake.
+        if tool is None or tool.is_safe_to_repeat or exchange.payload.arguments is None:
+            return
+        if not any("idempoten" in name.lower() for name in read_members(exchange.request.params.arguments)):
             self._unknown_outcomes.add(_repeat_key(exchange), at)
 
     def in_resource_metadata(self, facts: Event, resource: str, hosts_used: Iterable[str], at: float) -> None:

@@ -32,6 +32,7 @@ def common_part(definition: dict[str, Any]) -> dict[str, Any]:
 class History:
     def __init__(self, keeper: Keeper, mask: Mask) -> None:
         self._keeper, self._mask = keeper, mask
+        self._told: dict[str, str] = {}  # by key, the hash that this process last put there
 
     def listed(self, definition: dict[str, Any], revision: str, credentials: Sequence[str], changed: OnChanges) -> None:
         """Calls `changed`, now or soon, if there are changes."""
@@ -58,7 +59,12 @@ class History:
         def replaced(stored: bytes | None) -> None:
             compared(_differences(msgspec.json.decode(stored, type=_Record), record) if stored else ())
 
-        self._keeper.swap_definition(key, msgspec.json.encode(record), replaced)
+        # In a rolling update an old replica must not put its definition back over a new replica's.
+        if self._told.get(key) == record.hash:
+            compared(())
+        else:
+            self._told[key] = record.hash
+            self._keeper.swap_definition(key, msgspec.json.encode(record), replaced)
 
     def _record(self, part: dict[str, Any], credentials: Sequence[str]) -> _Record:
         return _Record(definition_hash(part), self._scrubbed(part, credentials))

@@ -103,9 +103,11 @@ class Judge:
 
     def tool_error(self, answer: Answer, error: Error, stream: Stream | None, call: Call) -> None:
         is_sure = self.error(answer, error, stream, of_tool=True)
-        is_retry = not call.task_status and (call.rounds or call.facts.correlated is False)
-        if is_retry and answer.reason == "invalid_arguments" and not self._rules.reason_for(answer.error_text):
-            answer.reason = "invalid_request"  # these arguments were accepted before, so it is about the answers
+        if answer.reason == "invalid_arguments" and not (call.task_status or self._rules.reason_for(answer.error_text)):
+            if call.holder or call.facts.correlated is False:
+                answer.reason = "invalid_request"  # these arguments were accepted before, so it is about the answers
+            elif call.rounds:
+                answer.reason = "internal_error"  # the tool has asked a question, so it ran
         self._explain(answer, is_sure, call)
 
     def tool_result(self, answer: Answer, result: Result, call: Call) -> None:

@@ -31,7 +31,7 @@ from mcp_sidecar.calls.exchange import Answer, Exchange
 from mcp_sidecar.calls.keeper import Keeper
 from mcp_sidecar.calls.outcomes import VERDICTS
 from mcp_sidecar.calls.report import Payload, Report
-from mcp_sidecar.calls.reporter import Reporter, add_answer, milliseconds, span_of
+from mcp_sidecar.calls.reporter import Reporter, add_answer, add_totals, span_of
 from mcp_sidecar.calls.task_news import TaskNews
 from mcp_sidecar.protocol.refs import ref_of
 from mcp_sidecar.protocol.results import TERMINAL_TASK_STATES
@@ -41,6 +41,7 @@ DEFAULT_PATIENCE = 3600.0
 # How long a client gets to follow a redirect, to come back with a fresh token, or to fetch a finished task's result.
 RESEND_GRACE = 5.0
 RESULT_GRACE = 2.0
+_NEXT_POLL_GRACE = 60.0  # a client may pay no heed to a notification, and learn of the end from its next poll
 # How long a finished task is remembered, so that late polls still join its chain.
 _AFTERLIFE = 600.0
 _MAX_INPUT_KEYS = 256
@@ -53,6 +54,7 @@ class Lifecycle:
         self._reporter, self._catalog, self._keeper = reporter, catalog, keeper
         self.calls: dict[str, Call] = {}  # the open ones, and tasks that have just ended
         self.waiting = WaitingCalls()
+        self.fetches = Counter[str]()  # by call, the `tasks/result` requests that are waiting for its end
         self._deadlines = Deadlines[Call]()
         self._afterlives = Deadlines[Call]()  # apart, so that ended tasks never crowd out open calls
 
@@ -121,6 +123,8 @@ class Lifecycle:
 
     def resume(self, call: Call, exchange: Exchange) -> None:
         had_asked = call.state == INPUT_REQUIRED
+        self.claim(call)
+        self.calls[call.id] = call
         call.key = call.parting = call.parting_status = None
         call.request_bytes += exchange.size
         call.payload = exchange.payload
@@ -139,7 +143,7 @@ class Lifecycle:
         call.open_questions += 1
         if is_known:
             return
-        call.rounds += 1
+        call.rounds, call.says_input = call.rounds + 1, bool(call.task_status)
         self._enter(call, INPUT_REQUIRED, question.started)
         name, method = "task.input" if call.task_status else "tool.input_required", question.request.method
         self._tell(
@@ -148,13 +152,14 @@ class Lifecycle:
         self._keep(call)
 
     def question_closed(self, call: Call, at: float, *, answered: bool) -> None:
-        if call.state == ENDED or not call.open_questions:
+        if call.state == ENDED or call.task_status in TERMINAL_TASK_STATES or not call.open_questions:
             return
         call.open_questions -= 1
+        status = "working" if call.task_status and not call.open_questions else None
         if not call.open_questions:
             self._enter(call, TASK_WORKING if call.task_status else RUNNING, at)
         if answered:
-            self._tell(call, "task.resumed" if call.task_status else "tool.resumed", at, None)
+            self._tell(call, "task.resumed" if call.task_status else "tool.resumed", at, None, task_status=status)
         self._keep(call)
 
     # Tasks
@@ -164,6 +169,7 @@ class Lifecycle:
         call.facts = replace(call.facts, task_ref=ref_of(news.task_id))
         call.caller, call.holder, call.open_questions = self._caller(exchange), self._instance, 0
         call.task_status, call.task_status_since, call.key = "working", answer.at, key
+        call.unanswered = frozenset()
         self._enter(call, TASK_WORKING, answer.at)
         self._tell(call, "task.created", answer.at, exchange, ends=answer)
         self.task_seen(call, news, None)
@@ -187,7 +193,7 @@ class Lifecycle:
     def task_lost(self, call: Call, poll: Exchange, answer: Answer) -> None:
         """The server denies the task. It denies it to strangers too, so only the owner's poll counts."""
         if call.caller == self._caller(poll) and call.task_status not in TERMINAL_TASK_STATES:
-            self.end(call, Answer(answer.at, "task_lost", rpc_code=answer.rpc_code), poll, ends_exchange=False)
+            self.end(call, Answer(answer.at, "task_lost", rpc_code=answer.rpc_code), poll)
 
     def task_seen(self, call: Call, news: TaskNews, poll: Exchange | None) -> None:
         if call.state == ENDED or call.key is None:
@@ -201,7 +207,8 @@ class Lifecycle:
             call.task_updated = news.updated
             if news.status == INPUT_REQUIRED:
                 self._task_asks(call, news, poll)
-            else:
+            elif not call.open_questions:
+                call.says_input = False
                 self._task_moves_on(call, news.at, poll)
                 self._note_task_status(call, "working", news.at)
         self.task_touched(call, news.at)
@@ -209,44 +216,47 @@ class Lifecycle:
     def _task_asks(self, call: Call, news: TaskNews, poll: Exchange | None) -> None:
         new = {key: method for key, method in news.asked.items() if key not in call.asked}
         # Where the questions travel apart from the status, as in 2025-11-25, a new status is all there is to see.
-        if not new and (news.asked or call.open_questions or call.task_status == INPUT_REQUIRED):
+        if not new and (news.asked or call.open_questions or call.says_input):
             if not call.unanswered.isdisjoint(news.asked):
                 self._enter(call, INPUT_REQUIRED, news.at)
             return
-        if call.asked.isdisjoint(news.asked):
-            self._task_moves_on(call, news.at, poll)
         # A wait that was announced without its questions is not a second one when they come.
-        is_known = call.task_status == INPUT_REQUIRED and call.state == INPUT_REQUIRED and not call.asked
+        is_known = call.state == INPUT_REQUIRED and not call.unanswered and call.answered_at is None
+        if not is_known and call.asked.isdisjoint(news.asked):
+            self._task_moves_on(call, news.at, poll)
+        call.says_input = True
         call.asked = frozenset(news.asked) | (call.asked if len(call.asked) < _MAX_INPUT_KEYS else frozenset())
-        call.unanswered = (call.unanswered & call.asked).intersection(news.asked).union(new)
+        call.unanswered = call.unanswered.intersection(news.asked).union(new)
         self._enter(call, INPUT_REQUIRED, news.at)
         if not is_known:
             call.rounds += 1
             self._tell(call, "task.input", news.at, poll, methods=new.values(), task_status=INPUT_REQUIRED)
 
-    def _task_moves_on(self, call: Call, at: float, poll: Exchange | None, *, surely_answered: bool = True) -> None:
-        if call.state != INPUT_REQUIRED or call.open_questions or (not call.asked and not surely_answered):
+    def _task_moves_on(self, call: Call, at: float, poll: Exchange | None) -> None:
+        if call.state != INPUT_REQUIRED or call.open_questions:
             return
         answered_at, call.answered_at = call.answered_at, None
         if answered_at is not None:
             call.unanswered = frozenset()
-        if answered_at is not None or surely_answered:
-            self._enter(call, TASK_WORKING, answered_at or at)
-            self._tell(call, "task.resumed", at, poll, task_status="working", status_at=answered_at)
+        self._enter(call, TASK_WORKING, answered_at or at)
+        self._tell(call, "task.resumed", at, poll, task_status="working", status_at=answered_at)
 
     def _finish_task(self, call: Call, news: TaskNews, poll: Exchange | None) -> None:
         if call.task_status not in TERMINAL_TASK_STATES:
-            self._task_moves_on(call, news.at, poll, surely_answered=False)
+            # A task may fail, or be cancelled, while it still waits.
+            if call.answered_at is not None and (news.status == "completed" or not call.unanswered):
+                self._task_moves_on(call, news.at, poll)
             self._enter(call, BETWEEN_ROUNDS, news.at)
             self._tell(call, "task.finished", news.at, poll, task_status=news.status)
         if news.answer is not None:
             if news.answer.reason == "server_cancelled" and call.parting == "client_cancelled":
                 news.answer.reason = call.parting
-            self.end(call, news.answer, poll, ends_exchange=False, task_id=news.task_id)
-        elif call.key and call.parting not in ("ok", "is_error"):
+            self.end(call, news.answer, poll, (news.task_id, *news.credentials))
+        elif call.key:
             # In 2025-11-25 the result comes apart from the status, and only the result tells whose fault it was.
-            call.parting = "ok" if news.status == "completed" else "is_error"
-            self._wait(call, call.key, news.at + RESULT_GRACE)
+            latest = call.deadline if call.parting in ("ok", "is_error") else math.inf
+            call.parting = "ok" if call.task_status == "completed" else "is_error"
+            self._wait(call, call.key, min(latest, news.at + (RESULT_GRACE if poll else _NEXT_POLL_GRACE)))
 
     def _note_task_status(self, call: Call, status: str, at: float) -> tuple[str, float] | None:
         """Returns the state that the task has left, and how long it lasted."""
@@ -258,9 +268,8 @@ class Lifecycle:
 
     # Ending
 
-    def end(
-        self, call: Call, answer: Answer, exchange: Exchange | None, *, ends_exchange: bool = True, task_id: str = ""
-    ) -> None:
+    def end(self, call: Call, answer: Answer, exchange: Exchange | None, secrets: tuple[str, ...] = ()) -> None:
+        """`exchange` brought the news. If it is a poll, it has ended by a report of its own."""
         if call.state == ENDED:
             return
         if call.state != RUNNING:
@@ -269,26 +278,18 @@ class Lifecycle:
         event = self._reporter.call_event(call, VERDICTS[answer.reason].event, answer.at, exchange)
         payload = call.payload or Payload()
         if exchange is not None and exchange.payload is not payload:
-            payload.credentials += (*exchange.payload.credentials, task_id)
-        elif task_id:
-            payload.credentials += (task_id,)
+            secrets += exchange.payload.credentials
+        if secrets:
+            payload.credentials += secrets
         add_answer(event, answer, payload)
         if (call.task_status or call.rounds) and event.event != "tool.rejected":
             event.decision = "allow"
         if answer.reason != "sidecar_restarted" or exchange is not None:  # else we cannot know when it ended
-            took = answer.at - call.started
-            event.duration_ms = event.server_ms = milliseconds(took)
-            event.wait_ms, event.rounds = 0.0, call.rounds
-            if call.waited or call.idled:
-                event.server_ms, event.wait_ms = (
-                    milliseconds(took - call.waited - call.idled),
-                    milliseconds(call.waited),
-                )
-            event.request_bytes, event.response_bytes = call.request_bytes, call.response_bytes + answer.size
+            add_totals(event, call, answer)
         counts_start = call.vouched is None
         if counts_start:
             call.vouched = self._catalog.vouch(event.tool, answer.reason)
-        span = span_of(exchange, answer.at) if exchange is not None and ends_exchange else None
+        span = span_of(exchange, answer.at) if exchange is not None and not call.task_status else None
         call.payload = None
         if call.task_status and call.key:
             self._wait(call, call.key, answer.at + _AFTERLIFE)
@@ -323,7 +324,12 @@ class Lifecycle:
         deadline = call.deadline
 
         def step() -> None:
-            if call.deadline == deadline and call.state not in (RUNNING, ENDED):
+            if call.deadline != deadline or call.state in (RUNNING, ENDED):
+                return
+            if call.key and call.id in self.fetches and not reason:  # a client that is waiting has not left
+                call.task_seen, has_ended = now, call.task_status in TERMINAL_TASK_STATES
+                self._wait(call, call.key, now + (RESULT_GRACE if has_ended else self._patience(call)))
+            else:
                 self._end_silent(call, now, reason)
 
         self._keeper.exclusively(call, step)
@@ -353,6 +359,11 @@ class Lifecycle:
         call.facts.instance = self._instance
         self._watch(call)
 
+    def inherit(self, call: Call) -> None:
+        """From a dead process, whose open questions died with it."""
+        call.open_questions = 0
+        self.restore(call)
+
     def _watch(self, call: Call) -> None:
         self.calls[call.id] = call
         if call.key and call.state != RUNNING:
@@ -364,17 +375,9 @@ class Lifecycle:
         self._afterlives.discard(call)
         self.calls.pop(call.id, None)
 
-    def census(self, now: float) -> tuple[Counter[tuple[str | None, str]], dict[str | None, float]]:
-        """Open calls by tool and state, and the longest wait for input by tool. Safe to call from another thread."""
-        open_calls = Counter[tuple[str | None, str]]()
-        oldest_wait: dict[str | None, float] = {}
-        for call in list(self.calls.values()):
-            if call.state != ENDED and call.facts.correlated is None:
-                tool = call.facts.tool if call.vouched else None
-                open_calls[tool, RUNNING if call.state == BETWEEN_ROUNDS else call.state] += 1
-                if call.state == INPUT_REQUIRED:
-                    oldest_wait[tool] = max(oldest_wait.get(tool, 0), now - call.since)
-        return open_calls, oldest_wait
+    @property
+    def waiting_count(self) -> int:
+        return len(self._deadlines)
 
     # Book-keeping
 

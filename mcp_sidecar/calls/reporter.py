@@ -38,6 +38,15 @@ def add_answer(event: Event, answer: Answer, payload: Payload) -> None:
     payload.result, payload.error_text = answer.result, answer.error_text
 
 
+def add_totals(event: Event, call: Call, answer: Answer) -> None:
+    took = answer.at - call.started
+    event.duration_ms = event.server_ms = milliseconds(took)
+    event.wait_ms, event.rounds = 0.0, call.rounds
+    if call.waited or call.idled:
+        event.server_ms, event.wait_ms = milliseconds(took - call.waited - call.idled), milliseconds(call.waited)
+    event.request_bytes, event.response_bytes = call.request_bytes, call.response_bytes + answer.size
+
+
 class Reporter:
     def __init__(self, publish: Publish) -> None:
         self.publish = publish

@@ -83,6 +83,3 @@ class Sessions:
 
     def oldest(self) -> Session | None:
         return next(iter(self._by_scope.values()), None)
-
-    def all(self) -> list[Session]:
-        return list(self._by_scope.values())

@@ -22,6 +22,7 @@ class TaskNews(Struct, gc=False):
     updated: float = 0  # by the server's clock
     ttl: float | None = None
     answer: Answer | None = None  # how the call ended, where the message tells
+    credentials: tuple[str, ...] = ()  # of the stream that a notification came on
 
 
 def asked_in(input_requests: Raw) -> dict[str, str]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from redis.asyncio import BlockingConnectionPool, Redis
 
-from mcp_sidecar.calls.call import ENDED, RUNNING, Call, dump, load
+from mcp_sidecar.calls.call import ENDED, Call, dump, load
 from mcp_sidecar.calls.continuations import MAX_CANDIDATES
 from mcp_sidecar.errors import UsageError
 
@@ -49,7 +49,7 @@ class Ledger:
     async def waiting_under(self, key: str) -> list[Call]:
         ids = await self._redis.srandmember(f"{self._prefix}key:{key}", MAX_CANDIDATES)
         states = await self._redis.mget([f"{self._prefix}call:{id.decode()}" for id in ids]) if ids else []
-        return [call for call in map(load, filter(None, states)) if call.key == key]
+        return [call for call in map(load, states) if call and call.key == key and _can_be_continued(call)]
 
     async def claim(self, call: Call) -> bool:
         """Take a call from under its key. Of all who try, one succeeds."""
@@ -61,7 +61,7 @@ class Ledger:
             batch.set(f"{self._prefix}lock:{call_id}", self._instance, nx=True, px=_LOCK_MILLISECONDS)
             is_locked, state = await batch.get(f"{self._prefix}call:{call_id}").execute()
             if is_locked:
-                return load(state) if state else None
+                return load(state)
             await asyncio.sleep(0.005)
 
     async def save(self, call: Call, *, has_changed: bool, unlock: bool) -> None:
@@ -69,7 +69,7 @@ class Ledger:
         if has_changed:
             life = int(max(0.0, call.deadline - time.time())) + _SPARE_SECONDS
             batch.set(f"{prefix}call:{call.id}", dump(call), ex=life)
-            if call.key and call.state != RUNNING and (call.state != ENDED or call.task_status):
+            if _can_be_continued(call):
                 batch.sadd(f"{prefix}key:{call.key}", call.id).expire(f"{prefix}key:{call.key}", life)
             if call.state == ENDED:
                 batch.hdel(f"{prefix}holders", call.id)
@@ -100,8 +100,8 @@ class Ledger:
         return cursor, {id.decode(): name.decode() for id, name in page.items() if name.decode() in dead}
 
     async def state_of(self, call_id: str) -> Call | None:
-        if state := await self._redis.get(f"{self._prefix}call:{call_id}"):
-            return load(state)
+        if call := load(await self._redis.get(f"{self._prefix}call:{call_id}")):
+            return call
         await self._redis.hdel(f"{self._prefix}holders", call_id)
         return None
 
@@ -112,3 +112,8 @@ class Ledger:
         batch = self._redis.pipeline().hget(tools, name).hset(tools, name, record).expire(tools, _LONG_SECONDS)
         before: bytes | None = (await batch.execute())[0]
         return before
+
+
+def _can_be_continued(call: Call) -> bool:
+    """A task can be polled after its end, but a call that has ended cannot be retried."""
+    return call.key is not None and (call.state != ENDED or call.task_status is not None)

@@ -1,18 +1,13 @@
 """What the tracker keeps across restarts, in the audit store."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
 
-import msgspec
-
-from mcp_sidecar.calls.call import ENDED, RUNNING, Call, dump, load
+from mcp_sidecar.calls.call import ENDED, Call, dump, load
 from mcp_sidecar.calls.exchange import Answer
 from mcp_sidecar.calls.keeper import Keeper
 from mcp_sidecar.calls.tracker import Tracker
 from mcp_sidecar.sinks.store import StoreSink
-
-log = logging.getLogger(__name__)
 
 
 class LocalKeeper(Keeper):
@@ -23,7 +18,7 @@ class LocalKeeper(Keeper):
         self._definitions = store.recall() if store else {}
 
     def changed(self, call: Call) -> None:
-        if self._store and call.state not in (RUNNING, ENDED):
+        if self._store and call.state != ENDED:
             self._flush()  # the store must hear of the call before its state
             self._store.keep(call.id, dump(call))
 
@@ -41,23 +36,14 @@ class LocalKeeper(Keeper):
     def recover(self, tracker: Tracker, keeper: Keeper, now: float) -> None:
         """Take up the calls that a dead process left: those that wait go on, and those in flight end."""
 
-        def end_if_in_flight(call: Call) -> None:
-            if call.state == RUNNING:
+        def end_if_in_flight(call: Call, dead_holder: str | None) -> None:
+            if call.key is None and call.holder == dead_holder:  # else it waits, or has gone on at another replica
                 tracker.lifecycle.end(call, Answer(now, "sidecar_restarted"), None)
 
         for started, state in self._store.recover() if self._store else ():
-            call = _load_or_none(state) if state else None
-            if call is None or call.key is None:
+            if (call := load(state)) is None:
                 is_vouched = started.tool in self._definitions
                 call = Call(started.call_id or "", started, started.time.timestamp(), False, is_vouched)
                 call.holder = started.instance  # another replica may know it to be waiting
-            tracker.lifecycle.restore(call)
-            keeper.exclusively(call, partial(end_if_in_flight, call))
-
-
-def _load_or_none(state: bytes) -> Call | None:
-    try:
-        return load(state)
-    except msgspec.DecodeError:
-        log.warning("the stored state of a call is damaged, so it ends as unknown")
-        return None
+            tracker.lifecycle.inherit(call)
+            keeper.exclusively(call, partial(end_if_in_flight, call, call.holder))

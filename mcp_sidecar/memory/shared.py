@@ -14,7 +14,6 @@ from collections.abc import Callable, Coroutine, Iterator
 from functools import partial
 from typing import Any
 
-import msgspec
 from redis.exceptions import RedisError
 
 from mcp_sidecar.calls.call import ENDED, RUNNING, Call, catch_up
@@ -32,6 +31,7 @@ log = logging.getLogger(__name__)
 # A reply leaves before its call is saved, so a quick client can get to the next replica first.
 _LOOKUP_PAUSES = (0.002, 0.004, 0.008, 0.016, 0.03, 0.06, 0.12, 0.26)
 _LOOKUP_SECONDS = 1.0
+_CLAIM_SECONDS = 5.0  # whoever has claimed a call and not saved it by then has failed
 _TICK_SECONDS = 1.0
 _CALLS_A_TICK = 1000
 _MAX_JOBS = 10_000
@@ -122,16 +122,18 @@ class SharedKeeper(Keeper):
             self._keep_locally(call)
 
     async def _lock_and_refresh(self, call: Call) -> bool:
-        """Returns false if the steps have lost their call to a retry elsewhere."""
+        """Returns false if a retry has just claimed the call, whose deadline will then come round again."""
         with self._guard():
             shared = await self._ledger.lock_and_load(call.id)
             if shared is None:
                 return True
             self._adopt(shared)
-            is_overdue = call.state not in (RUNNING, ENDED) and call.deadline <= time.time()
-            if is_overdue and not call.task_status and not await self._ledger.claim(call):
-                self._let_go(call)
-                return False
+            overdue = time.time() - call.deadline
+            if call.state not in (RUNNING, ENDED) and not call.task_status and overdue >= 0:
+                is_ours = await self._ledger.claim(call)
+                if not is_ours and overdue < _CLAIM_SECONDS:
+                    self._lifecycle.restore(call)
+                    return False
         return True
 
     async def _save(self, call: Call, *, unlock: bool) -> None:
@@ -151,10 +153,11 @@ class SharedKeeper(Keeper):
 
     def _adopt(self, shared: Call) -> Call:
         call = self._known.setdefault(shared.id, shared)
-        if call is shared or shared.holder != self._instance:  # else ours is at least as new
+        is_behind = shared.state == ENDED if call in self._unsaved else shared.holder != self._instance
+        if call is shared or (is_behind and call.state != ENDED):
             self._lifecycle.forget(call)
             catch_up(call, shared)
-            if call.state != ENDED or call.task_status:
+            if call.key and (call.state != ENDED or call.task_status):  # one in flight is its holder's alone
                 self._lifecycle.restore(call)
         return call
 
@@ -175,14 +178,16 @@ class SharedKeeper(Keeper):
                         if call := await self._take(key, request, origin, is_poll):
                             return call
                         await asyncio.sleep(pause)
+                    if here and is_shared and here not in self._unsaved and await self._ledger.state_of(here.id):
+                        return None  # another retry has taken it, and our copy is stale
         return tracker.continued_call(request, origin)
 
     async def _take(self, key: str, request: Request, origin: Origin, is_poll: bool) -> Call | None:
         for shared in likeliest_first(await self._ledger.waiting_under(key), request, origin):
-            if is_poll or await self._ledger.claim(shared):
-                call = self._adopt(shared)
-                if not is_poll:
-                    self._lifecycle.claim(call)
+            if is_poll:  # read without the lock, so it must not replace what another poll has done meanwhile
+                return self._lifecycle.calls.get(shared.id) or self._adopt(shared)
+            if await self._ledger.claim(shared):
+                self._lifecycle.claim(call := self._adopt(shared))
                 return call
         return None
 
@@ -197,7 +202,7 @@ class SharedKeeper(Keeper):
                     self._is_up = True
                     log.info("--redis-url can be reached again")
                 for call in list(self._unsaved):
-                    self._can_queue(call)
+                    self.exclusively(call, lambda: None)  # saves it, unless it has ended elsewhere
                 unchecked = unchecked or [c for c in self._lifecycle.calls.values() if c.holder and c.state != ENDED]
                 await self._reconcile([unchecked.pop() for _ in unchecked[:_CALLS_A_TICK]])
                 if self.saw_everything_since(time.time() - HEARTBEAT_LIFE):  # else the living look dead too
@@ -230,8 +235,11 @@ class SharedKeeper(Keeper):
     def _hold(self, call: Call, expected_holder: str | None) -> None:
         if call.state == ENDED or call.holder != expected_holder:
             return
-        self._lifecycle.restore(call)
-        if call.state == RUNNING:
+        if expected_holder == self._instance:
+            self._lifecycle.restore(call)
+        else:
+            self._lifecycle.inherit(call)
+        if call.key is None:
             self._lifecycle.end(call, Answer(time.time(), "sidecar_restarted"), None)
         else:
             call.holder = self._instance
@@ -241,7 +249,7 @@ class SharedKeeper(Keeper):
     def _guard(self) -> Iterator[None]:
         try:
             yield
-        except (RedisError, OSError, msgspec.DecodeError) as error:
+        except (RedisError, OSError) as error:
             self._health.errors["redis"] += 1
             if self._is_up:
                 log.warning("--redis-url failed, so calls go on uncorrelated: %s", str(error) or type(error).__name__)

@@ -115,3 +115,43 @@ def test_what_a_revision_lacks_is_no_change_and_a_real_one_is_told_once():
     talk.exchange(m.call(), m.text_result())
     assert (changes(talk), talk.findings) == ([("search", True)], [])
     assert len({event["definition_hash"] for event in talk.named("catalog.listed")}) == 2
+
+
+def test_many_callers_with_two_roles_do_not_flap():
+    talk = Conversation()
+    for number in range(200):
+        listing(talk, m.tool(description=f"for role {number % 2}"), caller=f"user-{number}")
+    assert len(changes(talk)) == 1
+
+
+def test_a_rollback_is_told_though_its_first_witness_missed_the_release():
+    talk = Conversation()
+    for caller, version in [("a", 1), ("b", 1), ("b", 2), ("a", 1), ("b", 1), ("a", 1)]:
+        listing(talk, m.tool(description=f"version {version}"), caller=caller)
+    first, _, last = (event["definition_hash"] for event in talk.named("catalog.listed"))
+    assert (len(changes(talk)), last) == (2, first)
+
+
+def test_a_name_listed_twice_is_no_change():
+    talk = Conversation()
+    for _ in range(3):
+        listing(talk, m.tool(), m.tool(required=["limit"]))
+    assert changes(talk) == []
+
+
+@pytest.mark.parametrize(("tools", "failure"), [([], "upstream_reset"), ([m.tool()], "not_inspected")])
+def test_a_repeat_is_no_finding_where_only_we_are_in_the_dark(tools, failure):
+    talk = Conversation()
+    listing(talk, *tools)
+    talk.close(talk.send(m.call()), failure)
+    talk.exchange(m.call(), m.text_result())
+    assert talk.findings == []
+
+
+def test_the_result_of_a_2025_task_is_checked_once():
+    talk, old = Conversation(), {"version": "2025-11-25"}
+    talk.exchange(m.request("tools/list"), m.result(tools=[COUNTED]), **old)
+    talk.exchange(m.old_call(task={}), m.result(task={"taskId": "task-1", "status": "working"}), **old)
+    for _ in range(2):
+        talk.exchange(m.request("tasks/result", taskId="task-1"), m.text_result(), **old)
+    assert talk.findings == ["output_schema_violation"]

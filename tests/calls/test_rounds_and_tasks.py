@@ -212,3 +212,34 @@ def test_a_name_is_a_label_only_once_the_server_vouches_for_it():
         *[(False, False), (True, True)],
         *[(True, True), (True, False)],
     ]
+
+
+def test_a_task_that_is_born_waiting_asks_once():
+    talk = Conversation()
+    talk.exchange(m.call(), m.task_created("task-1", status="input_required"))
+    poll(talk, "input_required", asks=["k"])
+    assert talk.story == ["tool.started", "task.created", "task.input"]
+
+
+def test_a_task_cancelled_after_a_partial_answer_never_resumed(tasked):
+    poll(tasked, "input_required", asks=["a", "b"])
+    update(tasked, "a")
+    poll(tasked, "cancelled")
+    assert tasked.story[2:] == ["task.input", "task.finished", "tool.finished"]
+
+
+def test_tasks_that_have_ended_do_not_crowd_out_the_arguments_of_a_new_one():
+    talk = Conversation()
+    talk.exchange(m.stateless("tools/list"), m.result(tools=[m.tool()]))
+    for number in range(1001):
+        talk.exchange(m.call(), m.task_created(f"old-{number}", status="cancelled"))
+    talk.exchange(m.call(arguments={}), m.task_created("task-1"))
+    poll(talk, "failed", error={"code": -32602, "message": "no"})
+    assert talk.events[-1]["violations"] == [{"path": "query", "keyword": "required"}]
+
+
+def test_a_refused_retry_is_no_bad_argument_even_if_nobody_was_asked():
+    talk = Conversation()
+    talk.exchange(m.call(), m.input_required(keys=()))
+    talk.exchange(m.call(id=2, requestState="opaque-state"), m.error(-32602, "Invalid params", 2))
+    assert talk.verdict == ("tool.rejected", "protocol_error", "invalid_request")

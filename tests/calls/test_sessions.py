@@ -121,3 +121,103 @@ def test_sessions_that_are_never_closed_stay_bounded():
     for _ in range(3):
         talk.wait(86401)
     assert talk.tracker.snapshot(talk.now).sessions == 0
+
+
+@pytest.fixture
+def tasked(talk):
+    created = m.result(task={"taskId": "task-1", "status": "working", "ttl": 60000})
+    talk.exchange(m.old_call(task={"ttl": 60000}), created, **S)
+    return talk
+
+
+def test_a_client_that_waits_for_a_tasks_result_has_not_abandoned_it(tasked):
+    stream = tasked.send(m.request("tasks/result", 5, taskId="task-1"), **S)
+    for _ in range(3):
+        tasked.wait(61)
+    tasked.reply(stream, m.text_result(id=5))
+    assert tasked.verdict == ("tool.finished", "success", "ok")
+
+
+def test_a_client_that_stops_waiting_for_it_has(tasked):
+    tasked.close(tasked.send(m.request("tasks/result", 5, taskId="task-1"), **S), "client_disconnected")
+    for _ in range(3):
+        tasked.wait(61)
+    assert tasked.verdict == ("tool.abandoned", "abandoned", "no_poll")
+
+
+def test_the_error_of_a_task_that_was_never_polled_ends_it(tasked):
+    tasked.exchange(m.request("tasks/result", 5, taskId="task-1"), m.error(-32603, "boom", 5), **S)
+    assert tasked.verdict == ("tool.finished", "tool_error", "internal_error")
+
+
+def test_a_notified_end_waits_for_the_result_that_follows_the_next_poll(tasked):
+    tasked.reply(
+        tasked.send(b"", **S), m.notification("notifications/tasks/status", taskId="task-1", status="completed")
+    )
+    tasked.wait(5)
+    tasked.exchange(m.request("tasks/get", taskId="task-1"), m.result(taskId="task-1", status="completed"), **S)
+    tasked.exchange(m.request("tasks/result", 5, taskId="task-1"), m.tool_failure("boom", 5), **S)
+    assert tasked.verdict == ("tool.finished", "tool_error", "is_error")
+
+
+def test_a_2025_task_is_working_again_once_it_is_answered(tasked):
+    stream = tasked.send(m.request("tasks/result", 5, taskId="task-1"), **S)
+    tasked.reply(stream, m.request("ping", "p", _meta=RELATED))
+    tasked.reply(stream, m.request("elicitation/create", "q", _meta=RELATED))
+    tasked.wait(3)
+    tasked.exchange(m.result("q", action="accept"), status=202, **S)
+    tasked.wait(20)
+    tasked.reply(stream, m.text_result(id=5))
+    assert [r.task_state for r in tasked.reports if r.task_state][1:] == [("input_required", 3), ("working", 20)]
+    assert tasked.ending["rounds"] == 1
+
+
+def test_a_tool_that_has_asked_a_question_was_not_rejected(talk):
+    stream = talk.send(m.old_call(), **S)
+    talk.reply(stream, m.request("elicitation/create", "q"))
+    talk.exchange(m.result("q", action="accept"), status=202, **S)
+    talk.reply(stream, m.error(-32602, "The answer does not match the requested schema"))
+    assert talk.verdict == ("tool.finished", "tool_error", "internal_error")
+
+
+def test_a_late_answer_to_a_cancelled_call_is_not_its_neighbours(talk):
+    stream = talk.send([m.old_call("a", 1), m.old_call("b", 2)], **S)
+    talk.exchange(m.notification("notifications/cancelled", requestId=1), status=202, **S)
+    talk.reply(stream, m.error(0, "Request cancelled", 1))
+    talk.reply(stream, m.text_result(id=2))
+    assert [event["reason"] for event in talk.named("tool.finished")] == ["client_cancelled", "ok"]
+
+
+@pytest.mark.parametrize(("answer", "reason"), [(m.text_result(), "ok"), (b"", "client_cancelled")])
+def test_without_a_session_a_cancellation_may_be_a_strangers(answer, reason):
+    talk = Conversation()
+    stream = talk.send(m.old_call())
+    talk.exchange(m.notification("notifications/cancelled", requestId=1), status=202)
+    talk.reply(stream, answer)
+    talk.close(stream)
+    assert talk.ending["reason"] == reason
+
+
+def test_a_request_without_a_version_is_not_cancelled_by_a_closed_stream():
+    talk = Conversation()
+    talk.close(talk.send(m.old_call()), "client_disconnected")
+    talk.wait(2)
+    assert talk.verdict == ("tool.finished", "unknown", "stream_closed")
+
+
+def test_waiting_for_a_resumption_is_not_the_servers_time(talk):
+    stream = talk.send(m.old_call(), **S)
+    talk.wait(2)
+    stream.is_resumable = True
+    talk.close(stream, "client_disconnected")
+    talk.wait(3600)
+    assert talk.ending["server_ms"] == 2000
+
+
+def test_a_call_ends_if_its_sse_stream_closes_before_its_post_is_acknowledged():
+    talk = Conversation()
+    stream = talk.send(m.old_call(), transport="sse", **S)
+    talk.tracker.end_session(stream.origin, "closed", talk.now, "stream_closed")
+    talk.reply(stream, b"", 202)
+    talk.close(stream)
+    assert talk.verdict == ("tool.finished", "unknown", "no_answer")

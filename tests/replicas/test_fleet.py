@@ -193,3 +193,73 @@ def test_a_new_pod_notices_a_changed_definition_once(fleet_of, valkey):
     for sidecar in new.all:
         sidecar.stop()
     assert new.count("tool.changed") == new.count("tool.changed", breaking=True) == 1
+
+
+def test_a_retry_sent_to_two_replicas_ends_its_call_once(fleet_of, valkey):
+    fleet = fleet_of(2, "--redis-url", valkey.url)
+    first, second = fleet.all
+    for n in range(4):  # each at another point between two ticks
+        retry = m.call("ask", arguments={"n": n}, requestState="secret-state-1")
+        post(first.port, m.call("ask", arguments={"n": n}))
+        for sidecar in (second, first):
+            post(sidecar.port, retry)
+    eventually(lambda: fleet.count("tool.resumed") == 8)
+    assert fleet.count("tool.resumed", correlated=False) == 4
+
+
+def test_a_call_ends_though_the_replica_that_claimed_it_died(fleet_of, valkey):
+    fleet = fleet_of(1, "--redis-url", valkey.url, "--abandon-after=3s")
+    fleet.post(m.call("ask"))
+    valkey.client.delete(*eventually(lambda: valkey.client.keys("*:key:retry:*")))
+    eventually(lambda: fleet.count("tool.abandoned") == 1)
+
+
+def test_a_task_that_ended_during_an_outage_is_not_brought_back(fleet_of, valkey):
+    server = Server()
+    fleet = fleet_of(2, "--redis-url", valkey.url, server=server)
+    first, second = fleet.all
+    poll = m.stateless("tasks/get", taskId="secret-task-0")
+    post(first.port, m.call("task", arguments={"n": 0}))
+    eventually(lambda: valkey.client.keys("*:key:task:*"))
+    first.process.send_signal(signal.SIGSTOP)  # so that it does not let go of the task
+    post(second.port, poll)
+    eventually(lambda: fleet.count("task.input"))
+    valkey.stop()
+    first.process.send_signal(signal.SIGCONT)
+    for sidecar in fleet.all:
+        sidecar.wait_for_log("--redis-url failed")
+    post(first.port, poll)
+    server.answered.add("secret-task-0")
+    post(second.port, poll)
+    eventually(lambda: first.events("request.finished") and second.events("tool.finished"))
+    first.process.send_signal(signal.SIGSTOP)  # so that it saves last
+    valkey.start()
+    eventually(lambda: valkey.client.keys("*:call:*"))
+    first.process.send_signal(signal.SIGCONT)
+    eventually(lambda: not fleet.total("mcp_tool_open_calls"))
+
+
+def test_a_finding_about_a_task_is_told_once(fleet_of, valkey):
+    fleet = fleet_of(3, "--redis-url", valkey.url)
+    fleet.post(m.call("task", arguments={"n": 0}))
+    plain = {"io.modelcontextprotocol/clientCapabilities": m.TASKS}
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(fleet.post, [m.stateless("tasks/get", meta=plain, taskId="secret-task-0")] * 6))
+    for sidecar in fleet.all:
+        sidecar.stop()
+    assert fleet.count("compat.finding") == 1
+
+
+def test_an_old_pod_does_not_undo_a_change(fleet_of, valkey):
+    server = Server()
+    fleet = fleet_of(2, "--redis-url", valkey.url, server=server)
+    old, new = fleet.all
+    post(old.port, m.stateless("tools/list"))
+    eventually(lambda: valkey.client.keys("*:tools"))
+    server.tools = [m.tool(required=["query", "limit"])]
+    post(new.port, m.stateless("tools/list"))
+    eventually(lambda: fleet.count("tool.changed"))
+    server.tools = [m.tool()]
+    post(old.port, m.request("tools/list", _meta={}), {"Mcp-Protocol-Version": "2025-11-25"})
+    old.stop()
+    assert fleet.count("tool.changed") == 1
