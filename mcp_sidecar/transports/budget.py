@@ -48,11 +48,15 @@ class Budget:
         self._health.buffered_bytes -= size
 
     def fell_behind(self, reader: Reader, unread: int) -> None:
-        """Bytes that wait for a client cannot be refused. When they fill the budget, the longest behind are cut off."""
+        """Bytes that wait for a client cannot be refused. Past the budget, the longest behind are cut off."""
         growth, self._unread[reader] = unread - self._unread.get(reader, 0), unread
         self._all_unread += growth
         self._health.buffered_bytes += growth
-        while _LASTING_COPIES * self._all_unread > self.limit and len(self._unread) > 1:
+        while (
+            len(self._unread) > 1
+            and _LASTING_COPIES * self._health.buffered_bytes > self.limit
+            and self._all_unread > self.limit // 4  # or inspection alone could cost a client its reply
+        ):
             slowest = next(each for each in self._unread if each is not reader)
             self._health.refused["max_buffered"] += 1
             self.caught_up(slowest)

@@ -83,7 +83,7 @@ async def test_slow_senders(siege):
 
 async def test_slow_readers_of_endless_replies(siege):
     async with siege() as stage:
-        for _ in range(scaled(50, 300)):
+        for _ in range(scaled(100, 1000)):
             connection = await stage.connect()
             connection.transport.pause_reading()
             connection.send(http_request(m.call("abuse"), {"X-Do": "never_end"}))
