@@ -3,7 +3,9 @@ import shutil
 
 import pytest
 
-from tests.reliability.stage import Stage
+pytest.register_assert_rewrite("tests.reliability.stage")
+
+from tests.reliability.stage import Stage  # noqa: E402
 
 
 @pytest.fixture

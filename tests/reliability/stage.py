@@ -114,7 +114,8 @@ class Stage(contextlib.ExitStack):
                 counted[event, *map(sample.labels.get, ("tool", "outcome", "reason"))] += sample.value
         assert +counted == expected
 
-    def check_events(self, load):
+    def check_events(self, load, excused=()):
         expected = script.MIX | script.FAULTY
         pairs = zip(load.kinds, self.endings(load), strict=True)
-        assert not [(kind, ending) for kind, ending in pairs if ending != expected[kind][1]][:10]
+        wrong = Counter((kind, ending) for kind, ending in pairs if ending != expected[kind][1])
+        assert wrong.keys() <= set(excused), wrong

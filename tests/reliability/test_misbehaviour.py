@@ -68,7 +68,8 @@ def siege(start_stage):
             await until(lambda: stage.process.num_fds() <= descriptors + 2)
         stage.server.kill()
         stage.check_each_ran_once(load)
-        stage.check_events(load)
+        # While the budget is spent, a reply over 16 KiB is relayed unread.
+        stage.check_events(load, excused=[("large", ("tool.finished", "unknown", "not_inspected"))])
 
     return begin
 
