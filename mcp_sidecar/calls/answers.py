@@ -18,6 +18,7 @@ from mcp_sidecar.calls.continuations import (
 )
 from mcp_sidecar.calls.exchange import Answer, Exchange, Origin, Stream
 from mcp_sidecar.calls.findings import Findings
+from mcp_sidecar.calls.holding import MAX_HELD_BYTES, MAX_HOLDERS
 from mcp_sidecar.calls.judge import Judge
 from mcp_sidecar.calls.keeper import Keeper
 from mcp_sidecar.calls.lifecycle import RESEND_GRACE, Lifecycle
@@ -41,10 +42,6 @@ from mcp_sidecar.protocol.results import (
     supported_versions,
     task_in,
 )
-
-# The arguments of a task are kept for its end, to explain a failure, only while that costs little.
-MAX_HELD_BYTES = 65536
-MAX_HOLDERS = 1000
 
 
 class Answers:
@@ -136,6 +133,7 @@ class Answers:
             self._lifecycle.send_back(call, exchange, answer, key, asked)
             self._findings.in_input_request(exchange, asked.values(), answer.at)
         elif task := task_in(result, raw):
+            # Its arguments are kept for its end, to explain a failure.
             can_hold = exchange.size <= MAX_HELD_BYTES and self._lifecycle.waiting_count < MAX_HOLDERS
             call.payload = replace(exchange.payload) if can_hold else Payload()
             news = self._news(call, task, task.task_id, answer.at, exchange)

@@ -28,6 +28,7 @@ from mcp_sidecar.calls.catalog import Catalog
 from mcp_sidecar.calls.continuations import WaitingCalls
 from mcp_sidecar.calls.deadlines import Deadlines
 from mcp_sidecar.calls.exchange import Answer, Exchange
+from mcp_sidecar.calls.holding import MAX_HOLDERS, lightened
 from mcp_sidecar.calls.keeper import Keeper
 from mcp_sidecar.calls.outcomes import VERDICTS
 from mcp_sidecar.calls.report import Payload, Report
@@ -367,6 +368,8 @@ class Lifecycle:
     def _watch(self, call: Call) -> None:
         self.calls[call.id] = call
         if call.key and call.state != RUNNING:
+            if call.state == ENDED or len(self._deadlines) > MAX_HOLDERS:
+                call.facts = lightened(call.facts)
             self.waiting.add(call, call.key)
             (self._afterlives if call.state == ENDED else self._deadlines).set(call, call.deadline)
 

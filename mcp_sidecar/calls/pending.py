@@ -4,11 +4,12 @@ import math
 
 from msgspec.structs import replace
 
-from mcp_sidecar.calls.answers import MAX_HELD_BYTES, MAX_HOLDERS, Answers
+from mcp_sidecar.calls.answers import Answers
 from mcp_sidecar.calls.call import ENDED, INPUT_REQUIRED
 from mcp_sidecar.calls.deadlines import Deadlines
 from mcp_sidecar.calls.exchange import Answer, Exchange, Stream
 from mcp_sidecar.calls.facts import Facts, slim_down
+from mcp_sidecar.calls.holding import MAX_HELD_BYTES, MAX_HOLDERS, lightened
 from mcp_sidecar.calls.judge import reason_for_status
 from mcp_sidecar.calls.lifecycle import DEFAULT_PATIENCE, Lifecycle
 from mcp_sidecar.calls.reporter import Reporter, milliseconds
@@ -112,6 +113,8 @@ class Pending:
             exchange.size > MAX_HELD_BYTES or len(self._detached) > MAX_HOLDERS
         ):
             slim_down(exchange)
+        if len(self._detached) > MAX_HOLDERS and (call := exchange.call) and call.facts is exchange.facts:
+            call.facts = exchange.facts = lightened(call.facts)
         self._detached.set(exchange, deadline)
         if len(self._detached) > self._settings.max_tracked and (soonest := self._detached.pop_due(math.inf)):
             self._give_up(soonest, "evicted", exchange.started)

@@ -243,3 +243,14 @@ def test_a_refused_retry_is_no_bad_argument_even_if_nobody_was_asked():
     talk.exchange(m.call(), m.input_required(keys=()))
     talk.exchange(m.call(id=2, requestState="opaque-state"), m.error(-32602, "Invalid params", 2))
     assert talk.verdict == ("tool.rejected", "protocol_error", "invalid_request")
+
+
+def test_only_so_many_waiting_calls_hold_a_large_shape():
+    talk = Conversation()
+    for number in range(1100):
+        stream = talk.send(m.call())
+        talk.reports[-1].event.arguments = dict.fromkeys(map(str, range(64)), "integer")  # as redaction does
+        talk.reply(stream, m.task_created(f"task-{number}"))
+    talk.tracker.shut_down(talk.now, waits_are_kept=False)
+    endings = talk.named("tool.abandoned")
+    assert (len(endings), "arguments" in endings[0], "arguments" in endings[-1]) == (1100, True, False)
