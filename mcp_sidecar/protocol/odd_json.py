@@ -7,7 +7,11 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _LONE_SURROGATE = re.compile(
     rb"\\u[dD](?:[89abAB][0-9a-fA-F]{2}(?!\\u[dD][c-fC-F])|(?<!\\u[dD][89abAB]..\\u[dD])[c-fC-F][0-9a-fA-F]{2})"
 )
-_NOT_FINITE = re.compile(rb"(?<=[:,\[\s])(?:NaN|-?Infinity)(?=\s{0,64}+[,\]}])")
+# Each pattern starts with its word, which is what lets the search skip ahead.
+_NOT_FINITE = {
+    re.compile(rb"%b(?<=[:,\[\s]%b)(?=\s{0,64}+[,\]}])" % (word, word)): b"0.0".ljust(len(word), b"0")
+    for word in (b"NaN", b"Infinity", b"-Infinity")
+}
 STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _UP_TO_BRACKETS = re.compile(rb'(?:[^"\[\]{}]++|%b)*+(?:([\[{]++)|([\]}]++))' % STRING, re.DOTALL)
 _UP_TO_PUNCTUATION = re.compile(rb'(?:[^"\[\]{},]++|%b)*+([\[\]{},])' % STRING, re.DOTALL)
@@ -30,8 +34,8 @@ def readable_twin(body: bytes) -> bytes:
         # An escaped backslash starts no escape, so it hides behind a byte that UTF-8 does not have.
         twin = _LONE_SURROGATE.sub(rb"\\ufffd", twin.replace(b"\\\\", b"\xff\xff"), _MAX_REPAIRS)
         twin = twin.replace(b"\xff", b"\\")
-    if b"NaN" in twin or b"Infinity" in twin:
-        twin = _NOT_FINITE.sub(lambda found: b"0.0".ljust(len(found[0]), b"0"), twin, _MAX_REPAIRS)
+    for word, zero in _NOT_FINITE.items():
+        twin = word.sub(zero, twin, _MAX_REPAIRS)
     return twin
 
 

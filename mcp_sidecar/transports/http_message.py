@@ -33,19 +33,24 @@ class HeadReader:
         self._withheld = withheld
         self._headers: Headers = {}
         self._lines: list[bytes] = []
+        self._repeated: dict[bytes, list[bytes]] = {}  # joined at the end, or thousands would take quadratic time
 
     def on_header(self, name: bytes, value: bytes) -> None:
         key = name.lower()
         if key not in self._withheld:
             self._lines += (name, b": ", value, b"\r\n")
         if key in self._headers:
-            value = self._headers[key] + (b"; " if key == b"cookie" else b", ") + value
-        self._headers[key] = value
+            self._repeated.setdefault(key, [self._headers[key]]).append(value)
+        else:
+            self._headers[key] = value
 
     def take_head(self) -> tuple[Headers, bytes]:
         """The fields read since the last call. Call it at a chunked body's end too, to drop the trailers."""
         headers, lines = self._headers, self._lines
         self._headers, self._lines = {}, []
+        while self._repeated:
+            key, values = self._repeated.popitem()
+            headers[key] = (b"; " if key == b"cookie" else b", ").join(values)
         connection = headers.get(b"connection")
         if connection and connection != b"keep-alive":
             named = {name.strip() for name in connection.lower().split(b",")} - {b"content-length"}
