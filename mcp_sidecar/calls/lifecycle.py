@@ -100,7 +100,7 @@ class Lifecycle:
     def send_back(self, call: Call, exchange: Exchange, answer: Answer, key: str, asked: dict[str, str]) -> None:
         """A multi round-trip result. `asked` has the method for each hashed key; without any, nobody is waited for."""
         call.response_bytes += answer.size
-        call.payload, call.holder = None, self._instance
+        call.payload, call.holder, call.open_questions = None, self._instance, 0
         call.unanswered = frozenset(asked)
         self._enter(call, INPUT_REQUIRED if asked else BETWEEN_ROUNDS, answer.at)
         if asked:
@@ -113,6 +113,7 @@ class Lifecycle:
     def turn_away(self, call: Call, exchange: Exchange, answer: Answer, key: str) -> None:
         """A refusal that clients cure at once by sending again. It is the call's end only if they do not."""
         call.payload, call.parting, call.parting_status = None, answer.reason, answer.http_status
+        call.open_questions = 0
         self._enter(call, BETWEEN_ROUNDS, answer.at)
         self._reporter.exchange_ended(exchange, answer)
         self._wait(call, key, answer.at + RESEND_GRACE)

@@ -221,3 +221,12 @@ def test_a_call_ends_if_its_sse_stream_closes_before_its_post_is_acknowledged():
     talk.reply(stream, b"", 202)
     talk.close(stream)
     assert talk.verdict == ("tool.finished", "unknown", "no_answer")
+
+
+def test_a_question_left_open_does_not_keep_a_call_that_was_sent_back(talk):
+    stream = talk.send(m.old_call(), **S)
+    talk.reply(stream, m.request("elicitation/create", "q"))
+    talk.reply(stream, m.input_required())
+    talk.exchange(m.result("q", action="accept"), status=202, **S)
+    talk.wait(3601)
+    assert talk.verdict == ("tool.abandoned", "abandoned", "no_input")
