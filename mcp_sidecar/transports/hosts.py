@@ -81,6 +81,5 @@ class EndpointRewriter:
 
 
 def _may_become_url(start: bytes) -> bool:
-    start = start.removeprefix(b"\xef\xbb\xbf")
-    forms = (b"data: http", b"data:http")
+    forms = [mark + form for mark in (b"", b"\xef\xbb\xbf") for form in (b"data: http", b"data:http")]
     return len(start) < _MAX_ENDPOINT_LINE and any(form.startswith(start) or start.startswith(form) for form in forms)

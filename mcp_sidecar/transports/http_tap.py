@@ -224,7 +224,10 @@ class HttpTap:
     def _endpoint_named(self, url: bytes, now: float) -> None:
         origin = self.stream.origin
         if self._is_listening and not origin.session_id:
-            endpoint = urlsplit(urljoin(self._request.target.decode("latin-1"), url.decode("latin-1").strip()))
+            try:
+                endpoint = urlsplit(urljoin(self._request.target.decode("latin-1"), url.decode("latin-1").strip()))
+            except ValueError:  # no client can post there
+                return
             target = f"{endpoint.path}?{endpoint.query}".removesuffix("?").encode("latin-1")
             self._listen(-1, now)
             origin.session_id, origin.transport = _sse_session(target), "sse"

@@ -64,6 +64,15 @@ def test_a_preflight_does_not_end_a_2024_session(rig):
     assert rig.verdict() == ("success", "ok")
 
 
+@pytest.mark.parametrize(("host", "relayed"), [("http://127.0.0.1:{port}", b""), ("http://a]", b"http://a]")])
+def test_an_odd_endpoint_after_a_byte_order_mark_that_is_cut(rig, host, relayed):
+    rest = b"\xbb\xbfdata: %b/messages\nevent: endpoint\n\n"
+    sent = rest % host.format(port=rig.upstream.port).encode()
+    rig.serve(lambda _, peer: peer.send(SSE_HEAD, chunk(b"\xef"), chunk(sent), LAST_CHUNK))
+    assert rig.post(method="GET", target="/sse").body == b"\xef" + rest % relayed
+    rig.settled()
+
+
 def test_a_batch_does_not_multiply_the_baggage_header(rig):
     batch = as_bytes([m.old_call(id=number) for number in range(100)])
     rig.post(batch, {"baggage": "a=" + "b" * 50_000})
