@@ -119,7 +119,9 @@ class Settings:
     abandon_after: float | None = _seconds(None, "A silent wait; else the task's TTL, or 1h.")
     resume_window: float = _seconds("5m", "The wait for a client to resume a broken stream.")
     session_idle: float = _seconds("24h", "A session that is remembered without traffic.")
-    max_tracked: int = _count("100000", "Open calls, and sessions, that are remembered.")
+    max_tracked: int = _count(
+        "100000", "Open calls, and sessions; at most one for each 32 KiB of the container's limit."
+    )
     max_tool_labels: int = _count("1000", "Tool names that become labels; the rest are `_other`.")
     max_client_labels: int = _count("50", "Client names that become labels; the rest are `_other`.")
     max_children: int = _count("32", "Server processes that the bridge runs for sessions; then 503.")

@@ -27,5 +27,6 @@ def columns(event: Event) -> str:
     took = "" if event.duration_ms is None else duration(event.duration_ms)
     who = "/".join(filter(None, (event.tenant, event.subject))) or event.client or ""
     when = f"{event.time.astimezone():%H:%M:%S.%f}"[:-3]
-    line = f"{when}  {event.event:<20} {subject:<26} {verdict:<34} {took:>9}  {event.trace_id or '':<32}  {who}"
+    chain = event.call_id or event.trace_id or ""  # either finds it, and this way a call's line fits a terminal
+    line = f"{when}  {event.event:<19} {subject:<22} {verdict:<33} {took:>8}  {chain:<16}  {who}"
     return printable(line.rstrip())

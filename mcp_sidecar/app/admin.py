@@ -2,49 +2,45 @@
 
 import asyncio
 import gzip
-import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
-
-from aiohttp import web
 
 from mcp_sidecar.sinks.metrics import MetricsSink
-from mcp_sidecar.values import Address
+from mcp_sidecar.transports.observer import Observer
+from mcp_sidecar.transports.site import Page, Visit
 
-if TYPE_CHECKING:
-    from mcp_sidecar.app.core import Core
+_MAX_SCRAPES = 16
 
 
-async def start_admin(core: "Core", address: Address, is_ready: Callable[[], Awaitable[bool]]) -> str:
-    """Returns the URL."""
-    metrics = MetricsSink(core.settings, core.server, core.health, lambda: core.observer.tracker.snapshot(time.time()))
-    core.pipeline.sinks.insert(0, metrics)
-    # One thread, so that scrapes queue up behind each other and not in front of traffic.
-    renderer = ThreadPoolExecutor(1, "metrics")
+class Admin:
+    def __init__(self, metrics: MetricsSink, observer: Observer, is_ready: Callable[[], Awaitable[bool]]) -> None:
+        self._metrics, self._observer, self._is_ready = metrics, observer, is_ready
+        # One thread, so that scrapes queue up behind each other and not in front of traffic.
+        self._renderer = ThreadPoolExecutor(1, "metrics")
+        self._turns = asyncio.Semaphore(_MAX_SCRAPES)
 
-    def render(accept: str, compress: bool) -> web.Response:
-        body, content_type = metrics.render(accept)
-        headers = {"Content-Type": content_type} | ({"Content-Encoding": "gzip"} if compress else {})
-        return web.Response(body=gzip.compress(body, 1) if compress else body, headers=headers)
+    async def page_for(self, visit: Visit) -> Page:
+        if visit.method not in ("GET", "HEAD"):
+            return Page(b"the admin port is read-only\n", status=405, headers={"allow": "GET, HEAD"})
+        if visit.path == "/metrics":
+            return await self._scrape(visit)
+        if visit.path == "/healthz":
+            return Page(b"ok\n")
+        if visit.path != "/readyz":
+            return Page(b"there are /metrics, /healthz and /readyz\n", status=404)
+        if await self._is_ready():
+            return Page(b"ready\n")
+        return Page(b"the server is not reachable, or the sidecar is draining\n", status=503)
 
-    async def scrape(request: web.Request) -> web.Response:
-        core.observer.catch_up()
-        accept, compress = request.headers.get("Accept", ""), "gzip" in request.headers.get("Accept-Encoding", "")
-        return await asyncio.get_running_loop().run_in_executor(renderer, render, accept, compress)
+    async def _scrape(self, visit: Visit) -> Page:
+        if self._turns.locked():
+            return Page(b"%d scrapes are waiting already\n" % _MAX_SCRAPES, status=503)
+        async with self._turns:
+            self._observer.catch_up()
+            return await asyncio.get_running_loop().run_in_executor(self._renderer, self._render, visit)
 
-    async def healthz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
-
-    async def readyz(_: web.Request) -> web.Response:
-        if await is_ready():
-            return web.Response(text="ready\n")
-        return web.Response(status=503, text="the server is not reachable, or the sidecar is draining\n")
-
-    app = web.Application()
-    app.add_routes([web.get("/metrics", scrape), web.get("/healthz", healthz), web.get("/readyz", readyz)])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
-    await runner.setup()
-    core.exits.push_async_callback(runner.cleanup)
-    await web.TCPSite(runner, address.bind_host, address.port).start()
-    return f"http://{Address(address.host, runner.addresses[0][1])}"
+    def _render(self, visit: Visit) -> Page:
+        body, content_type = self._metrics.render(visit.headers.get("accept", ""))
+        if "gzip" in visit.headers.get("accept-encoding", ""):
+            return Page(gzip.compress(body, 1), content_type, headers={"content-encoding": "gzip"})
+        return Page(body, content_type)

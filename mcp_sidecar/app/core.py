@@ -1,7 +1,7 @@
 """Everything that does not depend on the transport: the tracker, redaction, the sinks and the side doors."""
 
-import asyncio
 import contextlib
+import dataclasses
 import gc
 import logging
 import secrets
@@ -9,14 +9,15 @@ import socket
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from mcp_sidecar.app.admin import Admin
 from mcp_sidecar.app.diagnostics import send_logs_to
 from mcp_sidecar.app.pipeline import Pipeline
 from mcp_sidecar.audit.chain import Chain
 from mcp_sidecar.audit.key import load_key
 from mcp_sidecar.calls.tracker import Tracker
+from mcp_sidecar.console.server import start_console
 from mcp_sidecar.errors import UsageError
 from mcp_sidecar.health import Health
 from mcp_sidecar.memory.local import LocalKeeper
@@ -24,11 +25,14 @@ from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.redaction.stream import StreamMasker
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.sinks.log import LogSink, Output
+from mcp_sidecar.sinks.metrics import MetricsSink
 from mcp_sidecar.sinks.otlp import otlp_sinks
 from mcp_sidecar.sinks.otlp.sampling import sampler_from_environment
 from mcp_sidecar.sinks.store import StoreSink
+from mcp_sidecar.transports.budget import container_limit
 from mcp_sidecar.transports.child import Launcher
 from mcp_sidecar.transports.observer import Observer
+from mcp_sidecar.transports.site import Site
 from mcp_sidecar.values import Address
 
 if TYPE_CHECKING:
@@ -37,16 +41,17 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _FLUSH_SECONDS = 4.0
+_BYTES_TRACKED = 8192  # a waiting call, a request that waits on its session, and a session
 
 
-@dataclass
+@dataclasses.dataclass
 class Core:
     settings: Settings
     server: str
     key: bytes
     health: Health
     redactor: Redactor
-    pipeline: Pipeline
+    metrics: MetricsSink | None
     observer: Observer
     stderr: Output
     exits: contextlib.AsyncExitStack
@@ -57,14 +62,7 @@ class Core:
     async def open_side_doors(self, is_ready: Callable[[], Awaitable[bool]]) -> dict[str, str]:
         """Starts the admin listener and the console, where they are on, and returns their URLs."""
         urls, settings = {}, self.settings
-        if settings.admin:
-            from mcp_sidecar.app.admin import start_admin
-
-            with binding("--admin", settings.admin):
-                urls["admin"] = await start_admin(self, settings.admin, is_ready)
         if settings.console:
-            from mcp_sidecar.console.server import start_console
-
             try:
                 with binding("--console", settings.console):
                     console = await start_console(settings)
@@ -75,6 +73,12 @@ class Core:
             else:
                 self.exits.push_async_callback(console.close)
                 urls["console"] = console.url
+        if settings.admin and self.metrics:
+            admin = Site(settings, Admin(self.metrics, self.observer, is_ready).page_for)
+            with binding("--admin", settings.admin):
+                await admin.listen(settings.admin)
+            self.exits.push_async_callback(admin.close)
+            urls["admin"] = admin.url
         return urls
 
 
@@ -95,7 +99,7 @@ def binding(flag: str, address: Address) -> Iterator[None]:
 async def running_core(
     settings: Settings, fallback_name: str, own_secrets: Sequence[str] = (), *, events_to_stderr: bool = False
 ) -> AsyncIterator[Core]:
-    health = Health()
+    settings, health = _within_container(settings), Health()
     stderr = Output("stderr", sys.stderr.fileno(), health)
     async with contextlib.AsyncExitStack() as exits:
         exits.callback(stderr.close, 1.0)
@@ -109,19 +113,20 @@ async def running_core(
 
         pipeline = Pipeline(redactor, Chain(key), health)
         exits.callback(pipeline.close, _FLUSH_SECONDS)
+        metrics = (
+            MetricsSink(settings, server, health, lambda: tracker.snapshot(time.time())) if settings.admin else None
+        )
         store = StoreSink(settings, server, instance, health) if settings.store else None
-        pipeline.sinks += [store] if store else []
+        pipeline.sinks += (sink for sink in (metrics, store) if sink)
         pipeline.sinks += otlp_sinks(server, instance, health)
-        if events_to_stderr:
-            pipeline.sinks.append(LogSink(stderr))
-        else:
-            stdout = Output("stdout", sys.stdout.fileno(), health)
-            pipeline.sinks.append(LogSink(stdout))
+        pipeline.sinks.append(LogSink(stderr if events_to_stderr else Output("stdout", sys.stdout.fileno(), health)))
 
         memory = LocalKeeper(store, pipeline.flush)
         replicas = _replicas(settings, server, instance, memory, health)
         sampler = sampler_from_environment()
-        tracker = Tracker(settings, server, instance, pipeline.publish, sampler, replicas or memory, redactor.text)
+        tracker: Tracker = Tracker(
+            settings, server, instance, pipeline.publish, sampler, replicas or memory, redactor.text
+        )
         observer = Observer(tracker, pipeline.flush, health)
         exits.callback(observer.close)
         if replicas:
@@ -131,7 +136,13 @@ async def running_core(
         waits_are_kept = bool(store or replicas) and not events_to_stderr
         exits.callback(lambda: observer.later(tracker.shut_down, time.time(), waits_are_kept))
         observer.later(memory.recover, tracker, replicas or memory, time.time())
-        yield Core(settings, server, key, health, redactor, pipeline, observer, stderr, exits)
+        yield Core(settings, server, key, health, redactor, metrics, observer, stderr, exits)
+
+
+def _within_container(settings: Settings) -> Settings:
+    """Half the container's memory may go to buffers, so what is remembered gets a quarter."""
+    fitting = (container_limit() or sys.maxsize) // 4 // _BYTES_TRACKED
+    return dataclasses.replace(settings, max_tracked=min(settings.max_tracked, fitting))
 
 
 def _replicas(
@@ -152,7 +163,8 @@ def settle() -> None:
 
 def run_loop(main: Coroutine[Any, Any, int]) -> int:
     if sys.platform == "win32":
-        return asyncio.run(main)
+        main.close()
+        raise UsageError("the sidecar needs POSIX signals and process groups: on Windows, run it in WSL or a container")
     import uvloop
 
     return uvloop.run(main)

@@ -53,5 +53,4 @@ def _as_text(_logger: object, _level: str, entry: Any) -> str:
 def send_logs_to(output: Output, mask: Callable[[str], str]) -> None:
     logging.basicConfig(handlers=[_Handler(output, mask)], level=logging.WARNING, force=True)
     logging.getLogger("mcp_sidecar").setLevel(logging.INFO)
-    logging.getLogger("aiohttp").setLevel(logging.CRITICAL)  # it logs the bytes of requests that it cannot parse
     logging.captureWarnings(True)

@@ -5,7 +5,6 @@ import contextlib
 import logging
 import os
 import signal
-import sys
 from collections.abc import Sequence
 
 from mcp_sidecar.app.core import binding, running_core, settle
@@ -43,8 +42,9 @@ async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
         else:
             backend = Bridge(settings, core.launcher(command, child_secrets), core.observer)
         core.exits.push_async_callback(backend.close)
-        taps = Taps(settings, core.observer, identifier, Budget(settings.max_buffered, core.health))
-        listener = Listener(settings, backend, taps, core.health, listener_tls(settings))
+        budget = Budget(settings.max_buffered, core.health)
+        taps = Taps(settings, core.observer, identifier, budget)
+        listener = Listener(settings, backend.send, budget, core.health, taps, listener_tls(settings))
 
         async def is_ready() -> bool:
             is_reachable = await backend.is_ready()
@@ -52,10 +52,10 @@ async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
             return is_reachable and not listener.is_draining
 
         signals = _catch_stop_signals()
-        urls = await core.open_side_doors(is_ready)
         with binding("--listen", settings.listen):
-            urls["listen"] = await listener.listen(settings.listen)
+            urls = {"listen": await listener.listen(settings.listen)}
         core.exits.push_async_callback(listener.close)
+        urls |= await core.open_side_doors(is_ready)  # last, so that a probe which passes means that we serve
         if "admin" in urls and (control := await serve_drain(int(urls["admin"].rpartition(":")[2]), listener.drain)):
             core.exits.callback(control.close)
         settle()
@@ -86,9 +86,8 @@ def _catch_stop_signals() -> asyncio.Queue[None]:
 
 def _allow_many_connections() -> None:
     """Each open stream takes two descriptors, and the usual soft limit is 1,024."""
-    if sys.platform != "win32":
-        import resource
+    import resource  # not on Windows, where we must get as far as saying so
 
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 20)), hard))
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 20)), hard))

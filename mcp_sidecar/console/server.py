@@ -1,18 +1,17 @@
 """The console's HTTP server: static pages, and queries that another process answers."""
 
 import hmac
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from aiohttp import web
+from msgspec.json import encode
 
 from mcp_sidecar.console.query_process import QueryProcess
 from mcp_sidecar.errors import UsageError
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.transports.host_guard import HostGuard, host_name, ip_literal, is_loopback
-from mcp_sidecar.values import Address
+from mcp_sidecar.transports.site import Page, Site, Visit
 
 _STATIC = Path(__file__).with_name("static")
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -24,51 +23,36 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
-    "Server": "mcp-sidecar",
 }
-# aiohttp would quote a malformed request, token and all, in its log.
-_SILENT = logging.Logger("console", logging.CRITICAL)
 
 
-class Console:
-    url: str
-
+class Console(Site):
     def __init__(self, settings: Settings, locations: Sequence[str]) -> None:
+        super().__init__(settings, self._handle)
         self._token = settings.console_token
         self._guard = HostGuard(settings.allowed_host)
         self._queries = QueryProcess(locations, settings.console_token, settings.trace_url)
         self._files = {f"/{path.relative_to(_STATIC).as_posix()}": path for path in _STATIC.rglob("*.*")}
         self._files["/"] = _STATIC / "index.html"
-        self._runner = web.ServerRunner(web.Server(self._handle, logger=_SILENT, access_log=None), shutdown_timeout=1)
-
-    async def listen(self, address: Address) -> None:
-        await self._runner.setup()
-        try:
-            await web.TCPSite(self._runner, address.host, address.port).start()
-        except OSError:
-            await self._runner.cleanup()
-            raise
-        self.url = f"http://{Address(address.host, self._runner.addresses[0][1])}"
 
     async def close(self) -> None:
-        await self._runner.cleanup()
         await self._queries.close()
+        await super().close()
 
-    async def _handle(self, request: web.BaseRequest) -> web.Response:
-        if refusal := self._refusal(request.headers.get("Host", ""), request.headers.get("Origin")):
+    async def _handle(self, visit: Visit) -> Page:
+        if refusal := self._refusal(visit.headers.get("host", ""), visit.headers.get("origin")):
             return _error(403, refusal)
-        if request.method not in ("GET", "HEAD"):
+        if visit.method not in ("GET", "HEAD"):
             return _error(405, "The console is read-only.", Allow="GET, HEAD")
-        if request.path.startswith("/api/"):
-            if not self._has_token(request):
+        if visit.path.startswith("/api/"):
+            if not self._has_token(visit):
                 return _error(401, "This console needs its token.", **{"WWW-Authenticate": "Bearer"})
-            status, body = await self._queries.ask(request.path.removeprefix("/api/"), list(request.query.items()))
-            return web.Response(status=status, body=body, content_type="application/json", headers=_HEADERS)
-        path = self._files.get(request.path)
+            status, body = await self._queries.ask(visit.path.removeprefix("/api/"), visit.query)
+            return Page(body, "application/json", status, _HEADERS)
+        path = self._files.get(visit.path)
         if path is None:
             return _error(404, "There is no such page.")
-        content_type = _TYPES.get(path.suffix, "text/plain")
-        return web.Response(body=path.read_bytes(), content_type=content_type, charset="utf-8", headers=_HEADERS)
+        return Page(path.read_bytes(), f"{_TYPES.get(path.suffix, 'text/plain')}; charset=utf-8", 200, _HEADERS)
 
     def _refusal(self, host: str, origin: str | None) -> str | None:
         # An address cannot be rebound, and a pod's is not known in advance.
@@ -76,15 +60,16 @@ class Console:
             return None
         return self._guard.refusal(host, origin)
 
-    def _has_token(self, request: web.BaseRequest) -> bool:
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    def _has_token(self, visit: Visit) -> bool:
+        scheme, _, given = visit.headers.get("authorization", "").partition(" ")
         return not self._token or (
-            scheme.lower() == "bearer" and hmac.compare_digest(os.fsencode(given.strip()), os.fsencode(self._token))
+            scheme.lower() == "bearer"
+            and hmac.compare_digest(given.strip().encode("latin-1"), os.fsencode(self._token))
         )
 
 
-def _error(status: int, message: str, **headers: str) -> web.Response:
-    return web.json_response({"error": message}, status=status, headers=_HEADERS | headers)
+def _error(status: int, message: str, **headers: str) -> Page:
+    return Page(encode({"error": message}), "application/json", status, _HEADERS | headers)
 
 
 async def start_console(settings: Settings, locations: Sequence[str] = ()) -> Console:

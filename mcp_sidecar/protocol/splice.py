@@ -12,23 +12,27 @@ Edit = tuple[int, int, bytes]
 
 _get_buffer = ctypes.pythonapi["PyObject_GetBuffer"]
 _release_buffer = ctypes.pythonapi["PyBuffer_Release"]
-_get_buffer.argtypes = (ctypes.py_object, ctypes.c_void_p, ctypes.c_int)
-_release_buffer.argtypes, _release_buffer.restype = (ctypes.c_void_p,), None
+_release_buffer.restype = None
 # Room for a Py_buffer, whose first member is the address of the data. Only the event loop uses it.
 _buffer = (ctypes.c_void_p * 16)()
 _buffer_address = ctypes.c_void_p(ctypes.addressof(_buffer))
 
 
 def _address(data: bytes | Raw) -> int:
-    _get_buffer(data, _buffer_address, 0)
+    _get_buffer(ctypes.py_object(data), _buffer_address, 0)
     address = _buffer[0] or 0
     _release_buffer(_buffer_address)
     return address
 
 
+# In CPython an id is an address, and the data of a bytes object follows its header.
+_SAMPLE = b"any"
+_BYTES_HEADER = _address(_SAMPLE) - id(_SAMPLE)
+
+
 def offset_of(value: Raw, source: bytes) -> int | None:
     """Where a view starts in its source. Searching for its bytes would find decoys; its address cannot."""
-    offset = _address(value) - _address(source)
+    offset = _address(value) - id(source) - _BYTES_HEADER
     return offset if 0 <= offset <= len(source) - len(value) else None
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mcp_sidecar.transports.listener import Listener
 
 _WITHHELD = HOP_BY_HOP | {b"host", b"content-length", b"expect", b"traceparent", b"x-forwarded-for"}
+_REREAD = _WITHHELD - {b"connection", b"upgrade"}
 _UNUSUAL = frozenset({b"transfer-encoding", b"upgrade", b"expect"})
 _SMALL_WRITE = 16384
 # A body that is too large is refused at its first bytes, which name the request, or after this long without them.
@@ -50,12 +51,12 @@ class ClientConnection(HeadReader, asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._listener.left(self)
-        self._listener.taps.budget.caught_up(self)
+        self._listener.budget.caught_up(self)
         self._stop_listening()
         if self.relay:
             self.relay.client_left()
         for request, _ in self._queue:
-            self._listener.taps.budget.give_back(request.held)
+            self._listener.budget.give_back(request.held)
         self._queue.clear()
         self.relay = None
         del self._parser  # it refers back to us
@@ -152,7 +153,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         if is_streamed:
             if self.relay and self.relay.leg:
                 self.relay.leg.upload(chunk)
-        elif listener.taps.budget.take(len(chunk), request.held):
+        elif listener.budget.take(len(chunk), request.held):
             request.held += len(chunk)
         elif self.relay is None and not self._queue and not self._is_declared_too_large(request):
             self._start(request, None)
@@ -221,7 +222,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
     def _stop_listening(self) -> None:
         request, self._receiving, self._is_deaf = self._receiving, None, True
         if request and not (self.relay and self.relay.request is request):
-            self._listener.taps.budget.give_back(request.held)
+            self._listener.budget.give_back(request.held)
 
     # Relaying
 
@@ -232,12 +233,12 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             self._set_reading(not self._queue)
 
     def _start(self, request: HttpRequest, refusal: _Refusal | None) -> None:
-        relay = self.relay = Relay(self, request, self._listener.taps)
+        relay = self.relay = Relay(self, request, self._listener.budget, self._listener.taps)
         self.deadline = math.inf
         if refusal:
             relay.refuse(refusal.status, refusal.reason, refusal.message)
         else:
-            relay.start(self._listener.backend)
+            relay.start(self._listener.send)
 
     def write(self, parts: list[bytes]) -> None:
         if self._transport.is_closing():
@@ -247,7 +248,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         else:
             self._transport.writelines(parts)
         if not self._is_writable:
-            self._listener.taps.budget.fell_behind(self, self._transport.get_write_buffer_size())
+            self._listener.budget.fell_behind(self, self._transport.get_write_buffer_size())
             if self.relay and self.relay.leg:  # also one that began after the connection had filled up
                 self.relay.leg.pause_reply(True)
 
@@ -309,11 +310,8 @@ class ClientConnection(HeadReader, asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._is_writable = True
-        self._listener.taps.budget.caught_up(self)
+        self._listener.budget.caught_up(self)
         if self.relay and self.relay.leg:
             self.relay.leg.pause_reply(False)
         elif self._queue:
             asyncio.get_running_loop().call_soon(self._take_next_turn)
-
-
-_REREAD = _WITHHELD - {b"connection", b"upgrade"}

@@ -37,12 +37,8 @@ class Taps:
     """What the taps of all exchanges share."""
 
     def __init__(self, settings: Settings, observer: Observer, identifier: Identifier, budget: Budget) -> None:
-        self.observer, self.tracker, self.identify, self.budget = (
-            observer,
-            observer.tracker,
-            identifier.identify,
-            budget,
-        )
+        self.observer, self.tracker = observer, observer.tracker
+        self.identify, self.budget = identifier.identify, budget
         self.max_inspect, self.splices = settings.max_inspect, settings.inject == "both"
         self.sse_sessions: set[str] = set()  # those of the 2024-11-05 transport whose stream is open
 

@@ -5,9 +5,10 @@ import ssl
 
 from mcp_sidecar.health import Health
 from mcp_sidecar.settings import Settings
+from mcp_sidecar.transports.budget import Budget
 from mcp_sidecar.transports.client_connection import ClientConnection
 from mcp_sidecar.transports.http_tap import Taps
-from mcp_sidecar.transports.relay import Backend
+from mcp_sidecar.transports.relay import Send
 from mcp_sidecar.values import Address
 
 _SWEEP_SECONDS = 0.25
@@ -19,16 +20,23 @@ _DRAIN_GRACE_SECONDS = 0.2
 
 class Listener:
     def __init__(
-        self, settings: Settings, backend: Backend, taps: Taps, health: Health, tls: ssl.SSLContext | None
+        self,
+        settings: Settings,
+        send: Send,
+        budget: Budget,
+        health: Health,
+        taps: Taps | None = None,
+        tls: ssl.SSLContext | None = None,
     ) -> None:
-        self.settings, self.backend, self.taps, self.health, self._tls = settings, backend, taps, health, tls
+        """Without `taps`, nothing is observed."""
+        self.settings, self.send, self.budget, self.health = settings, send, budget, health
+        self.taps, self._tls = taps, tls
         self.scheme = b"https" if tls else b"http"
         self.is_draining = False
         self._connections: set[ClientConnection] = set()
         self._loop = asyncio.get_running_loop()
         # One coarse clock and one sweep, in place of a timer for each request. It runs ahead, so nothing ends early.
         self.now = self._loop.time() + _SWEEP_SECONDS
-        self._sweeper = self._loop.call_later(_SWEEP_SECONDS, self._sweep)
 
     async def listen(self, address: Address) -> str:
         """Returns the URL."""
@@ -40,6 +48,7 @@ class Listener:
             ssl=self._tls,
             ssl_handshake_timeout=self.settings.header_timeout if self._tls else None,
         )
+        self._sweep()
         return f"{self.scheme.decode()}://{Address(address.host, self._server.sockets[0].getsockname()[1])}"
 
     def joined(self, connection: ClientConnection) -> None:
@@ -60,7 +69,8 @@ class Listener:
             self._count_busy()
 
     def _count_busy(self) -> int:
-        self.taps.observer.catch_up()
+        if self.taps:
+            self.taps.observer.catch_up()
         return sum(connection.is_busy for connection in list(self._connections))
 
     async def drain(self, timeout: float) -> int:
@@ -78,6 +88,7 @@ class Listener:
         self._server.close()
 
     async def close(self) -> None:
+        self.stop_accepting()
         self._sweeper.cancel()
         for connection in list(self._connections):
             if connection.relay:

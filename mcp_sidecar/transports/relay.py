@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import Protocol
 
 from mcp_sidecar.calls.call import Call
 from mcp_sidecar.calls.judge import is_about_host
 from mcp_sidecar.protocol.messages import error_message
+from mcp_sidecar.transports.budget import Budget
 from mcp_sidecar.transports.http_message import LAST_CHUNK, Headers, HttpRequest, chunked
 from mcp_sidecar.transports.http_tap import HttpTap, Taps
 
@@ -26,9 +28,12 @@ class Leg(Protocol):
         """Nobody is listening any more."""
 
 
+# Sets `relay.leg` if it can be interrupted, and sooner or later calls `reply_head` and `reply_end`, or `fail`.
+Send = Callable[["Relay"], None]
+
+
 class Backend(Protocol):
-    def send(self, relay: "Relay") -> None:
-        """Set `relay.leg`, and sooner or later call `reply_head` and `reply_end`, or `fail`."""
+    def send(self, relay: "Relay") -> None: ...
 
     async def is_ready(self) -> bool: ...
 
@@ -50,8 +55,8 @@ class Client(Protocol):
 
 
 class Relay:
-    def __init__(self, client: Client, request: HttpRequest, taps: Taps) -> None:
-        self.client, self.request, self._taps = client, request, taps
+    def __init__(self, client: Client, request: HttpRequest, budget: Budget, taps: Taps | None) -> None:
+        self.client, self.request, self._budget = client, request, budget
         self.body = request.body.getvalue()
         request.body.close()
         self.leg: Leg | None = None
@@ -61,37 +66,39 @@ class Relay:
         self._out: list[bytes] = []
         self._tap: HttpTap | None = None
         self._lookup: asyncio.Task[None] | None = None
-        try:
-            self._tap = HttpTap(taps, request, self.body, client.peer)
-        except Exception:
-            taps.observer.failed()
+        if taps:
+            self._observer = taps.observer
+            try:
+                self._tap = HttpTap(taps, request, self.body, client.peer)
+            except Exception:
+                self._observer.failed()
 
     # The request
 
-    def start(self, backend: Backend) -> None:
+    def start(self, send: Send) -> None:
         tap = self._tap
-        if tap and tap.may_continue and self._taps.observer.find_elsewhere and self.request.is_complete:
+        if tap and tap.may_continue and self._observer.find_elsewhere and self.request.is_complete:
             self._tap = None  # so that a disconnect meanwhile is not told before the request
-            self._lookup = asyncio.create_task(self._look_up_then_send(tap, backend))
+            self._lookup = asyncio.create_task(self._look_up_then_send(tap, send))
         else:
             self._place(None)
-            backend.send(self)
+            send(self)
 
     def refuse(self, status: int, reason: str, message: str) -> None:
         """Turn the request away, in place of `start`."""
         self._place(None)
         self.fail(status, reason, message)
 
-    async def _look_up_then_send(self, tap: HttpTap, backend: Backend) -> None:
+    async def _look_up_then_send(self, tap: HttpTap, send: Send) -> None:
         try:
             continued = await tap.continued_anywhere()
         except Exception:
-            self._taps.observer.failed()
+            self._observer.failed()
             continued = [None]
         self._tap = tap
         self._place(continued)
         if not self.is_over:
-            backend.send(self)
+            send(self)
         else:
             tap.end("client_disconnected")
 
@@ -102,7 +109,7 @@ class Relay:
                 if tap.stream.arrivals:
                     self.traceparent = tap.stream.arrivals[0].context.traceparent.encode()
             except Exception:
-                self._taps.observer.failed()
+                self._observer.failed()
 
     @property
     def tracestate(self) -> str | None:
@@ -137,20 +144,20 @@ class Relay:
             try:
                 self._tap.head(status, headers, is_sse)
             except Exception:
-                self._taps.observer.failed()
+                self._observer.failed()
 
     def reply_body(self, chunk: bytes) -> None:
         if self._is_chunked:
             self._out += chunked(chunk)
         else:
             self._out.append(chunk)
-        if self._status == 403 and is_about_host(403, chunk[:500].decode(errors="replace")):
-            self._hint_at_host()
         if self._tap:
+            if self._status == 403 and is_about_host(403, chunk[:500].decode(errors="replace")):
+                self._hint_at_host()
             try:
                 self._tap.body(chunk)
             except Exception:
-                self._taps.observer.failed()
+                self._observer.failed()
 
     def flush(self) -> None:
         if self._out:
@@ -166,9 +173,8 @@ class Relay:
 
     def reply(self, status: int, body: bytes, extra: Headers | None = None, failure: str | None = None) -> None:
         """A whole reply of our own."""
-        headers = {b"content-length": b"%d" % len(body)} | (extra or {})
-        if body:
-            headers[b"content-type"] = b"application/json"
+        headers = {b"content-type": b"application/json"} if body else {}
+        headers |= {b"content-length": b"%d" % len(body)} | (extra or {})
         self.own_head(status, headers)
         if body and self.request.method != b"HEAD":
             if failure:
@@ -221,7 +227,7 @@ class Relay:
             self._tap.end(failure)
             self._tap, self.body = None, b""  # a child that never answers keeps this relay alive
         elif self._lookup is None:
-            self._taps.budget.give_back(self.request.held)
+            self._budget.give_back(self.request.held)
 
     def _hint_at_host(self) -> None:
         log.warning(
