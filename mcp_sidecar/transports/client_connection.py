@@ -18,6 +18,7 @@ _WITHHELD = HOP_BY_HOP | {b"host", b"content-length", b"expect", b"traceparent",
 _REREAD = _WITHHELD - {b"connection", b"upgrade"}
 _UNUSUAL = frozenset({b"transfer-encoding", b"upgrade", b"expect"})
 _SMALL_WRITE = 16384
+_FULL_READ = 250_000
 # A body that is too large is refused at its first bytes, which name the request, or after this long without them.
 _FIRST_BYTES_SECONDS = 0.5
 
@@ -68,8 +69,9 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             return
         self._unparsed += len(data)
         try:
-            while data:
-                data = self._feed(data)
+            rest = data
+            while rest:
+                rest = self._feed(rest)
             if self._unparsed > self._listener.settings.max_headers:
                 raise self._head_too_large()
         except _Refusal as refusal:
@@ -78,6 +80,14 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             self._next()
         if self._unparsed or self._receiving or self._target:
             self._await_the_rest()
+        if len(data) >= _FULL_READ and self._is_reading and not self._transport.is_closing():
+            # uvloop would read up to 32 times in a row, and megabytes of tiny chunks take seconds to parse.
+            self._transport.pause_reading()
+            asyncio.get_running_loop().call_soon(self._read_on)
+
+    def _read_on(self) -> None:
+        if self._is_reading and not self._transport.is_closing():
+            self._transport.resume_reading()
 
     def _feed(self, data: bytes) -> bytes:
         """Returns what has yet to be fed."""
