@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+from collections import OrderedDict
 from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar
 
@@ -10,7 +11,7 @@ Item = TypeVar("Item", bound=Hashable)
 
 class Deadlines(Generic[Item]):
     def __init__(self) -> None:
-        self._due: dict[Item, tuple[float, int]] = {}
+        self._due = OrderedDict[Item, tuple[float, int]]()  # the longest silent first
         self._items: dict[int, Item] = {}
         # Holds numbers, not items, so that a stale entry keeps nothing alive.
         self._heap: list[tuple[float, int]] = []
@@ -34,6 +35,12 @@ class Deadlines(Generic[Item]):
     def discard(self, item: Item) -> None:
         if entry := self._due.pop(item, None):
             del self._items[entry[1]]
+
+    def pop_longest_silent(self) -> Item:
+        """To make room. By deadline, a flood of patient items would push out every new, brief one."""
+        item, (_, number) = self._due.popitem(last=False)
+        del self._items[number]
+        return item
 
     def pop_due(self, now: float) -> Item | None:
         """The item with the earliest deadline, if that is not after `now`."""

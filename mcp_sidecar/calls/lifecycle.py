@@ -401,8 +401,8 @@ class Lifecycle:
         self._keep(call)
         if len(self._afterlives) * 10 > self._settings.max_tracked and (oldest := self._afterlives.pop_due(math.inf)):
             self.forget(oldest)
-        if len(self._deadlines) > self._settings.max_tracked and (soonest := self._deadlines.pop_due(math.inf)):
-            self._give_up(soonest, call.since, "evicted")
+        if len(self._deadlines) > self._settings.max_tracked:
+            self._give_up(self._deadlines.pop_longest_silent(), call.since, "evicted")
 
     def _keep(self, call: Call) -> None:
         if call.holder:

@@ -202,6 +202,14 @@ def test_past_the_limit_the_oldest_wait_ends():
     assert len(talk.tracker.lifecycle.calls) == 10
 
 
+def test_a_flood_of_patient_tasks_does_not_evict_a_new_brief_one():
+    talk = Conversation(max_tracked=10)
+    for number in range(10):
+        talk.exchange(m.call("flood"), m.task_created(f"task-{number}", ttlMs=3_600_000))
+    talk.exchange(m.call("honest"), m.task_created("brief", ttlMs=60_000))
+    assert [event["tool"] for event in talk.named("tool.abandoned")] == ["flood"]
+
+
 def test_a_name_is_a_label_only_once_the_server_vouches_for_it():
     talk = Conversation()
     talk.exchange(m.call("invented"), m.tool_failure("Unknown tool: invented"))
