@@ -19,15 +19,20 @@ class Pipeline:
         self.sinks: list[Sink] = []
 
     def publish(self, report: Report, payload: Payload) -> None:
-        redacted = self._redact(report, payload)
-        redacted.line = self._seal(redacted.event)
-        self._slice.append(redacted)
+        self._slice.append(self._redact(report, payload))
 
     def flush(self) -> None:
         if not self._slice:
             return
-        reports, self._slice = self._slice, []
-        for sink in self.sinks:
+        unsealed, self._slice, reports = self._slice, [], []
+        for report in unsealed:
+            try:
+                report.line = self._seal(report.event)
+                reports.append(report)
+            except Exception:
+                self._health.errors["observer"] += 1
+                log.exception("an event could not be sealed")
+        for sink in self.sinks if reports else ():
             try:
                 sink.accept(reports)
             except Exception:

@@ -116,8 +116,8 @@ class Pending:
         if len(self._detached) > MAX_HOLDERS and (call := exchange.call) and call.facts is exchange.facts:
             call.facts = exchange.facts = lightened(call.facts)
         self._detached.set(exchange, deadline)
-        if len(self._detached) > self._settings.max_tracked and (soonest := self._detached.pop_due(math.inf)):
-            self._give_up(soonest, "evicted", exchange.started)
+        if len(self._detached) > self._settings.max_tracked:
+            self._give_up(self._detached.pop_longest_silent(), "evicted", exchange.started)
 
     # When the client cancels it
 

@@ -1,5 +1,6 @@
 """Scopes in which JSON-RPC ids mean something, and what a handshake settled for them."""
 
+import functools
 from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -7,6 +8,9 @@ from dataclasses import dataclass, field
 from mcp_sidecar.calls.exchange import Exchange, Origin
 from mcp_sidecar.events import Event
 from mcp_sidecar.protocol.refs import ref_of
+
+_USUAL_ID_LENGTH = 256
+_recent_ref = functools.lru_cache(maxsize=256)(ref_of)  # each exchange needs it several times
 
 
 class OpenRequests(dict[Hashable, list[Exchange]]):
@@ -45,7 +49,9 @@ class Session:
 
 def scope_of(origin: Origin) -> str:
     """A session's ref. Without a session, a caller's requests still need a scope: for cancellations and answers."""
-    return ref_of(origin.session_id) if origin.session_id else "caller:" + origin.identity.caller_key
+    if not origin.session_id:
+        return "caller:" + origin.identity.caller_key
+    return (_recent_ref if len(origin.session_id) <= _USUAL_ID_LENGTH else ref_of)(origin.session_id)
 
 
 class Sessions:

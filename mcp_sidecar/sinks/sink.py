@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 
 _COMPLAIN_EVERY_SECONDS = 60
+_BATCH_BYTES = 500_000  # this much leaves without waiting, which keeps a busy process small
 
 
 class Sink(Protocol):
@@ -66,7 +67,7 @@ class Worker(Generic[Item]):
             self._items.append(item)
             self._records += records
             self._bytes += size
-            if self._bytes > self._max_bytes // 8:
+            if self._bytes > _BATCH_BYTES:
                 self._hurry.set()
 
     def close(self, timeout: float) -> None:

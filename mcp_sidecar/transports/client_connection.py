@@ -172,7 +172,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         request, self._unparsed = self._receiving, 0
         if request is None or (b"upgrade" in request.headers and self._parser.should_upgrade()):
             return
-        if self._headers:
+        if self._fields:
             self.take_head()
         request.is_complete, self._receiving, self._overdue = True, None, None
         if self.relay is None or self.relay.request is not request:

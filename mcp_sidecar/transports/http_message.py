@@ -1,6 +1,7 @@
 """The head of an HTTP/1.1 message, as both legs of the relay read it from httptools."""
 
 from io import BytesIO
+from itertools import compress
 
 from msgspec import Struct
 
@@ -9,6 +10,7 @@ HOP_BY_HOP = frozenset(
     {b"connection", b"keep-alive", b"proxy-connection", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
 )
 LAST_CHUNK = b"0\r\n\r\n"
+_MOST_REMEMBERED = 2048
 
 Headers = dict[bytes, bytes]  # by lower-case name, with repeated fields joined
 
@@ -26,37 +28,57 @@ class HttpRequest(Struct, gc=False):
     is_complete: bool = False
 
 
+class _Layout(Struct, gc=False):
+    """What follows from the names of a head's fields, which a peer repeats from one message to the next."""
+
+    keys: list[bytes]
+    passes: list[bool]
+    template: bytes  # of the lines that pass on
+
+
+def _layout_of(names: tuple[bytes, ...], withheld: frozenset[bytes]) -> _Layout:
+    keys = [name.lower() for name in names]
+    passes = [key not in withheld for key in keys]
+    return _Layout(
+        keys, passes, b"".join([name.replace(b"%", b"%%") + b": %b\r\n" for name in compress(names, passes)])
+    )
+
+
 class HeadReader:
     """Collects header fields. Those in `withheld` are left out of what passes on, for the relay to write."""
 
     def __init__(self, withheld: frozenset[bytes]) -> None:
         self._withheld = withheld
-        self._headers: Headers = {}
-        self._lines: list[bytes] = []
-        self._repeated: dict[bytes, list[bytes]] = {}  # joined at the end, or thousands would take quadratic time
+        self._fields: list[bytes] = []  # names and values in turn
+        self._names: tuple[bytes, ...] = ()
+        self._layout = _Layout([], [], b"")
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        key = name.lower()
-        if key not in self._withheld:
-            self._lines += (name, b": ", value, b"\r\n")
-        if key in self._headers:
-            self._repeated.setdefault(key, [self._headers[key]]).append(value)
-        else:
-            self._headers[key] = value
+        self._fields += (name, value)
 
     def take_head(self) -> tuple[Headers, bytes]:
         """The fields read since the last call. Call it at a chunked body's end too, to drop the trailers."""
-        headers, lines = self._headers, self._lines
-        self._headers, self._lines = {}, []
-        while self._repeated:
-            key, values = self._repeated.popitem()
-            headers[key] = (b"; " if key == b"cookie" else b", ").join(values)
+        names, values, self._fields = tuple(self._fields[::2]), self._fields[1::2], []
+        layout = self._layout
+        if names != self._names:
+            layout = _layout_of(names, self._withheld)
+            if sum(map(len, names)) < _MOST_REMEMBERED:
+                self._names, self._layout = names, layout
+        headers = dict(zip(layout.keys, values))  # noqa: B905  # a keyword makes zip slow
+        if len(headers) < len(values):
+            headers = _with_repeats_joined(layout.keys, values)
         connection = headers.get(b"connection")
         if connection and connection != b"keep-alive":
             named = {name.strip() for name in connection.lower().split(b",")} - {b"content-length"}
-            rows = (lines[start : start + 4] for start in range(0, len(lines), 4))
-            lines = [part for row in rows if row[0].lower() not in named for part in row]
-        return headers, b"".join(lines)
+            layout = _layout_of(names, self._withheld | named)
+        return headers, layout.template % tuple(compress(values, layout.passes))
+
+
+def _with_repeats_joined(keys: list[bytes], values: list[bytes]) -> Headers:
+    by_key: dict[bytes, list[bytes]] = {}
+    for key, value in zip(keys, values, strict=True):
+        by_key.setdefault(key, []).append(value)
+    return {key: (b"; " if key == b"cookie" else b", ").join(repeats) for key, repeats in by_key.items()}
 
 
 def chunked(data: bytes) -> tuple[bytes, bytes, bytes]:

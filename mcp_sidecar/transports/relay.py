@@ -15,6 +15,8 @@ from mcp_sidecar.transports.http_tap import HttpTap, Taps
 
 log = logging.getLogger(__name__)
 
+_PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
+
 
 class Leg(Protocol):
     """The backend's side of one exchange."""
@@ -185,7 +187,7 @@ class Relay:
 
     def own_head(self, status: int, headers: Headers) -> None:
         fields = b"".join([b"%b: %b\r\n" % field for field in headers.items()])
-        self.reply_head(status, HTTPStatus(status).phrase.encode(), headers, fields)
+        self.reply_head(status, _PHRASES[status], headers, fields)
 
     def fail(self, status: int, reason: str, message: str) -> None:
         """Our own error; its code is the HTTP status, which no JSON-RPC code is."""

@@ -270,7 +270,7 @@ class _Connection(HeadReader, asyncio.Protocol):
             self._relay.reply_body(chunk)
 
     def on_message_complete(self) -> None:
-        if self._headers:
+        if self._fields:
             self.take_head()
         relay, self._unparsed = self._relay, 0
         if relay is None or self._is_interim:

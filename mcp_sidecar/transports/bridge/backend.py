@@ -27,6 +27,9 @@ _SERVER_ERROR = -32000
 _STARTING_SECONDS, _SHORT_BACK_OFF = 15.0, 2.0
 _FITS_A_PIPE = 16384
 
+# A message's bytes, the bytes that its views are of, and the message unless it is an answer.
+_Member = tuple[bytes, bytes, Request | None]
+
 
 class _Refusal(Exception):
     def __init__(self, status: int, message: str, code: int = _SERVER_ERROR, raw_id: Raw | None = None) -> None:
@@ -107,7 +110,7 @@ class Bridge:
             raise _Refusal(400, "Bad Request: Unsupported protocol version", raw_id=request.id if request else None)
         else:
             # Servers on stdio take no batches, so the members go one by one.
-            members = _members_of(body, source) if is_batch else [body]
+            members = _members_of(body, source) if is_batch else [(body, source, request)]
             self._in_session(relay, self._session(relay, request), members, is_batch)
 
     # Clients that shake hands
@@ -130,15 +133,12 @@ class Bridge:
             raise _Refusal(404, "Session not found", raw_id=raw_id)
         return channel
 
-    def _in_session(self, relay: Relay, channel: Channel, members: list[bytes], is_batch: bool) -> None:
+    def _in_session(self, relay: Relay, channel: Channel, members: list[_Member], is_batch: bool) -> None:
         if self._is_backed_up(relay, channel):
             return
-        read = [
-            (body, source, as_request(found[0])) for body in members for source, found in [read_messages(body)] if found
-        ]
-        answers_due = sum(bool(request and request.id) for _, _, request in read)
+        answers_due = len([request for _, _, request in members if request and request.id])
         outlet = self._outlet(relay, answers_due, is_batch)
-        for body, source, request in read:
+        for body, source, request in members:
             if request and request.id:
                 channel.ask(body, source, request, outlet)
                 continue
@@ -211,7 +211,8 @@ class Bridge:
         relay.fail(503, "overloaded", message)
 
 
-def _members_of(batch: bytes, source: bytes) -> list[bytes]:
+def _members_of(batch: bytes, source: bytes) -> list[_Member]:
     """As the client spelled them, though `source` may be a twin."""
     places = ((offset_of(item, source) or 0, len(item)) for item in read_items(Raw(source)))
-    return [batch[start : start + length] for start, length in places]
+    bodies = (batch[start : start + length] for start, length in places)
+    return [(body, twin, as_request(found[0])) for body in bodies for twin, found in [read_messages(body)] if found]

@@ -1,5 +1,6 @@
 """The way back to one HTTP client: JSON while one answer is all there is, else an event stream."""
 
+import functools
 from collections.abc import Callable
 
 from mcp_sidecar.transports.http_message import Headers
@@ -9,8 +10,12 @@ _STREAM_HEADERS = {b"content-type": b"text/event-stream", b"cache-control": b"no
 
 
 def accepts(relay: Relay, media_type: bytes) -> bool:
-    accepted = relay.request.headers.get(b"accept", b"*/*").lower()
-    return any(form in accepted for form in (media_type, b"*/*", media_type.partition(b"/")[0] + b"/*"))
+    return _is_accepted(media_type, relay.request.headers.get(b"accept", b"*/*"))
+
+
+@functools.lru_cache(maxsize=32)
+def _is_accepted(media_type: bytes, accept: bytes) -> bool:
+    return any(form in accept.lower() for form in (media_type, b"*/*", media_type.partition(b"/")[0] + b"/*"))
 
 
 class Outlet:
