@@ -62,7 +62,7 @@ def test_findings():
 
 def test_the_readme_names_every_command_and_page():
     readme = (ROOT / "README.md").read_text()
-    assert [command for command in COMMANDS if not re.search(rf"`(mcp-sidecar )?{command}\b", readme)] == []
+    assert [command for command in COMMANDS if not re.search(rf"mcp-sidecar {command}\b", readme)] == []
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 

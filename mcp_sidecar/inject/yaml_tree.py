@@ -61,6 +61,8 @@ class _Builder:
             return node
         if isinstance(event, events.ScalarEvent):
             node.value = event.value if event.style or event.tag else _plain(event.value)
+            if event.style == '"':  # JSON escapes an emoji as two halves, which the parser leaves apart
+                node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
             node.end = node.start + len(self._text[node.start : node.end].rstrip())
         else:
             self._collection(node, event)

@@ -21,6 +21,8 @@ _SMALL_WRITE = 16384
 _FULL_READ = 250_000
 # A body that is too large is refused at its first bytes, which name the request, or after this long without them.
 _FIRST_BYTES_SECONDS = 0.5
+# In a drain, a client that has just been answered has this long to send its next call, and be told to leave.
+_BETWEEN_CALLS_SECONDS = 1.0
 
 
 class _Refusal(Exception):
@@ -303,7 +305,10 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         """For a drain, which also ends an idle stream here."""
         if self._transport.get_write_buffer_size() or self._receiving or (self._target and not self._is_deaf):
             return True
-        return self.relay is not None and not self.relay.end_if_idle()
+        if self.relay:
+            return not self.relay.end_if_idle()
+        idle_since = self.deadline - self._listener.settings.client_idle
+        return self._listener.now - idle_since < _BETWEEN_CALLS_SECONDS
 
     # Back-pressure
 

@@ -14,8 +14,6 @@ from mcp_sidecar.values import Address
 _SWEEP_SECONDS = 0.25
 _DRAIN_POLL_SECONDS = 0.02
 _BACKLOG = 4096
-# A client that was between two calls when the drain began has this long to send the next, and be told to leave.
-_DRAIN_GRACE_SECONDS = 0.2
 
 
 class Listener:
@@ -78,8 +76,6 @@ class Listener:
         self.is_draining, give_up_at = True, self._loop.time() + timeout
         for connection in self._connections:
             connection.is_closing = True
-        if self._connections:
-            await asyncio.sleep(min(timeout, _DRAIN_GRACE_SECONDS))
         while (busy := self._count_busy()) and self._loop.time() < give_up_at:
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
         return busy

@@ -168,3 +168,10 @@ def test_a_wrong_value_anywhere_gets_a_message_or_a_result(data, wrong, undo):
     holder[key] = wrong
     with contextlib.suppress(UsageError):
         assert json.loads(inject(json.dumps(document), *EVERYTHING, *undo).text)["kind"] == document["kind"]
+
+
+def test_an_emoji_that_json_has_escaped_survives():
+    document = json.loads(JSON_FORMS[0])
+    document["items"][0]["spec"]["template"]["metadata"]["labels"]["mood"] = "😀"
+    result = json.loads(inject(json.dumps(document), *EVERYTHING).text)
+    assert result["items"][0]["spec"]["template"]["metadata"]["labels"]["mood"] == "😀"

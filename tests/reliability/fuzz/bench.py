@@ -93,10 +93,9 @@ class Bench:
         keeper = LocalKeeper(None, lambda: None)
         self._tracker = Tracker(SETTINGS, "s", "i", self._publish, lambda *_: True, keeper, lambda text, _: text)
         self._observer = Observer(self._tracker, lambda: None, self.health)
-        taps = Taps(SETTINGS, self._observer, IDENTIFIER, TightBudget(1 << 20, self.health))
-        self._listener = Listener(
-            SETTINGS, Pool(upstream("3000"), None, SETTINGS, self.health), taps, self.health, None
-        )
+        budget, pool = TightBudget(1 << 20, self.health), Pool(upstream("3000"), None, SETTINGS, self.health)
+        taps = Taps(SETTINGS, self._observer, IDENTIFIER, budget)
+        self._listener = Listener(SETTINGS, pool.send, budget, self.health, taps)
 
     def _publish(self, report, _):
         if report.event.correlated is not False:
