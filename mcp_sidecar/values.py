@@ -67,7 +67,7 @@ def upstream(text: str) -> Upstream:
         port = url.port
     except ValueError:
         raise ValueError(expected) from None
-    if url.scheme not in ("http", "https") or not url.hostname or " " in url.hostname:
+    if url.scheme not in ("http", "https") or not url.hostname or " " in url.hostname or port == 0:
         raise ValueError(expected)
     if url.username or url.password or url.query:
         raise ValueError("credentials and queries are the client's to send: leave them out of the URL")

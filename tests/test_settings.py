@@ -72,6 +72,8 @@ def test_the_host_rule(server, client_used, server_sees):
         ("python -W ignore /srv/weather.py stdio", "weather"),
         ("docker run -i --rm -e API_KEY acme/weather:1.2", "weather"),
         ("uv run server.py", "server"),
+        ("uv --directory /srv/weather run server.py", "weather"),
+        ("uv run --project /srv/tools weather", "weather"),
         ("/usr/bin/weather secret", "weather"),
     ],
 )
@@ -92,6 +94,13 @@ def test_a_child_is_named_after_what_it_runs(command, name):
         ("run --upstream 1 --config {folder}/typo.toml", "did you mean max_body?"),
         ("run --upstream 1 --rejection-rule is_error=(", "not a regular expression"),
         ("stdio -- no-such-program", "cannot run no-such-program"),
+        ("run localhost:3000/mcp", "put --upstream before it"),
+        ("run --upstream 0", "expected a port"),
+        ("run --upstream 1 --key=", "--key is empty"),
+        ("stdio python -m weather", "put -- before"),
+        ("--upstream 3000 run", "Options follow the command"),
+        ("trcae x", "`mcp-sidecar trace`"),
+        ("verify", "`mcp-sidecar audit verify`"),
         ("drain --admin {taken}", "no sidecar"),
     ],
 )
@@ -103,3 +112,16 @@ def test_a_mistake_gets_one_line(arguments, words, tmp_path):
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert words in done.stderr
     assert "hunter2" not in done.stderr
+
+
+def test_a_command_in_one_word_is_explained_and_not_repeated(tmp_path):
+    done = run_cli("stdio", "--data-dir", tmp_path, "--", "sh server.sh hunter2")
+    assert done.stderr == "mcp-sidecar: sh and its arguments were given as one word: give each apart, without quotes\n"
+
+
+def test_a_misspelt_variable_is_named_and_those_of_kubernetes_are_not():
+    names = ("REDACT_KEYS", "CAPTURE", "PORT", "SERVICE_HOST", "SERVICE_PORT_ADMIN", "PORT_8080_TCP", "CHECK_TOKEN")
+    command = click.command()(with_settings("name")(lambda settings: None))
+    assert CliRunner().invoke(command, env={f"MCP_SIDECAR_{name}": "x" for name in names}).stderr == (
+        "mcp-sidecar: warning: 'MCP_SIDECAR_REDACT_KEYS' is ignored; did you mean MCP_SIDECAR_REDACT_KEY?\n"
+    )

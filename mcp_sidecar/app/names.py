@@ -33,5 +33,8 @@ def name_of_command(command: Sequence[str]) -> str:
         ]
         launched = min(words, key=lambda found: found[0], default=(True, ""))[1]
         program = launched if _PROGRAM.fullmatch(launched) else program
+        for option, folder in itertools.pairwise(command):  # `uv --directory /srv/weather run server.py`
+            if option in ("--directory", "--project") and _PROGRAM.fullmatch(folder):
+                program = f"{folder}/{program}"
     parts = re.split(r"[/\\]", re.sub(r"(?<=\w)(?:@|==|:(?![/\\])).*$|\.(?:py|[cm]?[jt]s|jar|exe|dll)$", "", program))
     return next((part for part in reversed(parts) if part.strip(".") and part not in _SAYS_NOTHING), parts[-1])[:64]

@@ -11,7 +11,7 @@ from mcp_sidecar.settings import Settings
 from mcp_sidecar.terminal import printable
 
 
-@click.command()
+@click.command(short_help="Show who uses which revision, and who needs the handshake.")
 @reading.since_option
 @click.option("--server", help="Only this server's clients.")
 @reading.from_option

@@ -1,5 +1,6 @@
 """The entry point. Exit codes: 0 fine, 1 a finding, 2 wrong use."""
 
+import difflib
 import importlib
 import sys
 
@@ -38,6 +39,15 @@ class _LazyGroup(click.Group):
         command: click.Command = getattr(importlib.import_module(f"mcp_sidecar.cli.{cmd_name}"), cmd_name)
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            known = {name: name for name in COMMANDS} | {name: f"audit {name}" for name in ("export", "verify")}
+            if near := difflib.get_close_matches(args[0].lower(), known, 1):
+                raise UsageError(f"there is no command {args[0]!r}; did you mean `mcp-sidecar {known[near[0]]}`?")
+        return super().resolve_command(ctx, args)
+
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(__version__, prog_name="mcp-sidecar")
@@ -52,12 +62,22 @@ def main() -> None:
         error.show()
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "mcp-sidecar"
-        _complain(f"{error.format_message()} See `{command} --help`.")
+        _complain(f"{error.format_message()}{_misplaced(error)} See `{command} --help`.")
     except (UsageError, click.ClickException) as error:
         _complain(str(error))
     except click.Abort:
         sys.exit(130)
     sys.exit(2)
+
+
+def _misplaced(error: click.UsageError) -> str:
+    if not isinstance(error, click.NoSuchOption) or error.possibilities or error.ctx is None:
+        return ""
+    if error.ctx.parent is None:
+        return " Options follow the command."
+    if error.ctx.info_name in ("run", "stdio") and "--" not in sys.argv:
+        return " If it is the server's, put -- before the server's command."
+    return ""
 
 
 def _complain(message: str) -> None:

@@ -34,6 +34,7 @@ def with_settings(*names: str, **defaults: str) -> Callable[[Callable[..., Any]]
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
         def invoke(config: Path | None, **options: Any) -> Any:
+            _warn_of_misspelt_variables()
             from_file = _read_config(config) if config else {}
             given = {name: _resolve(name, options.pop(name), from_file, defaults) for name in chosen}
             return command(settings=Settings(**given), **options)
@@ -50,6 +51,18 @@ def with_settings(*names: str, **defaults: str) -> Callable[[Callable[..., Any]]
         )(invoke)
 
     return decorate
+
+
+def _warn_of_misspelt_variables() -> None:
+    """Only near misses, and no error: Kubernetes sets MCP_SIDECAR_PORT and the like for a Service of our name."""
+    names = [*DECLARATIONS, "config"]
+    for variable in os.environ:
+        name = variable.removeprefix(variable_of(""))
+        if name == variable or variable in map(variable_of, names) or name.startswith("CHECK_"):
+            continue
+        if near := difflib.get_close_matches(name.lower(), names, 1, cutoff=0.8):
+            message = f"mcp-sidecar: warning: {variable!r} is ignored; did you mean {variable_of(near[0])}?"
+            click.echo(message, err=True)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -89,6 +102,8 @@ def _resolve(
 ) -> Any:
     declared = DECLARATIONS[name]
     default = defaults.get(name, declared.default)
+    if flag == "":  # as from "$KEY" when that is unset; the default would be used unnoticed
+        raise UsageError(f"{flag_of(name)} is empty: give it a value, or leave it out")
     if flag:
         source, texts = flag_of(name), [flag] if isinstance(flag, str) else list(flag)
     elif variable := os.environ.get(variable_of(name)):

@@ -66,13 +66,13 @@ since_option = click.option("--since", type=Moment(), help="An age such as 15m, 
 _FACETS: dict[str, dict[str, Any]] = {
     "id": {"help": "A trace, call, request, run, task or session id."},
     "event": {"help": "An event name, such as tool.rejected."},
-    "server": {},
-    "tool": {},
+    "server": {"help": "A sidecar's --name."},
+    "tool": {"help": "A tool's name."},
     "subject": {"help": "Also finds its pseudonym, given the key."},
-    "tenant": {},
-    "client": {},
+    "tenant": {"help": "A caller's tenant."},
+    "client": {"help": "A client's name, without its version."},
     "outcome": {"type": click.Choice(sorted({verdict.outcome for verdict in VERDICTS.values()}), case_sensitive=False)},
-    "reason": {},
+    "reason": {"help": "A reason, such as invalid_arguments."},
 }
 
 

@@ -1,3 +1,5 @@
+import re
+
 import click
 
 from mcp_sidecar.cli.options import with_settings
@@ -15,6 +17,8 @@ def run(settings: Settings, command: tuple[str, ...]) -> int:
     """
     if bool(command) == bool(settings.upstream):
         raise UsageError("give either --upstream URL, for an HTTP server, or -- COMMAND, for a stdio server")
+    if command and re.fullmatch(r"(?:https?://|unix:).*|(?:[\w.-]*:)?\d+(?:/.*)?", command[0]):
+        raise UsageError("that is an address, not a command: put --upstream before it")
     from mcp_sidecar.app.core import run_loop
     from mcp_sidecar.app.proxy import run_proxy
 

@@ -41,6 +41,9 @@ class Launcher:
         health: Health,
     ) -> None:
         if shutil.which(command[0]) is None:
+            program, *rest = command[0].split() or [""]
+            if rest and shutil.which(program):  # the rest may hold a secret
+                raise UsageError(f"{program} and its arguments were given as one word: give each apart, without quotes")
             raise UsageError(f"cannot run {command[0]}: it is not an executable file, nor one on PATH")
         self._command, self.new_masker, self.write_stderr, self.health = command, new_masker, write_stderr, health
         # Our own settings hold the audit key, which the audited must not have.
