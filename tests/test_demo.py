@@ -17,6 +17,8 @@ import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 
+from mcp_sidecar.demo.screen import stored_places
+from mcp_sidecar.settings import Settings
 from tests.support.sidecar import COMMAND, PATIENCE, clean_environment, eventually, run_cli
 
 FREE_PORTS = ("--listen", "0", "--admin", "0", "--console", "0")
@@ -189,3 +191,10 @@ async def test_on_stdio_a_client_without_the_tasks_extension_gets_the_diagnosis_
         result = await client.call_tool("diagnose", {"service": "search", "deep": True})
 
     assert result.content[0].text == "search became slow at its last deploy."
+
+
+def test_the_commands_it_prints_work_without_the_environment_on_path(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    typed = stored_places(Settings(data_dir=tmp_path))["Every event"]
+    done = subprocess.run(f"{typed} --help", shell=True, capture_output=True, text=True)
+    assert "Usage: mcp-sidecar events" in done.stdout

@@ -1,9 +1,12 @@
 """What the demo prints: the sidecar's output, and where to look."""
 
 import contextlib
+import os
 import shlex
+import shutil
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import msgspec
 from rich.console import Console
@@ -45,14 +48,25 @@ def live_places(addresses: dict[str, str]) -> dict[str, str]:
     return {label: url for label, url in places.items() if url}
 
 
+def _program() -> str:
+    """As it can be typed here: `make demo` installs it in a virtual environment that is not on PATH."""
+    script = Path(sys.executable).with_name("mcp-sidecar")
+    if (found := shutil.which("mcp-sidecar")) and (not script.exists() or script.samefile(found)):
+        return "mcp-sidecar"
+    if not script.exists():
+        return f"{shlex.quote(sys.executable)} -m mcp_sidecar"
+    return shlex.quote(os.path.join(".", min(os.path.relpath(script), str(script), key=len)))
+
+
 def stored_places(settings: Settings) -> dict[str, str]:
     if not settings.store:
         return {}
     where = f" --data-dir {shlex.quote(str(settings.data_dir))}" if settings.data_dir else ""
+    program = _program()
     return {
-        "Why calls are rejected": f"mcp-sidecar tools{where}",
-        "One call's whole chain": f"mcp-sidecar trace TRACE_ID{where}",
-        "Every event": f"mcp-sidecar events{where}",
+        "Why calls are rejected": f"{program} tools{where}",
+        "One call's whole chain": f"{program} trace TRACE_ID{where}",
+        "Every event": f"{program} events{where}",
     }
 
 
