@@ -44,7 +44,7 @@ async def run_wrapper(settings: Settings, command: Sequence[str]) -> int:
         serving = asyncio.create_task(_serve_client(settings, relay, child, stdout, client_left))
         status = await child.ended
         serving.cancel()
-        relay.end(client_left=client_left.is_set())
+        relay.end(client_left=client_left.is_set(), failed=status != 0 and -status not in _PASSED_ON)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(stdout.close(), settings.drain_timeout)
     return status

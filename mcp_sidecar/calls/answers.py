@@ -19,7 +19,7 @@ from mcp_sidecar.calls.continuations import (
 from mcp_sidecar.calls.exchange import Answer, Exchange, Origin, Stream
 from mcp_sidecar.calls.findings import Findings
 from mcp_sidecar.calls.holding import MAX_HELD_BYTES, MAX_HOLDERS
-from mcp_sidecar.calls.judge import Judge
+from mcp_sidecar.calls.judge import Judge, is_about_absence
 from mcp_sidecar.calls.keeper import Keeper
 from mcp_sidecar.calls.lifecycle import RESEND_GRACE, Lifecycle
 from mcp_sidecar.calls.outcomes import VERDICTS
@@ -110,7 +110,7 @@ class Answers:
         if exchange.is_cancelling:
             answer.reason, answer.violations, answer.inferred = "client_cancelled", None, None
         is_task_unknown = method in TASK_METHODS and answer.reason in ("invalid_arguments", "not_found")
-        if is_task_unknown:
+        if is_task_unknown or (answer.reason == "invalid_arguments" and is_about_absence(method, answer.error_text)):
             answer.reason = "not_found"
         if answer.reason == "unsupported_version" and call is None:
             self._reporter.exchange_ended(exchange, answer, supported_versions=supported_versions(error))

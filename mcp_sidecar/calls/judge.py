@@ -33,12 +33,20 @@ _ABOUT_STATE = re.compile(r"request.?state", re.IGNORECASE)
 _ABOUT_ENVELOPE = re.compile(r"\b_meta\b|io\.modelcontextprotocol/")
 _ABOUT_VERSION = re.compile(r"unsupported (?:mcp[- ])?protocol[- ]version", re.IGNORECASE)
 _ABOUT_SESSION = re.compile(r"session|not initialized", re.IGNORECASE)
+_ABOUT_PROMPT = re.compile(r"unknown prompt|prompt (?:\S+ )?not found", re.IGNORECASE)
 _WORDS_LOOKED_AT = 500
 _MAX_CHECKED_BYTES = 262144
 
 
 def is_about_host(status: int, words: str) -> bool:
     return status == 421 or (status == 403 and bool(_ABOUT_HOST.search(words[:_WORDS_LOOKED_AT])))
+
+
+def is_about_absence(method: str, words: str | None) -> bool:
+    """Whether -32602 means that there is no such thing. A resource takes no arguments, and a prompt does."""
+    if method == "prompts/get":
+        return bool(_ABOUT_PROMPT.search((words or "")[:_WORDS_LOOKED_AT]))
+    return method == "resources/read"
 
 
 def reason_for_status(stream: Stream) -> str | None:

@@ -74,6 +74,7 @@ class StdioRelay:
         self._observer.catch_up()
         return self._tracker.awaits_answers(self._origin)
 
-    def end(self, *, client_left: bool) -> None:
+    def end(self, *, client_left: bool, failed: bool) -> None:
         unanswered = "not_inspected" if self._has_skipped else "stream_closed" if client_left else "upstream_reset"
-        self._observer.later(self._tracker.end_session, self._origin, "closed", time.time(), unanswered)
+        why = "crashed" if failed and not client_left else "closed"
+        self._observer.later(self._tracker.end_session, self._origin, why, time.time(), unanswered)

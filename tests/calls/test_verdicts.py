@@ -125,3 +125,19 @@ def test_arguments_that_the_tool_took_are_not_blamed_in_a_later_round(answer, ve
     talk.exchange(m.call(arguments={}), m.input_required())
     talk.exchange(m.call(arguments={}, requestState="opaque-state"), answer)
     assert talk.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("method", "code", "words", "reason"),
+    [
+        ("resources/read", -32602, "Unknown resource: z://a", "not_found"),
+        ("resources/read", -32002, "Resource not found", "not_found"),
+        ("prompts/get", -32602, "Unknown prompt: a", "not_found"),
+        ("prompts/get", -32602, "MCP error -32602: Prompt a not found", "not_found"),
+        ("prompts/get", -32602, "Missing required arguments: {'city'}", "invalid_arguments"),
+    ],
+)
+def test_what_does_not_exist_is_no_bad_argument(method, code, words, reason):
+    talk = Conversation()
+    talk.exchange({"jsonrpc": "2.0", "id": 1, "method": method, "params": {}}, m.error(code, words))
+    assert [event["reason"] for event in talk.named("request.finished")] == [reason]

@@ -121,3 +121,15 @@ def test_files_serve_as_stdin_and_stdout(tmp_path):
     with (tmp_path / "in").open() as stdin:
         done = run_cli("stdio", "--data-dir", tmp_path, "--", *CHILD, stdin=stdin)
     assert (done.returncode, [json.loads(line).get("id") for line in done.stdout.splitlines()]) == (0, [None, 1])
+
+
+@pytest.mark.parametrize(("status", "reason"), [(0, "closed"), (7, "crashed")])
+def test_a_session_ends_as_its_server_did(tmp_path, status, reason):
+    greeting = '{"jsonrpc":"2.0","id":1,"result":{"protocolVersion":"2025-11-25"}}'
+    command = [*COMMAND, "stdio", "--data-dir", tmp_path, "--", "sh", "-c", f"read x; echo '{greeting}'; exit {status}"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, env=clean_environment({}), **pipes) as process:
+        process.stdin.write(b'{"jsonrpc":"2.0","id":1,"method":"initialize","params":{}}\n')
+        process.stdin.flush()
+        last = json.loads(process.stderr.readlines()[-1])
+    assert (last["event"], last["reason"]) == ("session.ended", reason)
