@@ -23,6 +23,10 @@ _RUNTIME_PREFIX = re.compile(rb"\d{4}-\d\d-\d\dT\S+ (stdout|stderr) ([PF]) ")
 _SEALED_START = b'{"schema":'
 _MAX_WRAPPERS = 4
 _decode = msgspec.json.Decoder(Event).decode
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_FIELDS = frozenset(Event.__struct_fields__)
+
+_Found = tuple[Record, bytes]  # with the JSON that it was read from
 
 
 class LogFile:
@@ -30,6 +34,7 @@ class LogFile:
         self._path = path
         self.name = "standard input" if path == STDIN else path
         self.line_number = 0
+        self._json = b"{}"
         self.damaged: list[int] = []  # the first lines that begin as events and cannot be read
 
     def __iter__(self) -> Iterator[Record]:
@@ -37,8 +42,8 @@ class LogFile:
         try:
             with self._open() as lines:
                 for line in self._whole(lines):
-                    for record in self._records(line):
-                        found = True
+                    for record, text in self._records(line):
+                        found, self._json = True, text
                         if record.event.schema > SCHEMA_VERSION:
                             raise UsageError(f"{self.name} has events from a newer mcp-sidecar: upgrade to read them")
                         yield record
@@ -46,6 +51,13 @@ class LogFile:
             raise UsageError(f"cannot read {self.name}: {getattr(error, 'strerror', None) or error}") from None
         if self.line_number and not found:
             raise UsageError(f"{self.name} has no sidecar events: expected one JSON object a line, as the sidecar logs")
+
+    def unknown_fields(self) -> set[str]:
+        """Of the record that was read last."""
+        try:
+            return _members(self._json).keys() - _FIELDS
+        except UnicodeDecodeError:
+            return {"one whose name is not UTF-8"}
 
     def _open(self) -> contextlib.AbstractContextManager[Iterable[bytes]]:
         if self._path == STDIN:
@@ -64,7 +76,7 @@ class LogFile:
             else:
                 yield line
 
-    def _records(self, line: bytes) -> Iterable[Record]:
+    def _records(self, line: bytes) -> Iterable[_Found]:
         if b"schema" not in line:
             return ()
         records = _in_text(line, _MAX_WRAPPERS)
@@ -73,7 +85,7 @@ class LogFile:
         return records
 
 
-def _in_text(text: bytes, depth: int) -> list[Record]:
+def _in_text(text: bytes, depth: int) -> list[_Found]:
     end = text.rfind(b"}") + 1
     # The second start is for a prefix with a brace in it, such as a child's unfinished line on a shared stderr.
     for start in dict.fromkeys((text.find(b"{"), text.find(_SEALED_START))):
@@ -83,7 +95,7 @@ def _in_text(text: bytes, depth: int) -> list[Record]:
         with contextlib.suppress(ValueError, RecursionError):
             event = _decode(candidate)
             if event.time.tzinfo:
-                return [Record(event, candidate if _is_as_sealed(candidate, event) else encode(event))]
+                return [(Record(event, candidate if _is_as_sealed(candidate, event) else encode(event)), candidate)]
         with contextlib.suppress(ValueError, RecursionError):
             if depth and (records := _in_wrapper(msgspec.json.decode(candidate), depth - 1)):
                 return records
@@ -96,7 +108,7 @@ def _is_as_sealed(line: bytes, event: Event) -> bool:
     return has_our_escapes and line.startswith(_SEALED_START) and line.endswith(f'"mac":"{event.mac}"}}'.encode())
 
 
-def _in_wrapper(wrapper: dict[str, Any], depth: int) -> list[Record]:
+def _in_wrapper(wrapper: dict[str, Any], depth: int) -> list[_Found]:
     """Collectors put our line in a field of theirs, such as `log`, `message` or `line`, as text or as an object."""
     if "instance" in wrapper and "schema" in wrapper:  # a broken event: what it holds came from traffic
         return []

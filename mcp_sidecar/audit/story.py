@@ -1,5 +1,6 @@
 """The whole chain of an id: its calls, what each spent its time on, and what is missing from the record."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import islice, pairwise
@@ -18,6 +19,8 @@ from mcp_sidecar.protocol.trace_context import parse_traceparent, trace_id_of_ru
 
 _IDS_PER_QUERY = 150  # they must fit in a URL
 _MAX_ID_LENGTH = 1000
+# As in a request's header, or in the Server-Timing of our reply.
+_AROUND_TRACEPARENT = re.compile(r'^(?:server-timing:\s*)?traceparent(?::\s*|;desc="?)')
 _MILLISECOND = timedelta(milliseconds=1)
 _PHASE_OF_STATE = {"running": "server", "input_required": "waiting", "task_working": "task"}
 _OF_ONE_EVENT = ("schema", "event", "time", "instance", "span_id", "exchange_trace_id", "seq", "mac")
@@ -52,7 +55,7 @@ class Story(Struct):
 def spellings(typed: str) -> tuple[str, ...]:
     """The recorded values that a pasted id may stand for."""
     text = typed.strip().strip("\"'`,")
-    if parent := parse_traceparent(text.lower().removeprefix("traceparent:").strip()):
+    if parent := parse_traceparent(_AROUND_TRACEPARENT.sub("", text.lower())):
         return (parent.trace_id,)
     # Trace backends show ids in upper case, with dashes, or without their leading zeros.
     as_trace = text.lower().replace("-", "").zfill(32) if len(text) >= 16 else text

@@ -14,6 +14,7 @@ from mcp_sidecar.audit.source import Record
 from mcp_sidecar.events import Event
 
 _MAX_PROBLEMS = 1000
+_MAX_UNSEALED = 50
 
 
 class Problem(Struct, omit_defaults=True):
@@ -32,6 +33,7 @@ class Verification(Struct):
     problem_count: int
     problems: list[Problem]  # in the order of the records; the first thousand
     covers: Summary
+    unsealed_fields: list[str]  # added to authentic records, by a collector or by anyone else
 
 
 class Verifier:
@@ -42,6 +44,7 @@ class Verifier:
         # By instance and seq, where each record that follows a jump was read. The jump may be filled by another file.
         self._jumps: dict[tuple[str, int], tuple[int, datetime, str]] = {}
         self._altered: defaultdict[str, Runs] = defaultdict(Runs)
+        self._unsealed: set[str] = set()
         self._position = self._authentic = self._repeated = self._problem_count = 0
 
     def read(self, records: Iterable[Record], origin: LogFile | str) -> None:
@@ -55,6 +58,10 @@ class Verifier:
                 self._coverage.add(event)
                 self._altered[instance].add(seq)
                 continue
+            added = origin.unknown_fields() - self._unsealed if isinstance(origin, LogFile) else ()
+            # A later version may seal fields that this one does not know.
+            if added and len(self._unsealed) < _MAX_UNSEALED and self._chain.is_authentic(event, b""):
+                self._unsealed.update(added)
             if not self._seen[instance].add(seq):
                 self._repeated += 1  # collectors deliver at least once, and sources may overlap
                 continue
@@ -85,7 +92,8 @@ class Verifier:
                 self._note(position, Problem("removed", message, instance, first, time, where), beyond_limit=True)
         problems = [problem for _, problem in sorted(self._problems, key=lambda found: found[0])][:_MAX_PROBLEMS]
         count = self._problem_count
-        return Verification(not count, self._authentic, self._repeated, count, problems, self._coverage.summary())
+        covers, unsealed = self._coverage.summary(), sorted(self._unsealed)[:_MAX_UNSEALED]
+        return Verification(not count, self._authentic, self._repeated, count, problems, covers, unsealed)
 
     def _report(self, kind: str, message: str, event: Event, origin: LogFile | str) -> None:
         self._note(self._position, Problem(kind, message, event.instance, event.seq, event.time, _where(origin)))

@@ -1,12 +1,13 @@
 """`mcp-sidecar audit export` and `audit verify`."""
 
 import contextlib
+import gzip
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import click
 import msgspec
@@ -54,7 +55,10 @@ def export(
 ) -> None:
     """Write events as JSON Lines or CSV, and say what the export covers."""
     output = None if str(output) == "-" else output
-    form = form or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
+    name = output.name.lower().removesuffix(".gz") if output else ""
+    if not form and name.endswith((".xlsx", ".xls", ".ods", ".tsv", ".zip")):
+        raise UsageError(f"{output} would not be what its name says: end it in .csv or .jsonl, with or without .gz")
+    form = form or ("csv" if name.endswith(".csv") else "jsonl")
     if output and any(output.resolve() == Path(origin).resolve() for origin in origins):
         raise UsageError(f"{output} is also a source: export to another file")
     coverage = Coverage()
@@ -65,7 +69,12 @@ def export(
                 coverage.add(record.event)
                 yield record
 
-        (write_csv if form == "csv" else write_json_lines)(covered(), file)
+        write = write_csv if form == "csv" else write_json_lines
+        if output and output.suffix == ".gz":
+            with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file) as packed:
+                write(covered(), cast(BinaryIO, packed))
+        else:
+            write(covered(), file)
     summary = coverage.summary()
     manifest = msgspec.structs.asdict(summary) | {"format": form, "filter": wanted, "damaged": trail.damaged}
     manifest_json = msgspec.json.format(msgspec.json.encode(manifest))
@@ -150,6 +159,9 @@ def _findings(result: Verification) -> Iterator[str]:
         yield f"The first records of {counted(late, 'instance')} are not here: expired, rotated away or removed."
     if result.repeated:
         yield f"Skipped {counted(result.repeated, 'repeated record')}."
+    if result.unsealed_fields:
+        names = printable(", ".join(result.unsealed_fields))
+        yield click.style(f"These fields were added after sealing, and prove nothing: {names}.", fg="yellow")
     for problem in result.problems[:_LISTED]:
         instance = f"instance {problem.instance}, " if problem.instance else ""
         where = ", ".join(filter(None, (local_time(problem.time) if problem.time else None, problem.where)))

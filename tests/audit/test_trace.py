@@ -37,6 +37,8 @@ def replicas(tmp_path_factory):
     "id_",
     [
         *(TRACE, TRACE.upper(), TRACE.lstrip("0"), f"00-{TRACE}-b7ad6b7169203331-01", f' "{TRACE}"\n', LATER_TRACE),
+        f"traceparent: 00-{TRACE}-b7ad6b7169203331-01",
+        f'Server-Timing: traceparent;desc="00-{TRACE}-b7ad6b7169203331-01"',
         *("c0ffee", "req-2", "run 7", "Task-17", TASK_REF, "session-9"),
     ],
 )

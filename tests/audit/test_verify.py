@@ -152,3 +152,23 @@ def test_runs_behave_as_a_set(numbers):
         seen.add(number)
     missing = [number for first, last in runs.gaps() for number in range(first, last + 1)]
     assert missing == [number for number in range(min(seen), max(seen)) if number not in seen]
+
+
+def test_a_field_that_was_added_later_is_named(tmp_path, lines, verify):
+    assert verify(lines)["unsealed_fields"] == []
+    lines[1] = lines[1].replace(b'"seq"', b'"approved_by":"boss","seq"')
+    lines[2] = lines[2][:-1] + b',"pod":"a"}'
+    assert verify(lines)["unsealed_fields"] == ["approved_by", "pod"]
+    assert "prove nothing: approved_by, pod." in command("audit", "verify", "--key=sesame", tmp_path / "0.log").stdout
+    assert verify([lines[0][:-1] + b',"\xff":1}'])["unsealed_fields"] == ["one whose name is not UTF-8"]
+
+
+def test_an_export_is_what_its_name_says(tmp_path, lines):
+    def export(name):
+        return command("audit", "export", "--data-dir", tmp_path / "data", "-o", tmp_path / name)
+
+    export("all.jsonl.gz"), export("all.csv.gz")
+    assert answer("audit", "verify", "--key=sesame", tmp_path / "all.jsonl.gz")["authentic"] == 6
+    assert gzip.decompress((tmp_path / "all.csv.gz").read_bytes()).decode("utf-8-sig").startswith('"schema","event"')
+    with pytest.raises(UsageError, match=r"end it in \.csv"):
+        export("all.xlsx")
