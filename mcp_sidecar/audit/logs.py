@@ -56,7 +56,7 @@ class LogFile:
         """Of the record that was read last."""
         try:
             return _members(self._json).keys() - _FIELDS
-        except UnicodeDecodeError:
+        except ValueError:
             return {"one whose name is not UTF-8"}
 
     def _open(self) -> contextlib.AbstractContextManager[Iterable[bytes]]:
