@@ -9,6 +9,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol, cast
 
 from mcp_sidecar.errors import UsageError
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 EXIT_GRACE = 2.0  # after its stdin closes, and again after SIGTERM
 _POLL_SECONDS = 0.02
 _REAP_SECONDS = 1.0
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 
 OnLine = Callable[[bytes, bool], None]
@@ -48,13 +49,21 @@ class Launcher:
         self._command, self.new_masker, self.write_stderr, self.health = command, new_masker, write_stderr, health
         # Our own settings hold the audit key, which the audited must not have.
         self._environment = {name: value for name, value in os.environ.items() if not name.startswith("MCP_SIDECAR_")}
-        if sys.platform == "linux":  # a child's orphans become ours, to reap where no init would
-            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        self._before_exec: Callable[[], object] | None = None
+        if sys.platform == "linux":
+            prctl = ctypes.CDLL(None).prctl
+            prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # a child's orphans become ours, to reap where no init would
+            # SIGKILL cannot be passed on, and it is a client's last resort for a server that hangs.
+            self._before_exec = partial(prctl, _PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
 
     async def launch(self, on_line: OnLine, max_line: int) -> "Child":
         try:
             _, child = await asyncio.get_running_loop().subprocess_exec(
-                lambda: Child(self, on_line, max_line), *self._command, env=self._environment, start_new_session=True
+                lambda: Child(self, on_line, max_line),
+                *self._command,
+                env=self._environment,
+                start_new_session=True,
+                preexec_fn=self._before_exec,
             )
         except OSError as error:
             raise UsageError(f"cannot run {self._command[0]}: {error.strerror}") from None

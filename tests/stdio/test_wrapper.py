@@ -133,3 +133,14 @@ def test_a_session_ends_as_its_server_did(tmp_path, status, reason):
         process.stdin.flush()
         last = json.loads(process.stderr.readlines()[-1])
     assert (last["event"], last["reason"]) == ("session.ended", reason)
+
+
+def test_killing_the_wrapper_kills_a_server_that_ignores_its_stdin(tmp_path):
+    script = """echo '{"jsonrpc":"2.0","method":"ready"}'; exec sleep 60"""
+    command = [*COMMAND, "stdio", "--data-dir", tmp_path, "--", "sh", "-c", script]
+    with subprocess.Popen(command, env=clean_environment({}), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        (server,) = psutil.Process(process.pid).children()
+        process.kill()
+    with contextlib.suppress(psutil.NoSuchProcess):
+        eventually(lambda: server.status() == psutil.STATUS_ZOMBIE)
