@@ -39,21 +39,21 @@ def build(port: Data, admin_port: int) -> Data:
 
 
 def set_value(container: Data, setting: str, value: str) -> None:
-    put_named(container, "env", {"name": _variable(setting), "value": value})
+    put_named(container, "env", {"name": variable(setting), "value": value})
 
 
 def set_secret(container: Data, setting: str, secret: str, key: str) -> None:
     source = {"secretKeyRef": {"name": secret, "key": key}}
-    put_named(container, "env", {"name": _variable(setting), "valueFrom": source})
+    put_named(container, "env", {"name": variable(setting), "valueFrom": source})
 
 
 def unset(container: Data, setting: str) -> None:
-    discard_named(container, "env", _variable(setting))
+    discard_named(container, "env", variable(setting))
 
 
 def has(container: Data, setting: str) -> bool:
-    return named(container, "env", _variable(setting)) is not None
+    return named(container, "env", variable(setting)) is not None
 
 
-def _variable(setting: str) -> str:
+def variable(setting: str) -> str:
     return f"MCP_SIDECAR_{setting.upper()}"

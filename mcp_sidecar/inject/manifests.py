@@ -14,7 +14,12 @@ from mcp_sidecar.inject.resources import Resource
 _DOCUMENT_START = re.compile(r"^(?=---(?:\s|\Z))", re.MULTILINE)
 # These are most of the bytes in a large bundle, and nothing in them matters here.
 _NOT_READ = re.compile(r"^kind: *(CustomResourceDefinition|ConfigMap|Secret)\s*$", re.MULTILINE)
-_REMEDIES = {"{{": "if it is a template, render it first", "\xa0": "replace its no-break spaces with plain ones"}
+_REMEDIES = {
+    r"\{\{": "if it is a template, render it first",
+    r"\xa0": "replace its no-break spaces with plain ones",
+    r"\r(?!\n)": "its line ends are mixed, so save it with LF",
+    r"\n *\t": "indent with spaces, not tabs",
+}
 
 
 @dataclass
@@ -32,9 +37,11 @@ class ManifestFile:
             self.original = content.decode()
         except UnicodeDecodeError:
             raise UsageError(f"{name} is not UTF-8 text: save it as UTF-8") from None
+        # YAML takes a lone CR for a line end, and the editor looks only for LF.
+        self._line_end = "\r" if "\r" in self.original and "\n" not in self.original else "\n"
         self._documents = []
         line = 1
-        for text in _DOCUMENT_START.split(self.original):
+        for text in _DOCUMENT_START.split(self.original.replace(self._line_end, "\n")):
             root = None if _NOT_READ.search(text) else self._parse(text, line)
             self._documents.append(_Document(text, line, root, copy.deepcopy(root.value) if root else None))
             line += text.count("\n")
@@ -47,7 +54,7 @@ class ManifestFile:
         ]
 
     def text(self) -> str:
-        return "".join(map(self._render, self._documents))
+        return "".join(map(self._render, self._documents)).replace("\n", self._line_end)
 
     def _parse(self, text: str, first_line: int) -> yaml_tree.Node | None:
         try:
@@ -60,7 +67,7 @@ class ManifestFile:
             line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
         except RecursionError:
             problem, line = "it is nested too deeply", 0
-        remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign in text), "correct the YAML")
+        remedy = next((remedy for sign, remedy in _REMEDIES.items() if re.search(sign, text)), "correct the YAML")
         raise UsageError(f"{self.name}, line {first_line + line}: {problem}; {remedy}")
 
     def _render(self, document: _Document) -> str:

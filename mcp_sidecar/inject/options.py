@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from mcp_sidecar import values
 from mcp_sidecar.errors import UsageError
+from mcp_sidecar.inject import container
 from mcp_sidecar.settings import Declaration, Settings
 
 _DECLARED: dict[str, Declaration] = {each.name: each.metadata["declaration"] for each in fields(Settings)}
@@ -75,7 +76,7 @@ def environment_of(assignments: tuple[str, ...]) -> dict[str, str]:
                 declared.parse(value)
         except ValueError as error:
             raise UsageError(f"--set {name}: {error}") from None
-        variable = f"MCP_SIDECAR_{setting.upper()}"
+        variable = container.variable(setting)
         earlier = environment.get(variable) if declared.repeatable else None
         environment[variable] = earlier + declared.separator + value if earlier else value
     return environment

@@ -148,6 +148,11 @@ def _review_policies(workload: Workload, injection: Injection, resources: list[R
             f"{policy} names port {injection.port}, but calls to {workload} will arrive on {injection.proxy_port}. "
             "Add that port beside it before you apply this."
         )
+    for policy in policies.relying_on_name(workload, injection, resources):
+        report.notes.append(
+            f"{policy} admits the port {injection.proxy_port_name} by name, and not every network plugin finds a name "
+            f"on a native sidecar: add {injection.proxy_port} beside it."
+        )
     if isolating := policies.isolating(workload, resources):
         report.notes.append(
             f"{workload} is under {', '.join(map(str, isolating))}: let Prometheus in on port {injection.admin_port}, "
@@ -172,3 +177,11 @@ def _review_pod(workload: Workload, injection: Injection, resources: list[Resour
             report.notes.append(f"{workload} has no fsGroup: the claim must be writable by user {container.USER}.")
         if workload.is_replicated(resources):
             raise UsageError(f"{workload} runs more than one pod, and they cannot share a store: omit --store-claim")
+        if (
+            workload.resource.kind == "Deployment"
+            and dig(workload.resource.data, "spec", "strategy", "type") != "Recreate"
+        ):
+            report.notes.append(
+                f"{workload} starts a new pod before it stops the old one. With a ReadWriteOnce claim, "
+                "later rollouts hang when the two are on different nodes: set `strategy.type: Recreate`."
+            )

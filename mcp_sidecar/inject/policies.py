@@ -33,15 +33,30 @@ def _applies_to(policy: Resource, workload: Workload) -> bool:
     return policy.shares_namespace(workload.resource) and selector.selects(workload.labels)
 
 
-def _blocks_sidecar(policy: Resource, workload: Workload, injection: Injection) -> bool:
+def relying_on_name(workload: Workload, injection: Injection, resources: list[Resource]) -> list[Resource]:
+    """Those that let calls reach the sidecar by its port's name alone."""
+    number, name = injection.proxy_port, injection.proxy_port_name
+    return [
+        policy
+        for policy in resources
+        if (policy.group, policy.kind) == _NETWORK_POLICY
+        and any(_admits(rule, number, name) and not _admits(rule, number, None) for rule in _rules(policy, workload))
+    ]
+
+
+def _rules(policy: Resource, workload: Workload) -> list[shapes.PolicyRule]:
     spec = policy.read(shapes.NetworkPolicySpec, "spec")
     # A client's egress rule is applied after the Service has chosen the pod's port, so it counts too.
     rules = [rule for rule in spec.egress or [] if _may_lead_to(rule, workload)]
     if _applies_to(policy, workload):
         rules += spec.ingress or []
+    return rules
+
+
+def _blocks_sidecar(policy: Resource, workload: Workload, injection: Injection) -> bool:
     return any(
         _admits(rule, injection.port, None) and not _admits(rule, injection.proxy_port, injection.proxy_port_name)
-        for rule in rules
+        for rule in _rules(policy, workload)
     )
 
 

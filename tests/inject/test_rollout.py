@@ -220,3 +220,16 @@ TWO_PORTS = NAMED.replace("name: metrics", "name: admin").replace(
 def test_a_mistake_gets_its_remedy(text, arguments, message):
     with pytest.raises(UsageError, match=message):
         inject(text, *arguments)
+
+
+def test_a_policy_that_admits_the_port_by_name_alone_is_pointed_out():
+    name = sidecar(inject(NAMED, *IMAGE).text)["ports"][0]["name"]
+    for ports, told in ((f"{{port: {name}}}", True), (f"{{port: {name}}}, {{port: 19463}}", False)):
+        policy = network_policy(f"{{podSelector: {{}}, ingress: [{{ports: [{ports}]}}]}}")
+        assert (f"NetworkPolicy gate admits the port {name} by name" in inject(NAMED + policy, *IMAGE).notes) is told
+
+
+@pytest.mark.parametrize(("strategy", "told"), [("RollingUpdate", True), ("Recreate", False)])
+def test_a_claim_that_would_stall_later_rollouts_is_pointed_out(strategy, told):
+    text = edited(NUMERIC, "Deployment", lambda deployment: deployment["spec"].update(strategy={"type": strategy}))
+    assert ("ReadWriteOnce" in inject(text, *IMAGE, "--store-claim", "audit").notes) is told

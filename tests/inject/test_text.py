@@ -23,6 +23,7 @@ def as_list(text):
 FORMS = {
     "as written": lambda text: text,
     "Windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "CR alone": lambda text: text.replace("\n", "\r"),
     "markers": lambda text: f"--- # first\n{text}...\n---\n---\n",
     "kubectl's YAML": lambda text: yaml.safe_dump(as_list(text)),
     "four spaces": lambda text: yaml.safe_dump(as_list(text), indent=4),
@@ -94,7 +95,7 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\
     [
         ("", "there is no Deployment"),
         ("just words", "there is no Deployment"),
-        (NAMED.replace("  ports:\n    - port", "\tports:\n    - port"), "line 39: .*correct the YAML"),
+        (NAMED.replace("  ports:\n    - port", "\tports:\n    - port"), "line 39: .*spaces, not tabs"),
         (NAMED.replace("name: weather ", "name: {{ .Release.Name }} "), "line 5: .*render it first"),
         (NAMED.replace("&labels", ""), r"line 12: the alias \*labels has no anchor"),
         (NAMED.replace("containerPort: 3000", 'containerPort: "3000"'), r"containers\[0\].ports\[0\].containerPort"),
@@ -175,3 +176,8 @@ def test_an_emoji_that_json_has_escaped_survives():
     document["items"][0]["spec"]["template"]["metadata"]["labels"]["mood"] = "😀"
     result = json.loads(inject(json.dumps(document), *EVERYTHING).text)
     assert result["items"][0]["spec"]["template"]["metadata"]["labels"]["mood"] == "😀"
+
+
+def test_mixed_line_ends_are_named():
+    with pytest.raises(UsageError, match="line ends are mixed"):
+        inject(NAMED.replace("\n", "\r") + "\n", *IMAGE)
