@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mcp_sidecar.check.verdicts import Result
+from mcp_sidecar.check.verdicts import NO_AGREEMENT, Result
 
 _STYLES = {"pass": "green", "fail": "bold red", "skip": "yellow"}
 _WIDTH_IN_A_FILE = 200
@@ -34,19 +34,30 @@ def print_table(target: str, results: Sequence[Result], every_rule: bool) -> Non
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = _WIDTH_IN_A_FILE
-    for revision, group in _by_revision(results):
-        table = Table("Check", "Result", "Evidence", box=None, pad_edge=False)
-        table.columns[0].no_wrap = True
-        table.columns[2].overflow = "fold"
-        for result in group:
-            evidence = Text("\n".join(result.evidence), "dim" if result.status == "skip" else "")
-            if every_rule or result.status == "fail":
-                evidence.append(f"\n{_rule(result)}", "italic")
-            table.add_row(result.id, Text(result.status, _STYLES[result.status]), evidence)
-        console.print(Text(f"{target}, revision {revision}\n", "bold"))
-        console.print(table)
-        console.print()
-    console.print(", ".join(f"{count} {word}" for word, count in _totals(results).items()))
+    with console.capture() as printed:
+        for revision, group in _by_revision(results):
+            console.print(Text(f"{target}, revision {revision}\n", "bold"))
+            console.print(_table(group, every_rule))
+            console.print()
+    for line in printed.get().splitlines():
+        print(line.rstrip())  # cells are padded, and a padded line wraps in a narrower log
+    print(", ".join(f"{count} {word}" for word, count in _totals(results).items()))
+
+
+def _table(results: Sequence[Result], every_rule: bool) -> Table:
+    table = Table("Check", "Result", "Evidence", box=None, pad_edge=False)
+    table.columns[0].no_wrap = True
+    table.columns[2].overflow = "fold"
+    # A row for each would push the one failure that explains them all off the screen.
+    shown = [result for result in results if every_rule or result.evidence != (NO_AGREEMENT,)]
+    for result in shown:
+        evidence = Text("\n".join(result.evidence), "dim" if result.status == "skip" else "")
+        if every_rule or result.status == "fail":
+            evidence.append(f"\n{_rule(result)}", "italic")
+        table.add_row(result.id, Text(result.status, _STYLES[result.status]), evidence)
+    if others := len(results) - len(shown):
+        table.add_row(f"{others} others", Text("skip", _STYLES["skip"]), Text(NO_AGREEMENT, "dim"))
+    return table
 
 
 def as_json(target: str, results: Sequence[Result]) -> str:

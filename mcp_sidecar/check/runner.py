@@ -12,7 +12,8 @@ from mcp_sidecar.check.http_channel import UNREACHABLE, UNTRUSTED, Endpoint
 from mcp_sidecar.check.probe import Options, Probe
 from mcp_sidecar.check.replies import Reply, sequence
 from mcp_sidecar.check.revisions import LEGACY_REVISIONS, MODERN
-from mcp_sidecar.check.verdicts import Check, Failed, Result, Skipped, Status
+from mcp_sidecar.check.stdio_channel import ENDED
+from mcp_sidecar.check.verdicts import NO_AGREEMENT, Check, Failed, Result, Skipped, Status
 from mcp_sidecar.errors import UsageError
 from mcp_sidecar.protocol.error_codes import HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION
 from mcp_sidecar.protocol.peers import is_stateless
@@ -53,7 +54,7 @@ async def _judge(check: Check, probe: Probe, discretion: Discretion) -> Result:
         if check.id in probe.options.skip:
             raise Skipped("left out by --skip")
         if probe.disagreement and check.needs_agreement:
-            raise Skipped("no revision was agreed on")
+            raise Skipped(NO_AGREEMENT)
         status, evidence = "pass", (await check.run(probe),)
     except Failed as failure:
         status, evidence = "fail", failure.args
@@ -82,6 +83,9 @@ async def _probes(options: Options, secrets: set[str]) -> AsyncIterator[Probe]:
         await modern.client.close()
         exact = bool(legacy)
         fallback = await _greeted(options, legacy.pop(0) if exact else LEGACY_REVISIONS[0], secrets, exact)
+        if all((probe.greeting.lost or "").startswith(ENDED) for probe in (modern, fallback)):
+            await fallback.client.close()
+            raise UsageError(f"{fallback.greeting}; check the command after --")
         fallback.discovery = modern.greeting
         fallback.disagreement = fallback.disagreement and modern.disagreement + fallback.disagreement
         yield fallback

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import signal
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Sequence
@@ -11,8 +12,11 @@ from collections.abc import Sequence
 from mcp_sidecar.check.replies import MAX_MESSAGE_BYTES, Json, Listener, Reply, parse_object
 from mcp_sidecar.errors import UsageError
 
+ENDED = "the server ended"
+
 _GRACE_SECONDS = 2
 _MAX_NOISE = 5
+_ERROR = re.compile(r"[\w.]*(Error|Exception)\b")
 
 
 class StdioChannel:
@@ -55,17 +59,14 @@ class StdioChannel:
         for ending in (signal.SIGTERM, signal.SIGKILL):
             await asyncio.wait([self._messages], timeout=_GRACE_SECONDS)
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                if os.name == "posix":
-                    os.killpg(self._process.pid, ending)  # with whatever it started
-                else:
-                    self._process.kill()
+                os.killpg(self._process.pid, ending)  # with whatever it started
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._process.wait(), _GRACE_SECONDS)
         self._messages.cancel()
         self._diagnostics.cancel()
 
     def _ended(self) -> Reply:
-        return Reply(lost="the server ended" + (f", saying: {self._last_words}" if self._last_words else ""))
+        return Reply(lost=ENDED + (f", saying: {self._last_words}" if self._last_words else ""))
 
     async def _read_stdout(self, stdout: asyncio.StreamReader) -> None:
         while line := await _read_line(stdout):
@@ -87,7 +88,10 @@ class StdioChannel:
 
     async def _read_stderr(self, stderr: asyncio.StreamReader) -> None:
         while line := await _read_line(stderr):
-            self._last_words = line.decode(errors="replace").strip() or self._last_words
+            text = line.decode(errors="replace").strip()
+            # Node ends a crash with a stack and its own version, which say less than the error above them.
+            if _ERROR.match(text) or (text and not _ERROR.match(self._last_words)):
+                self._last_words = text
 
 
 async def _read_line(stream: asyncio.StreamReader) -> bytes:

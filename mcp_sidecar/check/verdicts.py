@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 Status = Literal["pass", "fail", "skip"]
 Procedure = Callable[["Probe"], Awaitable[str]]
 
+NO_AGREEMENT = "no revision was agreed on"
+
 
 class Failed(Exception):
     """Each argument is a line of evidence."""

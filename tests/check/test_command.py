@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import socket
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -32,6 +33,15 @@ def test_a_failure_shows_its_evidence_and_rule_and_exits_1(tmp_path):
     assert [case.get("name") for case in suites.findall(".//testcase[failure]")] == ["version.unsupported"]
     assert [suites.get(count) for count in ("tests", "failures", "skipped")] == [str(tests), "1", str(skipped)]
     assert done.stdout.endswith(f"{tests - skipped - 1} passed, 1 failed, {skipped} skipped\n")
+
+
+def test_with_no_revision_in_common_the_cause_is_not_buried_under_skips():
+    done = run_cli("check", "--protocol", "2026-07-28", "--", *stdio_command("legacy"))
+    lines = done.stdout.splitlines()
+    assert done.returncode == 1
+    assert done.stdout.count("no revision was agreed on") == 1
+    assert len(lines) < 20
+    assert [line for line in lines if line.endswith(" ")] == []
 
 
 async def test_a_release_gate(tmp_path):
@@ -70,6 +80,8 @@ def closed_port():
         (["PORT?key=s3cretvalue"], "is the server running"),
         (["http://me:s3cretvalue@127.0.0.1:PORT"], "give --token"),
         (["--", "/no/such/server"], "cannot start /no/such/server"),
+        (["--", sys.executable, "absent.py"], "can't open file"),
+        (["--", sys.executable, "-c", r"exit('Error: no module\n  at load\nNode.js v22')"], "Error: no module"),
         (["PORT", "--skip", "transport.orign"], "did you mean transport.origin"),
         (["PORT", "--from", "PORT"], "running sidecar's --console"),
         (["PORT", "--timeout", "soon"], "--timeout: expected a duration"),

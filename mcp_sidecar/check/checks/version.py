@@ -4,7 +4,7 @@ from mcp_sidecar.check.client import MCP, VERSION_HEADER
 from mcp_sidecar.check.conversation import params_of
 from mcp_sidecar.check.probe import Probe, listings
 from mcp_sidecar.check.replies import Json, Reply, sequence
-from mcp_sidecar.check.verdicts import Failed, Skipped, check, fail_on
+from mcp_sidecar.check.verdicts import NO_AGREEMENT, Failed, Skipped, check, fail_on
 from mcp_sidecar.protocol.error_codes import UNSUPPORTED_VERSION
 
 # In the future, so that a server for both eras cannot take it for an old revision.
@@ -35,7 +35,7 @@ async def agreed(probe: Probe) -> str:
 )
 async def unsupported(probe: Probe) -> str:
     if probe.disagreement and probe.greeting.meant_code != UNSUPPORTED_VERSION:
-        raise Skipped("no revision was agreed on")
+        raise Skipped(NO_AGREEMENT)
     if not probe.client.is_modern:
         return await _unsupported_in_handshake(probe)
     reply = await _under_unheard_of_version(probe, "tools/list", {})
