@@ -1,7 +1,6 @@
 """`mcp-sidecar console`."""
 
 import asyncio
-import contextlib
 import os
 import signal
 
@@ -28,8 +27,7 @@ async def _serve(settings: Settings, locations: list[str], open_browser: bool) -
     from mcp_sidecar.console.server import start_console
 
     stopped = asyncio.Event()
-    with contextlib.suppress(NotImplementedError):  # Windows
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
     try:
         served = await start_console(settings, locations)
     except OSError as error:

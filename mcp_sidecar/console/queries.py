@@ -152,8 +152,7 @@ def _scope(given: _Parameters) -> Scope:
 
 
 def main() -> None:
-    if hasattr(os, "nice"):
-        os.nice(5)
+    os.nice(5)
     locations, token, trace_url = msgspec.json.decode(sys.stdin.buffer.readline())
     queries = Queries([source_at(location, token) for location in locations], trace_url)
     for question in sys.stdin.buffer:

@@ -30,6 +30,8 @@ class Console(Site):
     def __init__(self, settings: Settings, locations: Sequence[str]) -> None:
         super().__init__(settings, self._handle)
         self._token = settings.console_token
+        self._has_store = bool(locations) or settings.store
+        locations = locations or [str(settings.state_dir.absolute())]
         self._guard = HostGuard(settings.allowed_host)
         self._queries = QueryProcess(locations, settings.console_token, settings.trace_url)
         self._files = {f"/{path.relative_to(_STATIC).as_posix()}": path for path in _STATIC.rglob("*.*")}
@@ -47,6 +49,8 @@ class Console(Site):
         if visit.path.startswith("/api/"):
             if not self._has_token(visit):
                 return _error(401, "This console needs its token.", **{"WWW-Authenticate": "Bearer"})
+            if not self._has_store:
+                return _error(503, "This sidecar keeps no events to show: it runs with --store off.")
             status, body = await self._queries.ask(visit.path.removeprefix("/api/"), visit.query)
             return Page(body, "application/json", status, _HEADERS)
         path = self._files.get(visit.path)
@@ -79,6 +83,6 @@ async def start_console(settings: Settings, locations: Sequence[str] = ()) -> Co
         raise UsageError("--console is off: give it an address, such as 127.0.0.1:9465")
     if not is_loopback(address.host) and not settings.console_token:
         raise UsageError(f"the console on {address} would be open to the network: set --console-token, or use loopback")
-    console = Console(settings, locations or [str(settings.state_dir.absolute())])
+    console = Console(settings, locations)
     await console.listen(address)
     return console

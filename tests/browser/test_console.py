@@ -71,6 +71,15 @@ def test_a_new_call_appears_live_unless_the_list_is_paused(page, start):
     page.reload()
     expect(page.get_by_label("Filter by tool")).to_have_value("first")
 
+    page.get_by_role("link", name="first").press("Enter")
+    expect(page.get_by_role("heading", name="Waterfall")).to_be_visible()
+    expect(page.locator("main")).to_be_focused()
+
+
+def test_a_sidecar_without_a_store_says_so_and_does_not_wait_for_traffic(page, start):
+    page.goto(start("--store", "off").console_url)
+    expect(page.get_by_role("alert")).to_contain_text("--store off")
+
 
 def test_markup_from_traffic_is_shown_as_text(page, start):
     sidecar = start("--capture", "all", "--subject-header", "X-User")
@@ -117,6 +126,12 @@ def test_every_view_works_in_a_narrow_dark_window_with_odd_names(page, tmp_path)
         for view, text in (("Tools", "50%"), ("Clients", "deprecated feature"), ("Calls", "invalid input")):
             page.get_by_role("navigation").get_by_role("link", name=view).click()
             shows(text)
+        page.goto(f"{url}/#/tools")
+        expect(page.locator("tbody .badge:visible", has_text="breaking")).to_have_count(1)
+        page.get_by_role("link", name=tool).click()
+        page.get_by_role("link", name="invalid arguments").click()
+        expect(page.get_by_label("Filter by reason")).to_have_value("invalid_arguments")
+        expect(page.locator("tbody .badge")).to_have_text(["invalid input"])
         page.goto(f"{url}/#/trace/{rejected['trace_id']}")
         shows(f"{MARKUP} is missing")
         page.goto(f"{url}/#/trace/nothing")

@@ -177,7 +177,11 @@ addEventListener("pointerdown", () => (pressed = true));
 for (const name of ["pointerup", "pointercancel", "contextmenu", "change"])
   addEventListener(name, () => (pressed = false));
 addEventListener("hashchange", ({ oldURL, newURL }) => {
-  if (oldURL.split("?")[0] !== newURL.split("?")[0]) scrollTo(0, 0);
+  if (oldURL.split("?")[0] !== newURL.split("?")[0]) {
+    scrollTo(0, 0);
+    // Else the keyboard would go on from wherever the new view has the link that was followed.
+    if (main.contains(document.activeElement)) main.focus({ preventScroll: true });
+  }
   show();
 });
 show();

@@ -98,7 +98,9 @@ export const noData = () =>
   notice(
     "No traffic yet",
     h("p", "This page fills as soon as a client calls a server through the sidecar."),
-    h("h3", "See it with sample traffic"),
+    h("h3", "If it is running, point your client at its --listen address, or make a few read-only calls"),
+    h("pre", "mcp-sidecar check http://localhost:8080/mcp"),
+    h("h3", "If not, see it with sample traffic"),
     h("pre", "mcp-sidecar demo"),
     h("h3", "Put it in front of an HTTP server, and point your client at port 8080"),
     h("pre", "mcp-sidecar run --upstream http://localhost:3000/mcp"),

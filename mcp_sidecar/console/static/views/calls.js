@@ -8,15 +8,17 @@ const TEXT_FILTERS = ["tool", "subject", "tenant", "client"];
 export const title = () => "Calls";
 
 export function load({ params, until }) {
-  const filters = [...TEXT_FILTERS, "outcome", "server"].map((name) => [name, params[name]]);
+  const filters = [...TEXT_FILTERS, "outcome", "reason", "server"].map((name) => [name, params[name]]);
   return ask("calls", { ...Object.fromEntries(filters), until });
 }
 
 export function controls({ params }) {
   const onchange = ({ target }) => (location.hash = hrefWith({ [target.name]: target.value.trim() }));
   const outcomes = ["", ...OUTCOME_GROUPS.flatMap((group) => group.outcomes)];
+  // A reason is set by a link from a tool, and shown so that it can be cleared.
+  const names = params.reason ? [...TEXT_FILTERS, "reason"] : TEXT_FILTERS;
   return [
-    TEXT_FILTERS.map((name) =>
+    names.map((name) =>
       h("input.filter", { name, value: params[name], placeholder: name, "aria-label": `Filter by ${name}`, onchange }),
     ),
     h(

@@ -25,6 +25,10 @@ export const load = ({ scope, subject, params }) =>
 
 const changeBadge = (change) => (change.breaking ? badge("breaking", "bad") : badge("compatible", "quiet"));
 
+/** What a narrow window must not lose with its optional columns. */
+const brief = ({ violations: [top], history: [last] }) =>
+  h("div.brief", top && h("p.muted", violation(top)), last && h("p", changeBadge(last), " ", when(last.time)));
+
 export function render(tools, { subject, about }) {
   if (!tools.length)
     return h(
@@ -34,7 +38,7 @@ export function render(tools, { subject, about }) {
   const server = (tool) => about.servers.length > 1 && muted(` ${tool.server}`);
   if (subject) return tools.map((tool) => [tools.length > 1 && h("div.subhead", h("h2", tool.server)), detail(tool)]);
   const columns = [
-    ["Tool", (tool) => [toolLink(tool), server(tool)], ".clip"],
+    ["Tool", (tool) => [toolLink(tool), server(tool), brief(tool)], ".clip"],
     ["Calls", (tool) => number(tool.calls), ".number"],
     ["Rejected", (tool) => share(tool.rejected_ratio, "warn"), ".number"],
     ["Top violation", ({ violations: [top] }) => top && violation(top), ".muted.clip.optional"],
@@ -48,8 +52,9 @@ export function render(tools, { subject, about }) {
 }
 
 function detail(tool) {
-  const calls = (params, ...label) =>
-    h("a", { href: href("calls", "", { tool: tool.tool !== "_other" && tool.tool, ...params }) }, label);
+  // Calls to unknown tools are stored under the names that were asked for.
+  const own = tool.tool === "_other" ? { reason: "unknown_tool" } : { tool: tool.tool };
+  const calls = (params, ...label) => h("a", { href: href("calls", "", { ...own, ...params }) }, label);
   const most = Math.max(...tool.violations.map((each) => each.calls));
   const violations = tool.violations.map(({ calls, clients, ...broken }) =>
     h(
@@ -67,7 +72,7 @@ function detail(tool) {
   const reasons = Object.entries(tool.reasons).map(([reason, n]) =>
     h(
       "li",
-      h("div", reasonText(reason)),
+      h("div", calls({ reason }, reasonText(reason))),
       h("span.share", number(n), meter(n / tool.calls, reason === "ok" ? "good" : "quiet")),
     ),
   );
