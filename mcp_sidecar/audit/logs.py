@@ -23,6 +23,7 @@ _RUNTIME_PREFIX = re.compile(rb"\d{4}-\d\d-\d\dT\S+ (stdout|stderr) ([PF]) ")
 _SEALED_START = b'{"schema":'
 _MAX_WRAPPERS = 4
 _decode = msgspec.json.Decoder(Event).decode
+_decode_loosely = msgspec.json.Decoder(Event, strict=False).decode
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _FIELDS = frozenset(Event.__struct_fields__)
 
@@ -93,13 +94,22 @@ def _in_text(text: bytes, depth: int) -> list[_Found]:
             continue
         candidate = text[start:end]
         with contextlib.suppress(ValueError, RecursionError):
-            event = _decode(candidate)
-            if event.time.tzinfo:
-                return [(Record(event, candidate if _is_as_sealed(candidate, event) else encode(event)), candidate)]
+            record = _record_of(candidate)
+            if record.event.time.tzinfo:
+                return [(record, candidate)]
         with contextlib.suppress(ValueError, RecursionError):
             if depth and (records := _in_wrapper(msgspec.json.decode(candidate), depth - 1)):
                 return records
     return []
+
+
+def _record_of(text: bytes) -> Record:
+    try:
+        event = _decode(text)
+    except msgspec.ValidationError:
+        event = _decode_loosely(text)  # some log stores write 7 as 7.0 or "7"
+        return Record(event, encode(event))
+    return Record(event, text if _is_as_sealed(text, event) else encode(event))
 
 
 def _is_as_sealed(line: bytes, event: Event) -> bool:

@@ -172,3 +172,9 @@ def test_an_export_is_what_its_name_says(tmp_path, lines):
     assert gzip.decompress((tmp_path / "all.csv.gz").read_bytes()).decode("utf-8-sig").startswith('"schema","event"')
     with pytest.raises(UsageError, match=r"end it in \.csv"):
         export("all.xlsx")
+
+
+@pytest.mark.parametrize("spelling", [float, str])
+def test_a_log_store_may_respell_whole_numbers(lines, verify, spelling):
+    result = verify([json.dumps(json.loads(line, parse_int=spelling)).encode() for line in lines])
+    assert (result["ok"], result["authentic"]) == (True, 6)
