@@ -29,7 +29,10 @@ def inject(resources: list[Resource], options: Options) -> Report:
     fresh = [workload for workload in chosen if not workload.resource.record(Injection)]
     injected = [(workload, _inject_pod(workload, resources, options)) for workload in chosen]
     for workload, injection in injected:
-        report.notes.append(f"{workload}: the sidecar listens on {injection.proxy_port}, in front of {injection.port}.")
+        report.notes.append(
+            f"{workload}: the sidecar listens on {injection.proxy_port}, "
+            f"in front of {injection.port} of the container {injection.container}."
+        )
         _route(workload, injection, resources, workloads, options.repoint, workload in fresh, report)
         _review_policies(workload, injection, resources, report)
         _review_pod(workload, injection, resources, report)
@@ -134,7 +137,13 @@ def _route(
         routed = True
     if not routed:
         unseen = f"{workload}: no Service here leads to port {injection.port}."
-        if injection.port_name:
+        if gate := services.other_container_served(workload, injection, resources):
+            # Repointing the Service would lead callers past what may be an authenticating proxy.
+            report.warnings.append(
+                f"{unseen} If calls come through the container {gate}, leave the Service as it is "
+                f"and point {gate} at 127.0.0.1:{injection.proxy_port}."
+            )
+        elif injection.port_name:
             report.notes.append(
                 f"{unseen} One with `targetPort: {name}` reaches the sidecar; one with a number does not."
             )

@@ -1,7 +1,7 @@
 """Points a Service's numeric `targetPort` at the sidecar, and back. A named one follows its name by itself."""
 
 from mcp_sidecar.errors import UsageError
-from mcp_sidecar.inject import shapes
+from mcp_sidecar.inject import container, shapes
 from mcp_sidecar.inject.pods import Injection
 from mcp_sidecar.inject.resources import Data, Resource, discard
 from mcp_sidecar.inject.workloads import Workload, is_tcp
@@ -18,6 +18,16 @@ def ports_to(service: Resource, target: int | str) -> list[Data]:
     ports = service.read(shapes.ServiceSpec, "spec").ports or []
     found = [index for index, port in enumerate(ports) if port.target == target and is_tcp(port.protocol)]
     return [service.data["spec"]["ports"][index] for index in found]
+
+
+def other_container_served(workload: Workload, injection: Injection, resources: list[Resource]) -> str | None:
+    """A container beside the server that a Service leads to, other than for its metrics."""
+    for owner, port in workload.ports():
+        if owner not in (injection.container, container.NAME) and "metrics" not in (port.name or ""):
+            targets = (port.container_port, port.name or port.container_port)
+            if any(ports_to(service, target) for target in targets for service in services_of(workload, resources)):
+                return owner
+    return None
 
 
 def repoint(service: Resource, injection: Injection, workloads: list[Workload]) -> None:

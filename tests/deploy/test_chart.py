@@ -89,3 +89,12 @@ def test_a_mistake_in_the_values_is_named(values, message):
 def test_there_is_no_default_image_for_the_sidecar():
     result = attempt("helm", "template", CHART, "--kube-version", "1.34.0", "--set", "server.image=mine")
     assert "Set sidecar.image" in result.stderr
+
+
+def test_the_pods_user_can_be_left_to_the_cluster():
+    workloads = [
+        each
+        for each in objects(render({"podSecurityContext": None, "replicaCount": 2}))
+        if each["kind"] == "Deployment"
+    ]
+    assert [each["spec"]["template"]["spec"]["securityContext"] for each in workloads] == [{}, {}]

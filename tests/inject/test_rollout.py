@@ -233,3 +233,12 @@ def test_a_policy_that_admits_the_port_by_name_alone_is_pointed_out():
 def test_a_claim_that_would_stall_later_rollouts_is_pointed_out(strategy, told):
     text = edited(NUMERIC, "Deployment", lambda deployment: deployment["spec"].update(strategy={"type": strategy}))
     assert ("ReadWriteOnce" in inject(text, *IMAGE, "--store-claim", "audit").notes) is told
+
+
+def test_a_service_that_leads_to_a_proxy_in_the_pod_is_not_to_be_led_past_it():
+    gate = {"name": "login", "image": "oauth2-proxy", "ports": [{"name": "web", "containerPort": 4180}]}
+    text = with_pod(NUMERIC, lambda pod: pod["containers"].append(gate))
+    text = edited(text, "Service", lambda service: service["spec"].update(ports=[{"port": 80, "targetPort": "web"}]))
+    result = inject(text, *IMAGE, "--container", "tickets", "--port", "8000")
+    assert "point login at 127.0.0.1:19464" in result.warnings  # the pod uses 19463 itself
+    assert "targetPort" not in result.warnings + result.notes

@@ -18,6 +18,7 @@ server:
   resources:
     requests: {cpu: 100m, memory: 128Mi}
   # The pod is ready once the server's port accepts connections. Probes given here are added to that.
+  # To them, the server's port is named mcp-upstream.
   startupProbe: {}
   readinessProbe: {}
   livenessProbe: {}

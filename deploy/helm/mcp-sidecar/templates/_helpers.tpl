@@ -49,7 +49,7 @@ app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 
 {{- define "mcp.confined" -}}
 runAsNonRoot: true
-{{- if eq (toString .Values.podSecurityContext.runAsUser) "0" }}
+{{- if eq (toString (.Values.podSecurityContext).runAsUser) "0" }}
 runAsUser: 65532
 {{- end }}
 allowPrivilegeEscalation: false

@@ -22,7 +22,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+        {{- toYaml (.Values.podSecurityContext | default dict) | nindent 8 }}
       {{- include "mcp.optional" (list .Values "imagePullSecrets" "nodeSelector" "tolerations") | nindent 6 }}
       containers:
         - name: valkey

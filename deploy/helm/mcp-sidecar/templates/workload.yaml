@@ -62,7 +62,7 @@ spec:
       terminationGracePeriodSeconds: {{ add .Values.sidecar.drainSeconds $server.shutdownSeconds 5 }}
       automountServiceAccountToken: {{ .Values.automountServiceAccountToken }}
       securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+        {{- toYaml (.Values.podSecurityContext | default dict) | nindent 8 }}
       {{- include "mcp.optional" (list .Values "serviceAccountName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints") | nindent 6 }}
       initContainers:
         {{- include "mcp.sidecar" . | nindent 8 }}
