@@ -31,6 +31,7 @@ services:
       MCP_SIDECAR_NAME: ${MCP_SIDECAR_NAME:-}
       MCP_SIDECAR_LISTEN: 0.0.0.0:8080
       MCP_SIDECAR_ADMIN: 0.0.0.0:9464
+      MCP_SIDECAR_ONLY_REPLICA: "on"
       # The console leaves the container's loopback only when you give it a token.
       MCP_SIDECAR_CONSOLE: ${MCP_SIDECAR_CONSOLE_TOKEN:+0.0.0.0:9465}
       MCP_SIDECAR_CONSOLE_TOKEN: ${MCP_SIDECAR_CONSOLE_TOKEN:-}

@@ -100,6 +100,7 @@ class Settings:
     key: str | None = _one(str.strip, "KEY", None, "The key for the audit chain and keyed hashes; else one is made.")
     key_file: Path | None = _file("Read `--key` from this file.")
     redis_url: str | None = _one(str.strip, "URL", None, "Valkey or Redis, to correlate calls across replicas.")
+    only_replica: bool = _one(v.switch, "on|off", "off", "There is no other, so a silent wait was surely abandoned.")
 
     # Metrics
     ratio_window: float = _seconds("5m", "The window of the rejected and invalid-input ratios.")

@@ -136,6 +136,7 @@ class Answers:
             # Its arguments are kept for its end, to explain a failure.
             can_hold = exchange.size <= MAX_HELD_BYTES and self._lifecycle.waiting_count < MAX_HOLDERS
             call.payload = replace(exchange.payload) if can_hold else Payload()
+            call.payload.credentials += (task.task_id,)  # the server may have made it from an argument
             news = self._news(call, task, task.task_id, answer.at, exchange)
             self._lifecycle.create_task(call, exchange, answer, task_key(task.task_id), news)
             self._findings.in_task_creation(exchange, answer.at)

@@ -351,7 +351,8 @@ class Lifecycle:
             self.forget(call)
 
     def _reason_for_silence(self, call: Call) -> str:
-        if not (call.facts.session_ref or self._keeper.saw_everything_since(max(call.since, call.task_seen))):
+        stays_here = self._settings.only_replica or call.facts.session_ref
+        if not (stays_here or self._keeper.saw_everything_since(max(call.since, call.task_seen))):
             return "unobserved"
         return "no_poll" if call.task_status and call.state != INPUT_REQUIRED else "no_input"
 

@@ -10,8 +10,8 @@ from mcp_sidecar.demo import require_sdk
 from mcp_sidecar.demo.options import bad_share_option, duration_option, rate_option
 from mcp_sidecar.settings import Settings
 
-# The demo brings its own server, and its clients speak plain HTTP.
-_FIXED = ("upstream", "upstream_ca", "tls_cert", "tls_key")
+# The demo brings its own server and one sidecar, and its clients speak plain HTTP.
+_FIXED = ("upstream", "upstream_ca", "tls_cert", "tls_key", "only_replica")
 _PASSED_ON = tuple(name for name in DECLARATIONS if name not in _FIXED)
 _ABANDON_AFTER = "15s"
 
@@ -44,4 +44,5 @@ def demo(settings: Settings, duration: float | None, rate: float, bad_share: flo
 
     flags = _flags_as_typed(click.get_current_context().params)
     flags += [f"--name={settings.server_name('demo')}", f"--abandon-after={settings.abandon_after:f}s"]
+    flags.append("--only-replica=on")
     sys.exit(asyncio.run(launch(flags, settings, duration, rate, bad_share)))

@@ -1,9 +1,12 @@
 """The relay's leg to an HTTP server: a keep-alive pool that never sends a request twice."""
 
 import asyncio
+import contextlib
 import logging
 import re
+import socket
 import ssl
+import sys
 import time
 from typing import cast
 
@@ -148,7 +151,7 @@ class _Connection(HeadReader, asyncio.Protocol):
         # request. So once we cannot be sure that a body was read, no other client gets this connection.
         self.owner: Client | None = None
         self._phrase, self._unparsed = b"", 0
-        self._ends_at_eof = self._is_interim = self._is_reusable = self._is_upload_chunked = False
+        self._ends_at_eof = self._is_interim = self._is_reusable = self._is_upload_chunked = self._has_hurried = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -156,7 +159,7 @@ class _Connection(HeadReader, asyncio.Protocol):
     # The request
 
     def send(self, relay: Relay, *, is_whole: bool = True) -> None:
-        self._relay, relay.leg, self._is_reusable = relay, self, False
+        self._relay, relay.leg, self._is_reusable, self._has_hurried = relay, self, False, False
         request, body, relay.body = relay.request, relay.body, b""
         headers, peer = request.headers, relay.client.peer
         host = self._pool.hosts.for_upstream(headers.get(b"host", b""))
@@ -229,11 +232,20 @@ class _Connection(HeadReader, asyncio.Protocol):
             self._broke("the server's reply has too large a head")
         elif self._relay:
             self._relay.flush()
+            if not (self._has_hurried or self.transport.is_closing()):
+                self._hurry_the_server()
         elif self._is_reusable and not self.transport.get_write_buffer_size():
             self.transport.resume_reading()
             self._pool.put_back(self)
         else:
             self.abort()
+
+    def _hurry_the_server(self) -> None:
+        """A server without TCP_NODELAY holds back the rest until we acknowledge, which Linux would delay by 40 ms."""
+        self._has_hurried = True
+        if sys.platform == "linux" and not self._pool.upstream.socket:
+            with contextlib.suppress(OSError):
+                self.transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def on_message_begin(self) -> None:
         self._phrase, self._is_reusable = b"", False

@@ -95,9 +95,12 @@ def test_a_retry_whose_start_was_never_seen_counts_nothing():
     assert not any(report.counts_start for report in talk.reports)
 
 
-@pytest.mark.parametrize(("session_id", "reason"), [(None, "unobserved"), ("session-1", "no_input")])
-def test_a_silent_wait_is_abandoned(session_id, reason):
-    talk = Conversation()
+@pytest.mark.parametrize(
+    ("session_id", "only_replica", "reason"),
+    [(None, False, "unobserved"), (None, True, "no_input"), ("session-1", False, "no_input")],
+)
+def test_a_silent_wait_is_abandoned(session_id, only_replica, reason):
+    talk = Conversation(only_replica=only_replica)
     talk.exchange(m.call(), m.input_required(), session_id=session_id)
     talk.wait(3599)
     assert talk.tracker.snapshot(talk.now).oldest_wait == {"search": 3599}

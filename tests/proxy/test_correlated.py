@@ -117,3 +117,11 @@ def test_a_change_is_seen_across_a_restart(rig, start_sidecar):
         post(sidecar.port, m.stateless("tools/list"))
         sidecar.stop()
     assert [event["breaking"] for event in sidecar.events("tool.changed")] == [True]
+
+
+def test_a_task_id_made_from_an_argument_is_not_captured(rig, start_sidecar):
+    sidecar = start_sidecar("--upstream", rig.upstream.url, "--capture=errors", "--abandon-after=100ms")
+    rig.answer(m.task_created("job-0123456789"))
+    post(sidecar.port, m.call(arguments={"job": "job-0123456789", "note": "nightly"}))
+    assert sidecar.wait_for("tool.abandoned")[0]["argument_values"]["note"] == "nightly"
+    assert "job-0123456789" not in "".join(sidecar.stdout)
