@@ -38,7 +38,7 @@ class Arrival(Struct, gc=False):
     call: Call | None = None  # the call that it continues
 
 
-class Exchange(Struct, eq=False):
+class Exchange(Struct, eq=False, gc=False):
     request: Request
     context: TraceContext
     origin: Origin

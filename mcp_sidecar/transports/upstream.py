@@ -243,9 +243,9 @@ class _Connection(HeadReader, asyncio.Protocol):
     def _hurry_the_server(self) -> None:
         """A server without TCP_NODELAY holds back the rest until we acknowledge, which Linux would delay by 40 ms."""
         self._has_hurried = True
-        if sys.platform == "linux" and not self._pool.upstream.socket:
-            with contextlib.suppress(OSError):
-                self.transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        if sys.platform == "linux" and (connection := self.transport.get_extra_info("socket")):
+            with contextlib.suppress(OSError):  # a unix socket has no such option
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def on_message_begin(self) -> None:
         self._phrase, self._is_reusable = b"", False
