@@ -67,7 +67,7 @@ async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
 
 async def _drain(listener: Listener, signals: asyncio.Queue[None]) -> None:
     """A second signal cuts the wait short."""
-    listener.stop_accepting()
+    await listener.stop_accepting()
     drained = asyncio.create_task(listener.drain(listener.settings.drain_timeout))
     impatient = asyncio.create_task(signals.get())
     await asyncio.wait((drained, impatient), return_when=asyncio.FIRST_COMPLETED)

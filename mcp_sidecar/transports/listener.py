@@ -1,7 +1,11 @@
 """Accepts clients, watches their deadlines, and drains them."""
 
 import asyncio
+import contextlib
+import os
+import socket
 import ssl
+from typing import Any
 
 from mcp_sidecar.health import Health
 from mcp_sidecar.settings import Settings
@@ -28,7 +32,10 @@ class Listener:
     ) -> None:
         """Without `taps`, nothing is observed."""
         self.settings, self.send, self.budget, self.health = settings, send, budget, health
-        self.taps, self._tls = taps, tls
+        self.taps = taps
+        self._tls_options: dict[str, Any] = (
+            {"ssl": tls, "ssl_handshake_timeout": settings.header_timeout} if tls else {}
+        )
         self.scheme = b"https" if tls else b"http"
         self.is_draining = False
         self._connections: set[ClientConnection] = set()
@@ -43,8 +50,7 @@ class Listener:
             address.bind_host,
             address.port,
             backlog=_BACKLOG,
-            ssl=self._tls,
-            ssl_handshake_timeout=self.settings.header_timeout if self._tls else None,
+            **self._tls_options,
         )
         self._sweep()
         return f"{self.scheme.decode()}://{Address(address.host, self._server.sockets[0].getsockname()[1])}"
@@ -80,11 +86,23 @@ class Listener:
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
         return busy
 
-    def stop_accepting(self) -> None:
+    async def stop_accepting(self) -> None:
+        """Closing would reset those who wait in the backlog, perhaps with their request sent, so they are let in."""
+        waiting: list[socket.socket] = []
+        for listening in self._server.sockets:
+            with socket.socket(fileno=os.dup(listening.fileno())) as backlog, contextlib.suppress(OSError):
+                backlog.setblocking(False)
+                while len(waiting) < _BACKLOG:
+                    waiting.append(backlog.accept()[0])
         self._server.close()
+        joining = (
+            self._loop.connect_accepted_socket(lambda: ClientConnection(self), each, **self._tls_options)
+            for each in waiting
+        )
+        await asyncio.gather(*joining, return_exceptions=True)  # a client may have left
 
     async def close(self) -> None:
-        self.stop_accepting()
+        self._server.close()
         self._sweeper.cancel()
         for connection in list(self._connections):
             if connection.relay:

@@ -114,3 +114,12 @@ def test_drain_keeps_serving_and_waits_for_calls(busy):
             '{"drained": true, "busy_connections": 0}\n',
         )
     assert busy.slow.response().status == busy.post(m.call()).status == 200
+
+
+def test_sigterm_serves_those_who_wait_to_be_accepted(tmp_path):
+    with Rig("--drain-timeout=20s", data_dir=tmp_path) as rig:
+        rig.sidecar.process.send_signal(signal.SIGSTOP)
+        clients = [rig.client().send(http_request(m.call(id=number))) for number in range(50)]
+        rig.sidecar.process.send_signal(signal.SIGTERM)
+        rig.sidecar.process.send_signal(signal.SIGCONT)
+        assert [client.response().json["id"] for client in clients] == list(range(50))
