@@ -16,6 +16,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # A suite that needs more than Python installs it into .tools with its own setup.sh.
 $(SUITES:%=test-%): test-%: $(READY)

@@ -21,14 +21,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from benchmarks.tables import print_table
-from mcp_sidecar.audit.chain import Chain
-from mcp_sidecar.audit.key import load_key
-from mcp_sidecar.audit.writer import Writer
-from mcp_sidecar.calls.report import Report
-from mcp_sidecar.events import Change, Event, Violation
-from mcp_sidecar.health import Health
+from mcp_sidecar.model.event import Change, Event, Violation
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.model.report import Report
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.sinks.store import StoreSink
+from mcp_sidecar.store.chain import Chain
+from mcp_sidecar.store.key import load_key
+from mcp_sidecar.store.sink import StoreSink
+from mcp_sidecar.store.writer import Writer
 
 COMMAND = (sys.executable, "-m", "mcp_sidecar")
 HOUR, DAY = 3_600_000, 86_400_000

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from mcp_sidecar.calls.outcomes import VERDICTS
 from mcp_sidecar.cli.main import COMMANDS
 from mcp_sidecar.cli.options import DECLARATIONS, flag_of
-from mcp_sidecar.events import Event
+from mcp_sidecar.model.event import Event
+from mcp_sidecar.model.outcomes import VERDICTS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted(ROOT.glob("docs/*.md"))]
-CALLS_SOURCE = "".join(path.read_text() for path in ROOT.glob("mcp_sidecar/calls/*.py"))
+CALLS_SOURCE = "".join(path.read_text() for path in ROOT.glob("mcp_sidecar/tracking/*.py"))
 
 
 def rows(page, heading):

@@ -8,8 +8,8 @@ from click.testing import CliRunner
 
 from mcp_sidecar.app.names import name_of_command
 from mcp_sidecar.cli.options import with_settings
-from mcp_sidecar.transports.hosts import HostRule
-from mcp_sidecar.values import upstream
+from mcp_sidecar.net.hosts import HostRule
+from mcp_sidecar.settings.values import upstream
 from tests.support.sidecar import run_cli
 
 

@@ -5,9 +5,9 @@ import gzip
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from mcp_sidecar.sinks.metrics import MetricsSink
-from mcp_sidecar.transports.observer import Observer
-from mcp_sidecar.transports.site import Page, Visit
+from mcp_sidecar.export.metrics import MetricsSink
+from mcp_sidecar.proxy.observer import Observer
+from mcp_sidecar.proxy.site import Page, Visit
 
 _MAX_SCRAPES = 16
 

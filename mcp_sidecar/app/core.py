@@ -14,29 +14,29 @@ from typing import TYPE_CHECKING, Any
 from mcp_sidecar.app.admin import Admin
 from mcp_sidecar.app.diagnostics import send_logs_to
 from mcp_sidecar.app.pipeline import Pipeline
-from mcp_sidecar.audit.chain import Chain
-from mcp_sidecar.audit.key import load_key
-from mcp_sidecar.calls.tracker import Tracker
 from mcp_sidecar.console.server import start_console
-from mcp_sidecar.errors import UsageError
-from mcp_sidecar.health import Health
-from mcp_sidecar.memory.local import LocalKeeper
+from mcp_sidecar.export.log import LogSink, Output
+from mcp_sidecar.export.metrics import MetricsSink
+from mcp_sidecar.export.otlp import otlp_sinks
+from mcp_sidecar.export.otlp.sampling import sampler_from_environment
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.net.budget import container_limit
+from mcp_sidecar.net.child import Launcher
+from mcp_sidecar.proxy.observer import Observer
+from mcp_sidecar.proxy.site import Site
 from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.redaction.stream import StreamMasker
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.sinks.log import LogSink, Output
-from mcp_sidecar.sinks.metrics import MetricsSink
-from mcp_sidecar.sinks.otlp import otlp_sinks
-from mcp_sidecar.sinks.otlp.sampling import sampler_from_environment
-from mcp_sidecar.sinks.store import StoreSink
-from mcp_sidecar.transports.budget import container_limit
-from mcp_sidecar.transports.child import Launcher
-from mcp_sidecar.transports.observer import Observer
-from mcp_sidecar.transports.site import Site
-from mcp_sidecar.values import Address
+from mcp_sidecar.settings.values import Address
+from mcp_sidecar.store.chain import Chain
+from mcp_sidecar.store.key import load_key
+from mcp_sidecar.store.local_calls import LocalKeeper
+from mcp_sidecar.store.sink import StoreSink
+from mcp_sidecar.tracking.tracker import Tracker
 
 if TYPE_CHECKING:
-    from mcp_sidecar.memory.shared import SharedKeeper
+    from mcp_sidecar.store.redis_calls import SharedKeeper
 
 log = logging.getLogger(__name__)
 
@@ -150,7 +150,7 @@ def _replicas(
 ) -> "SharedKeeper | None":
     if not settings.redis_url:
         return None
-    from mcp_sidecar.memory.shared import SharedKeeper
+    from mcp_sidecar.store.redis_calls import SharedKeeper
 
     return SharedKeeper(settings.redis_url, server, instance, memory, health)
 

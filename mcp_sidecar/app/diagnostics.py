@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from mcp_sidecar.sinks.log import Output
-from mcp_sidecar.sinks.plain_structlog import structlog
-from mcp_sidecar.terminal import printable
+from mcp_sidecar.export.log import Output
+from mcp_sidecar.export.plain_structlog import structlog
+from mcp_sidecar.export.terminal import printable
 
 _BURST, _PER_SECONDS = 20, 10
 _SHOWN_EXTRAS = ("listen", "admin", "console", "upstream", "server")

@@ -11,7 +11,7 @@ import struct
 import sys
 from collections.abc import Awaitable, Callable
 
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 
 _CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from mcp_sidecar.transports.host_guard import ip_literal
-from mcp_sidecar.values import Upstream
+from mcp_sidecar.net.host_guard import ip_literal
+from mcp_sidecar.settings.values import Upstream
 
 _LAUNCHER = re.compile(r"(?:npx|bunx?|node|deno|tsx|uvx?|pipx|python[\d.]*|java|dotnet|docker|podman)(?:\.exe|\.cmd)?")
 _PROGRAM = re.compile(r"[\w@./\\:=~-]{1,300}")

@@ -3,11 +3,11 @@
 import logging
 import time
 
-from mcp_sidecar.audit.chain import Chain
-from mcp_sidecar.calls.report import Payload, Report
-from mcp_sidecar.health import Health
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.model.report import Payload, Report
+from mcp_sidecar.net.worker import Sink
 from mcp_sidecar.redaction.redactor import Redacted, Redactor
-from mcp_sidecar.sinks.sink import Sink
+from mcp_sidecar.store.chain import Chain
 
 log = logging.getLogger(__name__)
 

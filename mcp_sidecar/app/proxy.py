@@ -10,18 +10,18 @@ from collections.abc import Sequence
 from mcp_sidecar.app.core import binding, running_core, settle
 from mcp_sidecar.app.drain import serve_drain
 from mcp_sidecar.app.names import name_of_command, name_of_upstream
-from mcp_sidecar.errors import UsageError
 from mcp_sidecar.identity.identifier import Identifier
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.net.budget import Budget
+from mcp_sidecar.net.host_guard import is_loopback
+from mcp_sidecar.net.tls import listener_tls, upstream_tls
+from mcp_sidecar.proxy.bridge.backend import Bridge
+from mcp_sidecar.proxy.http_tap import Taps
+from mcp_sidecar.proxy.listener import Listener
+from mcp_sidecar.proxy.relay import Backend
+from mcp_sidecar.proxy.upstream import Pool
 from mcp_sidecar.redaction.stream import secrets_in_environment
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.transports.bridge.backend import Bridge
-from mcp_sidecar.transports.budget import Budget
-from mcp_sidecar.transports.host_guard import is_loopback
-from mcp_sidecar.transports.http_tap import Taps
-from mcp_sidecar.transports.listener import Listener
-from mcp_sidecar.transports.relay import Backend
-from mcp_sidecar.transports.tls import listener_tls, upstream_tls
-from mcp_sidecar.transports.upstream import Pool
 
 log = logging.getLogger(__name__)
 

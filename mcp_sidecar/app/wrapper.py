@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 from mcp_sidecar.app.core import running_core, settle
 from mcp_sidecar.app.names import name_of_command
-from mcp_sidecar.protocol.lines import LineReader
+from mcp_sidecar.net.child import EXIT_GRACE, Child
+from mcp_sidecar.net.lines import LineReader
+from mcp_sidecar.proxy.standard_streams import Stdin, Stdout
+from mcp_sidecar.proxy.stdio import StdioRelay
 from mcp_sidecar.redaction.stream import secrets_in_environment
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.transports.child import EXIT_GRACE, Child
-from mcp_sidecar.transports.standard_streams import Stdin, Stdout
-from mcp_sidecar.transports.stdio import StdioRelay
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from typing import Any
 from mcp_sidecar import __version__
 from mcp_sidecar.check.http_channel import HEADER_NAME, Endpoint, HttpChannel
 from mcp_sidecar.check.replies import Json, Reply, mapping
-from mcp_sidecar.check.revisions import LEGACY_REVISIONS
 from mcp_sidecar.check.stdio_channel import StdioChannel
 from mcp_sidecar.check.verdicts import Skipped
+from mcp_sidecar.model.revisions import LEGACY_REVISIONS
 from mcp_sidecar.protocol.error_codes import METHOD_NOT_FOUND
 from mcp_sidecar.protocol.peers import is_stateless
 

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from mcp_sidecar.check.listings import Listing
 from mcp_sidecar.check.replies import Json, mapping, sequence
-from mcp_sidecar.check.revisions import REVISIONS
-from mcp_sidecar.errors import UsageError
-from mcp_sidecar.events import Change
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.model.event import Change
+from mcp_sidecar.model.revisions import REVISIONS
 from mcp_sidecar.protocol.definitions import compare_definitions
 from mcp_sidecar.protocol.peers import capability_names
 

@@ -7,12 +7,12 @@ from urllib.parse import parse_qsl, urlsplit
 
 from mcp_sidecar.check.client import Target
 from mcp_sidecar.check.http_channel import Endpoint
-from mcp_sidecar.health import Health
+from mcp_sidecar.export.terminal import printable
+from mcp_sidecar.model.health import Health
 from mcp_sidecar.redaction.echoes import DISTINCTIVE, echoes_of
 from mcp_sidecar.redaction.scanner import MARKERS, Scanner
 from mcp_sidecar.redaction.stream import secrets_in_environment
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.terminal import printable
 
 _MAX_LINE_BYTES = 400
 _MAX_LINES = 50

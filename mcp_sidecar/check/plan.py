@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from mcp_sidecar.cli.options import read_toml
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 
 
 class Call(Struct, forbid_unknown_fields=True, kw_only=True):

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from mcp_sidecar.audit.source import Source
 from mcp_sidecar.check.arguments import made_up, spoiled
 from mcp_sidecar.check.client import TASKS, Client, Target
 from mcp_sidecar.check.contract import Contract
@@ -16,7 +15,8 @@ from mcp_sidecar.check.listings import Listing, list_all
 from mcp_sidecar.check.plan import Call, Counter, Plan, Sample
 from mcp_sidecar.check.replies import Json, Reply, mapping, parse_object, sequence
 from mcp_sidecar.check.verdicts import Skipped
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.store.source import Source
 
 ABSENT_TOOL = "mcp_sidecar_check_no_such_tool"
 NOTHING_TO_CALL = "no tool may be called: mark one readOnlyHint, or name a [[call]] in --plan"

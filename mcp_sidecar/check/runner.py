@@ -11,10 +11,10 @@ from mcp_sidecar.check.discretion import Discretion, secrets_in
 from mcp_sidecar.check.http_channel import UNREACHABLE, UNTRUSTED, Endpoint
 from mcp_sidecar.check.probe import Options, Probe
 from mcp_sidecar.check.replies import Reply, sequence
-from mcp_sidecar.check.revisions import LEGACY_REVISIONS, MODERN
 from mcp_sidecar.check.stdio_channel import ENDED
 from mcp_sidecar.check.verdicts import NO_AGREEMENT, Check, Failed, Result, Skipped, Status
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.model.revisions import LEGACY_REVISIONS, MODERN
 from mcp_sidecar.protocol.error_codes import HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION
 from mcp_sidecar.protocol.peers import is_stateless
 

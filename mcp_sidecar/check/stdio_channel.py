@@ -10,7 +10,7 @@ from asyncio.subprocess import PIPE, Process
 from collections.abc import Sequence
 
 from mcp_sidecar.check.replies import MAX_MESSAGE_BYTES, Json, Listener, Reply, parse_object
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 
 ENDED = "the server ended"
 

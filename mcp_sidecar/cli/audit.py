@@ -12,18 +12,18 @@ from typing import BinaryIO, cast
 import click
 import msgspec
 
-from mcp_sidecar.audit.coverage import Coverage, Summary
-from mcp_sidecar.audit.export import write_csv, write_json_lines
-from mcp_sidecar.audit.logs import LogFile
-from mcp_sidecar.audit.source import Filter, Record, Source
-from mcp_sidecar.audit.trail import Trail
-from mcp_sidecar.audit.verify import Verification, Verifier
 from mcp_sidecar.cli import reading
 from mcp_sidecar.cli.options import json_option, with_settings
 from mcp_sidecar.cli.reading import SOURCE_SETTINGS, counted, local_time, note, print_json, with_progress
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.export.terminal import printable
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.query.export import write_csv, write_json_lines
+from mcp_sidecar.query.logs import LogFile
+from mcp_sidecar.query.trail import Trail
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.terminal import printable
+from mcp_sidecar.store.coverage import Coverage, Summary
+from mcp_sidecar.store.source import Filter, Record, Source
+from mcp_sidecar.store.verify import Verification, Verifier
 
 _LISTED = 10
 

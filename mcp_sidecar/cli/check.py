@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from mcp_sidecar import values
-from mcp_sidecar.check.revisions import REVISIONS
 from mcp_sidecar.cli.options import json_option, variable_of
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.model.revisions import REVISIONS
+from mcp_sidecar.settings import values
 
 if TYPE_CHECKING:
-    from mcp_sidecar.audit.source import Source
     from mcp_sidecar.check.client import Target
     from mcp_sidecar.check.runner import Run
+    from mcp_sidecar.store.source import Source
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
@@ -107,7 +107,7 @@ def check(url: str | None, command: tuple[str, ...], **given: Any) -> int:
 def _target(url: str | None, command: tuple[str, ...], given: dict[str, Any]) -> tuple["Target", str]:
     """With a name for reports, which leaves out arguments and queries: they may hold a key."""
     from mcp_sidecar.check.http_channel import Endpoint, with_token
-    from mcp_sidecar.terminal import printable
+    from mcp_sidecar.export.terminal import printable
 
     if bool(url) == bool(command):
         raise UsageError("give either the server's URL, or -- and its command; see `mcp-sidecar check --help`")
@@ -142,9 +142,9 @@ def _token(flag: str, text: str | None) -> str | None:
 
 
 def _store(origin: str, token: str | None) -> "Source":
-    from mcp_sidecar.audit.logs import LogFile
-    from mcp_sidecar.audit.remote import RemoteStore
-    from mcp_sidecar.audit.trail import locate
+    from mcp_sidecar.query.logs import LogFile
+    from mcp_sidecar.query.remote import RemoteStore
+    from mcp_sidecar.query.trail import locate
 
     source = locate(origin, token)
     if isinstance(source, LogFile):

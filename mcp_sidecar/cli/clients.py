@@ -2,13 +2,13 @@
 
 import click
 
-from mcp_sidecar.audit.client_report import ClientReport, report_clients
-from mcp_sidecar.audit.counts import Scope
 from mcp_sidecar.cli import reading
 from mcp_sidecar.cli.options import json_option, with_settings
 from mcp_sidecar.cli.reading import counted, local_time
+from mcp_sidecar.export.terminal import printable
+from mcp_sidecar.query.client_report import ClientReport, report_clients
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.terminal import printable
+from mcp_sidecar.store.counts import Scope
 
 
 @click.command(short_help="Show who uses which revision, and who needs the handshake.")

@@ -8,7 +8,7 @@ import click
 
 from mcp_sidecar.cli import reading
 from mcp_sidecar.cli.options import with_settings
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import Settings
 
 

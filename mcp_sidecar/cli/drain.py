@@ -4,7 +4,7 @@ import click
 
 from mcp_sidecar.app.drain import request_drain
 from mcp_sidecar.cli.options import json_option, with_settings
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import Settings
 
 

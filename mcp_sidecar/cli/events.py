@@ -7,9 +7,6 @@ from itertools import islice
 
 import click
 
-from mcp_sidecar.audit.export import write_json_lines
-from mcp_sidecar.audit.logs import STDIN, LogFile
-from mcp_sidecar.audit.source import Filter, Record
 from mcp_sidecar.cli.options import json_option, with_settings
 from mcp_sidecar.cli.reading import (
     KEY_SETTINGS,
@@ -20,9 +17,12 @@ from mcp_sidecar.cli.reading import (
     open_trail,
     with_filter,
 )
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.export.terminal import columns
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.query.export import write_json_lines
+from mcp_sidecar.query.logs import STDIN, LogFile
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.terminal import columns
+from mcp_sidecar.store.source import Filter, Record
 
 _LATEST, _LATEST_WHEN_FOLLOWING = 100, 10
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mcp_sidecar import values
 from mcp_sidecar.cli.options import json_option
-from mcp_sidecar.errors import UsageError
-from mcp_sidecar.terminal import printable
+from mcp_sidecar.export.terminal import printable
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.settings import values
 
 if TYPE_CHECKING:
     from mcp_sidecar.inject.manifests import ManifestFile

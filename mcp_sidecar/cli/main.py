@@ -7,8 +7,8 @@ import sys
 import click
 
 from mcp_sidecar import __version__
-from mcp_sidecar.errors import UsageError
-from mcp_sidecar.terminal import printable
+from mcp_sidecar.export.terminal import printable
+from mcp_sidecar.model.errors import UsageError
 
 # Each is the function of that name in the module of that name.
 COMMANDS = (

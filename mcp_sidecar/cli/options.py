@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import Declaration, Settings
 
 DECLARATIONS: dict[str, Declaration] = {f.name: f.metadata["declaration"] for f in dataclasses.fields(Settings)}

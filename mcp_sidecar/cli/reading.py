@@ -13,19 +13,18 @@ from typing import Any
 import click
 import msgspec
 
-from mcp_sidecar import values
-from mcp_sidecar.audit.database import STORE_FILE, milliseconds
-from mcp_sidecar.audit.key import KEY_FILE, read_key, supplied_key
-from mcp_sidecar.audit.local import LocalStore
-from mcp_sidecar.audit.logs import LogFile
-from mcp_sidecar.audit.source import Filter, Source
-from mcp_sidecar.audit.story import spellings
-from mcp_sidecar.audit.trail import Trail, imported, locate
-from mcp_sidecar.calls.outcomes import VERDICTS
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.export.terminal import printable
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.model.outcomes import VERDICTS
+from mcp_sidecar.query.logs import LogFile
+from mcp_sidecar.query.story import spellings
+from mcp_sidecar.query.trail import Trail, imported, locate
 from mcp_sidecar.redaction.keyed import pseudonym
-from mcp_sidecar.settings import Settings
-from mcp_sidecar.terminal import printable
+from mcp_sidecar.settings import Settings, values
+from mcp_sidecar.store.database import STORE_FILE, milliseconds
+from mcp_sidecar.store.key import KEY_FILE, read_key, supplied_key
+from mcp_sidecar.store.local import LocalStore
+from mcp_sidecar.store.source import Filter, Source
 
 Command = Callable[..., Any]
 

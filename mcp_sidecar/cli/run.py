@@ -3,7 +3,7 @@ import re
 import click
 
 from mcp_sidecar.cli.options import with_settings
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import Settings
 
 

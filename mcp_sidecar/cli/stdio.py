@@ -4,7 +4,7 @@ import signal
 import click
 
 from mcp_sidecar.cli.options import DECLARATIONS, with_settings
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import Settings
 
 _HTTP_ONLY = {

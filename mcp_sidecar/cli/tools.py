@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import click
 
-from mcp_sidecar.audit.counts import Scope
-from mcp_sidecar.audit.tool_report import DefinitionChange, Period, ToolReport, report_tools
 from mcp_sidecar.cli import reading
 from mcp_sidecar.cli.options import json_option, with_settings
 from mcp_sidecar.cli.reading import counted, local_time, percent
+from mcp_sidecar.export.terminal import duration, printable
+from mcp_sidecar.query.tool_report import DefinitionChange, Period, ToolReport, report_tools
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.terminal import duration, printable
+from mcp_sidecar.store.counts import Scope
 
 _TOP = 3
 

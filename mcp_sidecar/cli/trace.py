@@ -8,12 +8,12 @@ from typing import Any
 import click
 import msgspec
 
-from mcp_sidecar.audit.story import Entry, Story, find_story
 from mcp_sidecar.cli.options import json_option, with_settings
 from mcp_sidecar.cli.reading import SOURCE_SETTINGS, counted, from_option, local_time, note, open_trail, print_json
-from mcp_sidecar.events import Event
+from mcp_sidecar.export.terminal import duration, printable
+from mcp_sidecar.model.event import Event
+from mcp_sidecar.query.story import Entry, Story, find_story
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.terminal import duration, printable
 
 _COLOURS = {"success": "green", "tool_error": "red", "unavailable": "red", "unknown": "red"}
 _IDS = ("trace_id", "call_id", "request_id", "run_id", "task_ref", "session_ref")

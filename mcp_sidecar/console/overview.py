@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 
 from msgspec import Struct
 
-from mcp_sidecar.audit.counts import Count, Measure, Scope, step_for
-from mcp_sidecar.audit.database import milliseconds
-from mcp_sidecar.audit.figures import Latency, is_rejection, latency_of, outcome_of, ratio
-from mcp_sidecar.audit.source import OpenCall
-from mcp_sidecar.audit.tool_report import ToolReport, report_tools
-from mcp_sidecar.audit.trail import Trail
+from mcp_sidecar.query.figures import Latency, is_rejection, latency_of, outcome_of, ratio
+from mcp_sidecar.query.tool_report import ToolReport, report_tools
+from mcp_sidecar.query.trail import Trail
+from mcp_sidecar.store.counts import Count, Measure, Scope, step_for
+from mcp_sidecar.store.database import milliseconds
+from mcp_sidecar.store.source import OpenCall
 
 # The defaults of the shipped alerts.
 THRESHOLDS = {"rejected_ratio": 0.2, "task_input_ratio": 0.5}

@@ -11,17 +11,17 @@ import msgspec
 from msgspec import Meta, Raw, Struct, structs
 
 from mcp_sidecar import __version__
-from mcp_sidecar.audit.client_report import report_clients
-from mcp_sidecar.audit.counts import DAY, HOUR, CountQuery, Scope
-from mcp_sidecar.audit.database import now_ms
-from mcp_sidecar.audit.remote import WirePage
-from mcp_sidecar.audit.source import Filter, Source
-from mcp_sidecar.audit.story import find_story
-from mcp_sidecar.audit.tool_report import report_tools
-from mcp_sidecar.audit.trail import Trail, source_at
 from mcp_sidecar.console.overview import overview
-from mcp_sidecar.errors import UsageError
-from mcp_sidecar.events import TERMINAL_EVENTS, Event
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
+from mcp_sidecar.query.client_report import report_clients
+from mcp_sidecar.query.remote import WirePage
+from mcp_sidecar.query.story import find_story
+from mcp_sidecar.query.tool_report import report_tools
+from mcp_sidecar.query.trail import Trail, source_at
+from mcp_sidecar.store.counts import DAY, HOUR, CountQuery, Scope
+from mcp_sidecar.store.database import now_ms
+from mcp_sidecar.store.source import Filter, Source
 
 Shape = TypeVar("Shape", bound=Struct)
 

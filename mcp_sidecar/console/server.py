@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec.json import encode
 
 from mcp_sidecar.console.query_process import QueryProcess
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.net.host_guard import HostGuard, host_name, ip_literal, is_loopback
+from mcp_sidecar.proxy.site import Page, Site, Visit
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.transports.host_guard import HostGuard, host_name, ip_literal, is_loopback
-from mcp_sidecar.transports.site import Page, Site, Visit
 
 _STATIC = Path(__file__).with_name("static")
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}

@@ -2,7 +2,7 @@
 
 import importlib.util
 
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 
 
 def require_sdk() -> None:

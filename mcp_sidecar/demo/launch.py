@@ -8,7 +8,7 @@ from mcp_sidecar.demo.server import listen_on, sample_app, serving
 from mcp_sidecar.demo.sidecar_process import running_sidecar
 from mcp_sidecar.demo.traffic import Traffic, quieten_sdk, stop_on_signals
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.values import Address
+from mcp_sidecar.settings.values import Address
 
 
 async def launch(flags: list[str], settings: Settings, duration: float | None, rate: float, bad_share: float) -> int:

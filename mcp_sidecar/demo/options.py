@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mcp_sidecar import values
+from mcp_sidecar.settings import values
 
 CHANGE_AFTER = 45.0
 

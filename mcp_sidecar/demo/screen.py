@@ -14,9 +14,9 @@ from rich.live import Live
 from rich.panel import Panel
 from rich.text import Text
 
-from mcp_sidecar.events import Event
+from mcp_sidecar.export.terminal import printable
+from mcp_sidecar.model.event import Event
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.terminal import printable
 
 # What a terminal shows. Starts, polls and handshakes would scroll the rest away before anyone could read it.
 _STYLES = {

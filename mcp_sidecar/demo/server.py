@@ -9,10 +9,10 @@ import click
 import uvicorn
 from starlette.types import ASGIApp
 
-from mcp_sidecar import values
 from mcp_sidecar.demo.access import guard_rollbacks
 from mcp_sidecar.demo.incidents import build_server
 from mcp_sidecar.demo.options import CHANGE_AFTER, parsed
+from mcp_sidecar.settings import values
 
 
 def sample_app(host: str, change_after: float | None) -> ASGIApp:

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 import click
 
-from mcp_sidecar import values
 from mcp_sidecar.demo.options import bad_share_option, duration_option, parsed, rate_option
 from mcp_sidecar.demo.runs import MISTAKES, OPENING, ROTATION, Run, ToolCall
+from mcp_sidecar.settings import values
 
 _MAX_OPEN_RUNS = 100
 _GRACE_SECONDS = 5

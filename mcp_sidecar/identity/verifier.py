@@ -11,7 +11,7 @@ from typing import Any
 import aiohttp
 import jwt
 
-from mcp_sidecar.health import Health
+from mcp_sidecar.model.health import Health
 
 log = logging.getLogger(__name__)
 

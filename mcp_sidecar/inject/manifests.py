@@ -7,9 +7,9 @@ from typing import Any
 
 from ruamel.yaml.error import YAMLError
 
-from mcp_sidecar.errors import UsageError
 from mcp_sidecar.inject import yaml_edit, yaml_tree
 from mcp_sidecar.inject.resources import Resource
+from mcp_sidecar.model.errors import UsageError
 
 _DOCUMENT_START = re.compile(r"^(?=---(?:\s|\Z))", re.MULTILINE)
 # These are most of the bytes in a large bundle, and nothing in them matters here.

@@ -4,10 +4,9 @@ import difflib
 from dataclasses import dataclass, field, fields
 from urllib.parse import urlsplit
 
-from mcp_sidecar import values
-from mcp_sidecar.errors import UsageError
 from mcp_sidecar.inject import container
-from mcp_sidecar.settings import Declaration, Settings
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.settings import Declaration, Settings, values
 
 _DECLARED: dict[str, Declaration] = {each.name: each.metadata["declaration"] for each in fields(Settings)}
 _HAS_OWN_OPTION = {

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from mcp_sidecar.errors import UsageError
 from mcp_sidecar.inject import container, pods, policies, services
 from mcp_sidecar.inject.options import Options
 from mcp_sidecar.inject.pods import Injection
 from mcp_sidecar.inject.resources import Resource, dig
 from mcp_sidecar.inject.workloads import Workload, find_server, workloads_in
+from mcp_sidecar.model.errors import UsageError
 
 
 @dataclass

@@ -7,13 +7,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from mcp_sidecar.errors import UsageError
 from mcp_sidecar.inject import container
 from mcp_sidecar.inject.options import Options
 from mcp_sidecar.inject.resources import Data, dig, discard, discard_named, ensure, named, put_named
 from mcp_sidecar.inject.workloads import Server, Workload, port_actions
+from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.values import Address
+from mcp_sidecar.settings.values import Address
 
 FIRST_PORT = 19463  # far from 8080 and 9464, which servers use without declaring them
 PROXY_PORT_NAME = "mcp-proxy"

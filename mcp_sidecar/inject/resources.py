@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 
 Data = dict[str, Any]
 Shape = TypeVar("Shape")

@@ -1,10 +1,10 @@
 """Points a Service's numeric `targetPort` at the sidecar, and back. A named one follows its name by itself."""
 
-from mcp_sidecar.errors import UsageError
 from mcp_sidecar.inject import container, shapes
 from mcp_sidecar.inject.pods import Injection
 from mcp_sidecar.inject.resources import Data, Resource, discard
 from mcp_sidecar.inject.workloads import Workload, is_tcp
+from mcp_sidecar.model.errors import UsageError
 
 # By the Service's port: its former `targetPort`, if it had one.
 Repointed = dict[int, int | None]

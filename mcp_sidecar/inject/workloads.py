@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mcp_sidecar.errors import UsageError
 from mcp_sidecar.inject import shapes
 from mcp_sidecar.inject.resources import Data, Resource, dig
+from mcp_sidecar.model.errors import UsageError
 
 _TEMPLATED = {("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")}
 _TEMPLATED |= {("argoproj.io", "Rollout")}

@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from mcp_sidecar.events import Change
+from mcp_sidecar.model.event import Change
 from mcp_sidecar.protocol.schemas import ROOT, child_path, resolve
 
 MAX_CHANGES = 50

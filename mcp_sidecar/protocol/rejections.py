@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 
 _TOOL = r"(?:(?!: ).){1,200}?"
 _PYDANTIC = r"\d+ validation errors? for "

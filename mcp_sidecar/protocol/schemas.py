@@ -11,7 +11,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from mcp_sidecar.events import Violation
+from mcp_sidecar.model.event import Violation
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator

@@ -5,33 +5,10 @@ import random
 import re
 from urllib.parse import unquote
 
-from msgspec import Struct
+from mcp_sidecar.model.trace import Parent
 
 _TRACEPARENT = re.compile(r"(?!ff)([0-9a-f]{2})-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(-.*)?")
 _RUN_IN_BAGGAGE = re.compile(r"(?:^|,)[ \t]*gen_ai\.conversation\.id[ \t]*=([^,;]*)")
-
-
-class Parent(Struct, frozen=True, gc=False):
-    """A span that ours descends from or links to."""
-
-    trace_id: str
-    span_id: str
-    sampled: bool
-
-
-class TraceContext(Struct, gc=False):
-    """Our own span's place in a trace. Ids are lower-case hex."""
-
-    trace_id: str
-    span_id: str
-    parent_id: str | None
-    sampled: bool
-    tracestate: str | None = None
-    links: tuple[Parent, ...] = ()
-
-    @property
-    def traceparent(self) -> str:
-        return f"00-{self.trace_id}-{self.span_id}-{'01' if self.sampled else '00'}"
 
 
 def parse_traceparent(value: object) -> Parent | None:

@@ -8,14 +8,24 @@ from typing import Any
 
 import msgspec
 
-from mcp_sidecar.events import Event
+from mcp_sidecar.model.event import Event
 from mcp_sidecar.redaction.names import NAME_SIZE, Names, searchable
 from mcp_sidecar.redaction.patterns import PERSONAL, RULE_NAMES
 
 _OURS = {
     *("schema", "event", "time", "server", "instance", "seq", "mac"),
-    *("trace_id", "span_id", "exchange_trace_id", "call_id", "session_ref", "task_ref", "definition_hash"),
+    *(
+        "trace_id",
+        "span_id",
+        "parent_span_id",
+        "exchange_trace_id",
+        "call_id",
+        "session_ref",
+        "task_ref",
+        "definition_hash",
+    ),
     *("outcome", "reason", "decision", "identity", "transport", "initiator", "kind"),
+    *("evidence", "error_ref", "arguments_ref", "unread"),
 }
 _NOT_TEXT = (int, float, bool, datetime, int | None, float | None, bool | None)
 _REDACTED_APART = frozenset({"resource", "arguments", "argument_values", "result", "error_text"})

@@ -7,7 +7,7 @@ from typing import Any
 
 import re2
 
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 
 Finding = tuple[int, int, str]  # start, end and rule
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NewType
 
 from msgspec.structs import replace
 
-from mcp_sidecar.calls.report import Payload, Report, Span
-from mcp_sidecar.events import Event
-from mcp_sidecar.health import Health
+from mcp_sidecar.model.event import Event
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.model.report import Payload, Report, Span
 from mcp_sidecar.redaction.capture import Capture
 from mcp_sidecar.redaction.echoes import echoes_of
 from mcp_sidecar.redaction.fields import Fields

@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Sequence
 
-from mcp_sidecar.health import Health
+from mcp_sidecar.model.health import Health
 from mcp_sidecar.redaction.assignments import find_assignments
 from mcp_sidecar.redaction.echoes import Echoes
 from mcp_sidecar.redaction.escapes import before_unescaping, readings

@@ -7,15 +7,15 @@ from itertools import count
 import msgspec
 from click.testing import CliRunner
 
-from mcp_sidecar.audit.chain import Chain
-from mcp_sidecar.audit.key import load_key
-from mcp_sidecar.calls.report import Report
 from mcp_sidecar.cli.main import cli
-from mcp_sidecar.errors import UsageError
-from mcp_sidecar.events import Event
-from mcp_sidecar.health import Health
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.model.event import Event
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.model.report import Report
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.sinks.store import StoreSink
+from mcp_sidecar.store.chain import Chain
+from mcp_sidecar.store.key import load_key
+from mcp_sidecar.store.sink import StoreSink
 
 SUCCESS = {"event": "tool.finished", "outcome": "success", "reason": "ok", "decision": "allow"}
 BAD_INPUT = {"event": "tool.rejected", "outcome": "invalid_input", "reason": "invalid_arguments"}

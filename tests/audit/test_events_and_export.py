@@ -4,10 +4,10 @@ import subprocess
 
 import pytest
 
-from mcp_sidecar.audit import local
-from mcp_sidecar.audit.key import load_key
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.redaction.keyed import pseudonym
+from mcp_sidecar.store import local
+from mcp_sidecar.store.key import load_key
 from tests.audit.records import BAD_INPUT, DENIED, Recorder, ago, answer, command, stored
 from tests.support.sidecar import COMMAND, clean_environment, eventually, run_cli
 

@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mcp_sidecar.audit.key import load_key
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import Settings
+from mcp_sidecar.store.key import load_key
 
 
 def test_sidecars_that_start_together_make_one_private_key(tmp_path):

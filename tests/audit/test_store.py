@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 from tests.audit.records import SUCCESS, Recorder, ago, answer, command, stored
 from tests.support.sidecar import eventually
 

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_sidecar.audit.packing import Packer
-from mcp_sidecar.audit.runs import Runs
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.store.packing import Packer
+from mcp_sidecar.store.runs import Runs
 from tests.audit.records import Recorder, answer, command
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from mcp_sidecar.check.contract import Contract, contracts_text, differences, read_contracts
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 from tests.check.faulty_http import TOKEN, HttpServer
 from tests.check.harness import check_http, with_status
 

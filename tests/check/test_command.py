@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from mcp_sidecar.check.checks import CHECKS
 from mcp_sidecar.check.plan import read_plan
 from mcp_sidecar.cli.check import check
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 from tests.check.faulty_http import TOKEN, HttpServer
 from tests.check.harness import stdio_command
 from tests.support.sidecar import run_cli

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 
-from mcp_sidecar.events import Change
+from mcp_sidecar.model.event import Change
 from mcp_sidecar.protocol.definitions import compare_definitions, definition_hash
 from tests.check.strategies import odd_schemas
 

@@ -4,7 +4,7 @@ import asyncio
 
 import msgspec
 
-from mcp_sidecar.audit.remote import RemoteStore
+from mcp_sidecar.query.remote import RemoteStore
 from tests.check.faulty_http import HttpServer
 from tests.check.harness import check_http, with_status
 

@@ -13,7 +13,7 @@ from mcp_sidecar.check import report
 from mcp_sidecar.check.arguments import made_up
 from mcp_sidecar.check.checks.authorization import may_fetch
 from mcp_sidecar.check.http_channel import Endpoint
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 from tests.check.faulty_http import RESTRICTED_TOKEN, TOKEN, HttpServer
 from tests.check.faulty_server import PLAN
 from tests.check.harness import check, check_http, with_status

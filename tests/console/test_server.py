@@ -7,9 +7,9 @@ import pytest
 from grafana.thresholds import THRESHOLDS
 from mcp_sidecar.console import query_process
 from mcp_sidecar.console.server import start_console
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.values import Address
+from mcp_sidecar.settings.values import Address
 from tests.audit.records import BAD_INPUT, DENIED, SUCCESS, Recorder, ago, answer, command, stored
 from tests.console.running import console, request
 from tests.support.sidecar import eventually, run_cli

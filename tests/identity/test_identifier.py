@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_sidecar.errors import UsageError
-from mcp_sidecar.health import Health
 from mcp_sidecar.identity.identifier import Identifier
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.model.health import Health
 from mcp_sidecar.settings import Settings
 from tests.redaction.samples import unsigned_jwt
 

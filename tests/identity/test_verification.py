@@ -6,9 +6,9 @@ import time
 import jwt
 import pytest
 
-from mcp_sidecar.health import Health
 from mcp_sidecar.identity import verifier
 from mcp_sidecar.identity.identifier import Identifier
+from mcp_sidecar.model.health import Health
 from mcp_sidecar.settings import Settings
 from tests.identity.issuer import AUDIENCE, ISSUER, Issuer, Key
 from tests.redaction.samples import unsigned_jwt

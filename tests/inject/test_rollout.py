@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 from tests.inject.running import IMAGE, NAMED, NUMERIC, edited, first, inject, pod, sidecar, variables, with_pod
 
 DATABASE = """---

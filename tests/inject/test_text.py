@@ -8,8 +8,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcp_sidecar.errors import UsageError
 from mcp_sidecar.inject import yaml_edit, yaml_tree
+from mcp_sidecar.model.errors import UsageError
 from tests.inject.running import IMAGE, NAMED, NUMERIC, inject, objects, pod, sidecar
 from tests.support.sidecar import run_cli
 

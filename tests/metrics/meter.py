@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from mcp_sidecar.calls.report import Report, Snapshot, Span
-from mcp_sidecar.events import Event
-from mcp_sidecar.health import Health
-from mcp_sidecar.protocol.trace_context import TraceContext
+from mcp_sidecar.export.metrics import MetricsSink
+from mcp_sidecar.model.event import Event
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.model.report import Report, Snapshot, Span
+from mcp_sidecar.model.trace import TraceContext
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.sinks.metrics import MetricsSink
 
 OPENMETRICS = "application/openmetrics-text;version=1.0.0,text/plain;version=0.0.4;q=0.5,*/*;q=0.1"
 TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"

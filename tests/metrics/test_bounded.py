@@ -3,7 +3,7 @@
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mcp_sidecar.events import Violation
+from mcp_sidecar.model.event import Violation
 from tests.metrics.meter import Meter
 
 OPERATIONS = "mcp_server_operation_duration_seconds_count"

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from mcp_sidecar.calls.report import Snapshot
-from mcp_sidecar.events import Violation
-from mcp_sidecar.sinks.metrics.series import Window
+from mcp_sidecar.export.metrics.series import Window
+from mcp_sidecar.model.event import Violation
+from mcp_sidecar.model.report import Snapshot
 from tests.metrics.meter import OPENMETRICS, SPAN, TRACE, Meter, Scrape
 
 OPERATIONS = "mcp_server_operation_duration_seconds"

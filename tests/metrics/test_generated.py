@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from grafana import generate
 from grafana.rules import ALERTS, GROUPS
 from grafana.thresholds import THRESHOLDS
-from mcp_sidecar.sinks.metrics.families import FAMILIES
+from mcp_sidecar.export.metrics.families import FAMILIES
 
 ROOT = Path(__file__).parents[2]
 FILES = generate.files()

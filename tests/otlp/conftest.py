@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
-from mcp_sidecar.calls.report import Report, Span
-from mcp_sidecar.events import Event
-from mcp_sidecar.health import Health
-from mcp_sidecar.protocol.trace_context import TraceContext
-from mcp_sidecar.sinks.otlp import otlp_sinks
+from mcp_sidecar.export.otlp import otlp_sinks
+from mcp_sidecar.model.event import Event
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.model.report import Report, Span
+from mcp_sidecar.model.trace import TraceContext
 from tests.support.otlp import OtlpReceiver
 
 TRACE, SPAN, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "53995c3f42cd8ad8", "00f067aa0ba902b7"

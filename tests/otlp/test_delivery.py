@@ -7,9 +7,9 @@ import pytest
 import trustme
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 
-from mcp_sidecar.errors import UsageError
-from mcp_sidecar.sinks.otlp import otlp_sinks
-from mcp_sidecar.sinks.otlp.environment import destination_of
+from mcp_sidecar.export.otlp import otlp_sinks
+from mcp_sidecar.export.otlp.environment import destination_of
+from mcp_sidecar.model.errors import UsageError
 from tests.support.otlp import OtlpReceiver
 from tests.support.sidecar import clean_environment, eventually
 
@@ -219,9 +219,10 @@ def test_a_wrong_value_is_named_but_not_repeated(environment, health, name, valu
 @pytest.mark.parametrize(("exporting", "unwanted"), [(False, "opentelemetry"), (True, "grpc")])
 def test_nothing_is_imported_before_it_is_needed(collector, exporting, unwanted):
     program = (
-        "import sys; from mcp_sidecar.health import Health; from mcp_sidecar.sinks.otlp import otlp_sinks, sampling;"
+        "import sys; from mcp_sidecar.model.health import Health;"
+        "from mcp_sidecar.export.otlp import otlp_sinks, sampling;"
         "sampling.sampler_from_environment(); otlp_sinks('a', 'b', Health()); print(*sys.modules)"
     )
     variables = clean_environment(collector.env if exporting else {})
     modules = subprocess.check_output([sys.executable, "-c", program], env=variables, text=True).split()
-    assert "mcp_sidecar.sinks.otlp" in modules and unwanted not in modules
+    assert "mcp_sidecar.export.otlp" in modules and unwanted not in modules

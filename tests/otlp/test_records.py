@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from opentelemetry.proto.logs.v1.logs_pb2 import ScopeLogs
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans
 
-from mcp_sidecar.events import Violation
-from mcp_sidecar.protocol.trace_context import Parent
-from mcp_sidecar.sinks.otlp.logs import encode_logs
-from mcp_sidecar.sinks.otlp.spans import encode_spans
+from mcp_sidecar.export.otlp.logs import encode_logs
+from mcp_sidecar.export.otlp.spans import encode_spans
+from mcp_sidecar.model.event import Violation
+from mcp_sidecar.model.trace import Parent
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import pytest
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
-from mcp_sidecar.errors import UsageError
-from mcp_sidecar.sinks.otlp.sampling import sampler_from_environment
+from mcp_sidecar.export.otlp.sampling import sampler_from_environment
+from mcp_sidecar.model.errors import UsageError
 
 ROOTS = [("always_on", ""), ("always_off", ""), *(("traceidratio", ratio) for ratio in ("", "0", "0.25", "1"))]
 

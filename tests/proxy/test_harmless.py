@@ -42,11 +42,11 @@ def test_with_stdout_unread_calls_go_on_and_drops_are_counted(tmp_path):
 @pytest.mark.parametrize(
     "broken",
     [
-        "mcp_sidecar.transports.http_tap.HttpTap.__init__",
-        "mcp_sidecar.transports.http_tap.HttpTap.body",
-        "mcp_sidecar.calls.tracker.Tracker.place",
-        "mcp_sidecar.calls.tracker.Tracker.replied",
-        "mcp_sidecar.audit.chain.Chain.seal",
+        "mcp_sidecar.proxy.http_tap.HttpTap.__init__",
+        "mcp_sidecar.proxy.http_tap.HttpTap.body",
+        "mcp_sidecar.tracking.tracker.Tracker.place",
+        "mcp_sidecar.tracking.tracker.Tracker.replied",
+        "mcp_sidecar.store.chain.Chain.seal",
     ],
 )
 def test_a_bug_in_the_observer_fails_no_call(tmp_path, broken):

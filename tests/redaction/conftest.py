@@ -3,9 +3,9 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
-from mcp_sidecar.calls.report import Payload, Report
-from mcp_sidecar.events import Event
-from mcp_sidecar.health import Health
+from mcp_sidecar.model.event import Event
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.model.report import Payload, Report
 from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.settings import Settings
 

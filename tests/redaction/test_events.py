@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_sidecar.calls.report import Payload, Report, Span
-from mcp_sidecar.events import Change, Event, Violation
-from mcp_sidecar.protocol.trace_context import TraceContext
+from mcp_sidecar.model.event import Change, Event, Violation
+from mcp_sidecar.model.report import Payload, Report, Span
+from mcp_sidecar.model.trace import TraceContext
 from tests.redaction.samples import PERSONAL, TOKENS, noise
 
 TOKEN = "ghp_" + noise(36)
@@ -75,14 +75,14 @@ def test_the_servers_own_secrets_are_masked_for_every_caller(make_desk):
 
 def test_a_field_added_later_is_masked():
     program = f"""
-import datetime, mcp_sidecar.events as events
+import datetime, mcp_sidecar.model.event as events
 class Event(events.Event):
     note: str | None = None
     extras: dict | None = None
     opaque: object = None
 events.Event = Event
-from mcp_sidecar.calls.report import Payload, Report
-from mcp_sidecar.health import Health
+from mcp_sidecar.model.report import Payload, Report
+from mcp_sidecar.model.health import Health
 from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.settings import Settings
 event = Event(1, "e", datetime.datetime.now(), "s", "i", note="{TOKEN}", extras={{"a": ["{TOKEN}"]}}, opaque=b"{TOKEN}")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 from tests.redaction.samples import PERSONAL, TOKENS, noise, pem
 
 SAMPLES = pytest.mark.parametrize(("rule", "secret"), TOKENS + PERSONAL, ids=[rule for rule, _ in TOKENS + PERSONAL])

@@ -4,12 +4,12 @@ import json
 
 import msgspec
 
-from mcp_sidecar.calls.exchange import Origin, Stream
-from mcp_sidecar.calls.report import Identity
-from mcp_sidecar.calls.tracker import Tracker
-from mcp_sidecar.memory.local import LocalKeeper
+from mcp_sidecar.model.report import Identity
 from mcp_sidecar.protocol.messages import as_request, read_messages
 from mcp_sidecar.settings import Settings
+from mcp_sidecar.store.local_calls import LocalKeeper
+from mcp_sidecar.tracking.exchange import Origin, Stream
+from mcp_sidecar.tracking.tracker import Tracker
 from tests.support.wire import as_bytes
 
 

@@ -14,7 +14,7 @@ from mcp_sidecar.check.checks import (
     transport,
     version,
 )
-from mcp_sidecar.errors import UsageError
+from mcp_sidecar.model.errors import UsageError
 
 DIMENSIONS = (
     *("version", "capabilities", "extensions", "primitives", "errors"),

@@ -10,7 +10,7 @@ from mcp_sidecar.check.http_channel import lost_to, read_reply
 from mcp_sidecar.check.probe import Probe, once
 from mcp_sidecar.check.replies import Json, Reply, sequence
 from mcp_sidecar.check.verdicts import Failed, Skipped, check, fail_on
-from mcp_sidecar.transports.host_guard import is_loopback
+from mcp_sidecar.net.host_guard import is_loopback
 
 _PAGE = "2026-07-28/basic/authorization/index"
 _DISCOVERY_PAGE = "2026-07-28/basic/authorization/authorization-server-discovery"

@@ -4,14 +4,15 @@ import asyncio
 import time
 from collections import Counter
 
-from mcp_sidecar.audit.source import Filter, Source
-from mcp_sidecar.audit.trail import Trail
 from mcp_sidecar.check.conversation import Conversation, complete
 from mcp_sidecar.check.probe import NOTHING_TO_CALL, Probe, plain_calls, samples
 from mcp_sidecar.check.verdicts import Failed, Skipped, check, fail_on
-from mcp_sidecar.errors import UsageError
-from mcp_sidecar.events import TERMINAL_EVENTS, Event
-from mcp_sidecar.protocol.trace_context import TraceContext, new_span_id, new_trace_id
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
+from mcp_sidecar.model.trace import TraceContext
+from mcp_sidecar.protocol.trace_context import new_span_id, new_trace_id
+from mcp_sidecar.query.trail import Trail
+from mcp_sidecar.store.source import Filter, Source
 
 
 @check(

@@ -6,18 +6,18 @@ from collections import Counter
 
 import h11
 
-from mcp_sidecar.calls.tracker import Tracker
-from mcp_sidecar.health import Health
 from mcp_sidecar.identity.identifier import Identifier
-from mcp_sidecar.memory.local import LocalKeeper
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.net.budget import Budget
+from mcp_sidecar.proxy.client_connection import ClientConnection
+from mcp_sidecar.proxy.http_tap import Taps
+from mcp_sidecar.proxy.listener import Listener
+from mcp_sidecar.proxy.observer import Observer
+from mcp_sidecar.proxy.upstream import Pool
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.transports.budget import Budget
-from mcp_sidecar.transports.client_connection import ClientConnection
-from mcp_sidecar.transports.http_tap import Taps
-from mcp_sidecar.transports.listener import Listener
-from mcp_sidecar.transports.observer import Observer
-from mcp_sidecar.transports.upstream import Pool
-from mcp_sidecar.values import upstream
+from mcp_sidecar.settings.values import upstream
+from mcp_sidecar.store.local_calls import LocalKeeper
+from mcp_sidecar.tracking.tracker import Tracker
 
 logging.disable(logging.WARNING)
 SETTINGS = Settings(max_headers=600, max_body=600)

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from mcp_sidecar.calls.report import Payload, Report
-from mcp_sidecar.events import Event
-from mcp_sidecar.health import Health
+from mcp_sidecar.model.event import Event
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.model.report import Payload, Report
 from mcp_sidecar.protocol.messages import as_request, read_messages
 from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.redaction.stream import StreamMasker

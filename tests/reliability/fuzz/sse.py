@@ -2,10 +2,10 @@
 
 import re
 
-from mcp_sidecar.protocol.lines import LineReader
+from mcp_sidecar.net.hosts import EndpointRewriter, HostRule
+from mcp_sidecar.net.lines import LineReader
 from mcp_sidecar.protocol.sse import SseParser
-from mcp_sidecar.transports.hosts import EndpointRewriter, HostRule
-from mcp_sidecar.values import upstream
+from mcp_sidecar.settings.values import upstream
 from tests.reliability.fuzz.cuts import pieces
 
 BOM, INSIDE = b"\xef\xbb\xbf", b"http://127.0.0.1:3000"

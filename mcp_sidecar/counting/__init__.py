@@ -1,0 +1,1 @@
+"""What an event adds to which figure. No I/O."""

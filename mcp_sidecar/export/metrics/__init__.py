@@ -1,0 +1,5 @@
+"""Prometheus metrics, counted from redacted reports."""
+
+from mcp_sidecar.export.metrics.sink import MetricsSink
+
+__all__ = ["MetricsSink"]

@@ -1,0 +1,97 @@
+"""One signal's sink: records are serialised on the event loop, and a thread does nothing but send them."""
+
+import contextlib
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans
+
+from mcp_sidecar import __version__
+from mcp_sidecar.export.otlp.courier import Courier, ExportError
+from mcp_sidecar.export.otlp.environment import Destination, resource_attributes
+from mcp_sidecar.export.otlp.logs import encode_logs
+from mcp_sidecar.export.otlp.spans import encode_spans
+from mcp_sidecar.export.otlp.wire import Prefixes, key_values
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.net.worker import Worker
+
+if TYPE_CHECKING:
+    from mcp_sidecar.redaction.redactor import Redacted
+
+log = logging.getLogger(__name__)
+
+# A full queue goes out as one request, and gRPC servers refuse more than 4 MiB by default.
+_QUEUE_BYTES = 4_000_000
+
+
+def resource_of(server: str, instance: str) -> Resource:
+    defaults = {"service.name": server, "service.instance.id": instance, "mcp_sidecar.server": server}
+    return Resource(attributes=key_values(defaults | resource_attributes()))
+
+
+class OtlpSink:
+    """Both signals have the same envelope and reply, field number for field number, so the trace types serve both."""
+
+    def __init__(self, destination: Destination, resource: Resource, health: Health) -> None:
+        self.name = f"otlp_{destination.signal}"
+        self._encode = encode_spans if destination.signal == "traces" else encode_logs
+        self._health = health
+        self._collector = urlsplit(destination.endpoint).netloc.rpartition("@")[2]
+        self._courier = _courier(destination)
+        self._envelope = Prefixes(
+            ExportTraceServiceRequest.RESOURCE_SPANS_FIELD_NUMBER,
+            ResourceSpans(resource=resource).SerializeToString(),
+            ResourceSpans.SCOPE_SPANS_FIELD_NUMBER,
+            ScopeSpans(scope=InstrumentationScope(name="mcp-sidecar", version=__version__)).SerializeToString(),
+        )
+        self._has_reported_rejection = False
+        self._worker = Worker(self.name, self._send, health, interval=destination.delay, max_bytes=_QUEUE_BYTES)
+
+    def accept(self, reports: Sequence["Redacted"]) -> None:
+        if records := self._encode(reports):
+            joined = b"".join(records)
+            self._worker.put(joined, records=len(records), size=len(joined))
+
+    def close(self, timeout: float) -> None:
+        before = self._health.dropped[self.name]
+        self._worker.close(timeout)
+        if lost := self._health.dropped[self.name] - before:  # too late for a scrape to see
+            log.warning("stopping with %d %s records that the collector has not taken", lost, self.name)
+
+    def _send(self, queued: list[bytes]) -> None:
+        request = b"".join([self._envelope[sum(map(len, queued))], *queued])
+        queued.clear()  # or the batch is held twice for as long as the collector takes
+        try:
+            reply = self._courier.send(request)
+        except ExportError as error:
+            raise ExportError(f"the collector at {self._collector}: {error}") from None
+        with contextlib.suppress(DecodeError):  # some backends answer in JSON
+            partial = ExportTraceServiceResponse.FromString(reply).partial_success
+            if partial.rejected_spans > 0:
+                self._count_rejected(partial.rejected_spans, partial.error_message)
+
+    def _count_rejected(self, records: int, explanation: str) -> None:
+        self._health.dropped[self.name] += records
+        if not self._has_reported_rejection:
+            self._has_reported_rejection = True
+            log.warning("the collector at %s rejects some %s records: %s", self._collector, self.name, explanation)
+
+
+def _courier(destination: Destination) -> Courier:
+    if destination.grpc:
+        from mcp_sidecar.export.otlp.over_grpc import GrpcCourier
+
+        return GrpcCourier(destination)
+
+    from mcp_sidecar.export.otlp.over_http import HttpCourier
+
+    return HttpCourier(destination)

@@ -1,0 +1,128 @@
+"""Reports as spans, by the OpenTelemetry conventions for MCP."""
+
+import functools
+import struct
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import Any
+
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, Status
+
+from mcp_sidecar.export.otlp.conventions import attribute_of, attributes_of, error_type
+from mcp_sidecar.export.otlp.wire import Prefixes, fixed_64_tag, key_values, text_attribute
+from mcp_sidecar.model.event import Event
+from mcp_sidecar.model.report import Report
+from mcp_sidecar.model.trace import TraceContext
+
+# Fields with few values. Each combination is serialised once, as a template.
+_SHARED = (
+    "event",
+    "method",
+    "initiator",
+    "tool",
+    "prompt",
+    "protocol_version",
+    "transport",
+    "client",
+    "client_version",
+    "identity",
+    "status",
+    "outcome",
+    "reason",
+    "rounds",
+    "http_status",
+    "rpc_code",
+)
+# Texts that differ from call to call.
+_OWN = ("rpc_id", "call_id", "request_id", "run_id", "session_ref", "task_ref", "resource", "subject", "tenant")
+# Fields that most spans lack.
+_RARE = ("wait_ms", "violations", "argument_values", "result", "error_text")
+
+_shared_values, _own_values, _rare_values = attrgetter(*_SHARED), attrgetter(*_OWN), attrgetter(*_RARE)
+_OWN_PREFIXES = [text_attribute(Span.ATTRIBUTES_FIELD_NUMBER, attribute_of(field)) for field in _OWN]
+_PEER = text_attribute(Span.ATTRIBUTES_FIELD_NUMBER, "client.address")
+_SPAN = Prefixes(ScopeSpans.SPANS_FIELD_NUMBER)
+_TRACE_STATE = Prefixes(Span.TRACE_STATE_FIELD_NUMBER)
+_TRACE_ID = Prefixes(Span.TRACE_ID_FIELD_NUMBER)[16].hex()
+_SPAN_ID = Prefixes(Span.SPAN_ID_FIELD_NUMBER)[8].hex()
+_PARENT_ID = Prefixes(Span.PARENT_SPAN_ID_FIELD_NUMBER)[8].hex()
+_START = fixed_64_tag(Span.START_TIME_UNIX_NANO_FIELD_NUMBER)
+_END = fixed_64_tag(Span.END_TIME_UNIX_NANO_FIELD_NUMBER)
+_pack_times = struct.Struct("<cQcQ").pack
+_SAMPLED = 1
+
+
+def encode_spans(reports: Iterable[Report]) -> list[bytes]:
+    """Each sampled span, as a field of `ScopeSpans`."""
+    encoded = []
+    for report in reports:
+        span, event = report.span, report.event
+        if span is None or not (context := span.context).sampled:
+            continue
+        ids = f"{_TRACE_ID}{context.trace_id}{_SPAN_ID}{context.span_id}"
+        parts = [
+            bytes.fromhex(f"{ids}{_PARENT_ID}{context.parent_id}" if context.parent_id else ids),
+            _pack_times(_START, int(span.start * 1e9), _END, int(span.end * 1e9)),
+            _template(report.vouched, _shared_values(event)),
+        ]
+        for index, text in enumerate(_own_values(event)):
+            if text is not None:
+                value = text.encode()
+                parts += (_OWN_PREFIXES[index][len(value)], value)
+        if span.peer and event.initiator != "server":
+            value = span.peer.encode()
+            parts += (_PEER[len(value)], value)
+        if context.tracestate:
+            value = context.tracestate.encode()
+            parts += (_TRACE_STATE[len(value)], value)
+        if context.links or any(_rare_values(event)):
+            parts.append(_rare_fields(event, context))
+        body = b"".join(parts)
+        encoded.append(_SPAN[len(body)] + body)
+    return encoded
+
+
+@functools.lru_cache(maxsize=4096)
+def _template(vouched: bool, shared: tuple[Any, ...]) -> bytes:
+    fields = dict(zip(_SHARED, shared, strict=True))
+    # An event of the shared fields alone, so that nothing of one call can end up in another's span.
+    event = Event(schema=0, time=None, server="", instance="", **fields)  # type: ignore[arg-type]
+    failure = error_type(event)
+    fields |= {
+        "initiator": None,
+        "transport": "pipe" if event.transport == "stdio" else "tcp",
+        "rpc_code": None if event.rpc_code is None else str(event.rpc_code),
+    }
+    operation = "execute_tool" if event.method == "tools/call" else None
+    return Span(
+        name=_name(event, vouched),
+        kind=Span.SPAN_KIND_CLIENT if event.initiator == "server" else Span.SPAN_KIND_SERVER,
+        flags=_SAMPLED,
+        attributes=key_values(
+            attributes_of(fields.items()) | {"gen_ai.operation.name": operation, "error.type": failure}
+        ),
+        status=Status(code=Status.STATUS_CODE_ERROR, message=event.reason or "") if failure else None,
+    ).SerializeToString()
+
+
+def _name(event: Event, vouched: bool) -> str:
+    """Backends index span names, so a name that only the client knows stays in the attributes."""
+    if event.method is None or event.reason == "unknown_method":
+        return "mcp"
+    if event.method == "tools/call" and event.tool and vouched:
+        return f"{event.method} {event.tool}"
+    if event.method == "prompts/get" and event.prompt and event.outcome == "success":
+        return f"{event.method} {event.prompt}"
+    return event.method
+
+
+def _rare_fields(event: Event, context: TraceContext) -> bytes:
+    return Span(
+        attributes=key_values(attributes_of((field, getattr(event, field) or None) for field in _RARE)),
+        links=[
+            Span.Link(
+                trace_id=bytes.fromhex(link.trace_id), span_id=bytes.fromhex(link.span_id), flags=int(link.sampled)
+            )
+            for link in context.links
+        ],
+    ).SerializeToString()

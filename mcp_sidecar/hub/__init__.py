@@ -1,0 +1,1 @@
+"""One history for a fleet of sidecars."""

@@ -1,1 +1,0 @@
-"""What outlives a process: in the audit store, and across replicas in Valkey or Redis."""

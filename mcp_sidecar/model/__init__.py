@@ -1,0 +1,1 @@
+"""The event, outcomes and revisions: what every other package shares."""

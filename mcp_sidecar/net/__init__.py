@@ -1,0 +1,1 @@
+"""HTTP, TLS, child processes and output queues. Nothing here knows of calls."""

@@ -1,0 +1,99 @@
+"""The way back to one HTTP client: JSON while one answer is all there is, else an event stream."""
+
+import functools
+from collections.abc import Callable
+
+from mcp_sidecar.net.http_message import Headers
+from mcp_sidecar.proxy.relay import Relay
+
+_STREAM_HEADERS = {b"content-type": b"text/event-stream", b"cache-control": b"no-cache"}
+
+
+def accepts(relay: Relay, media_type: bytes) -> bool:
+    return _is_accepted(media_type, relay.request.headers.get(b"accept", b"*/*"))
+
+
+@functools.lru_cache(maxsize=32)
+def _is_accepted(media_type: bytes, accept: bytes) -> bool:
+    return any(form in accept.lower() for form in (media_type, b"*/*", media_type.partition(b"/")[0] + b"/*"))
+
+
+class Outlet:
+    """The bridge's leg of a relay."""
+
+    def __init__(self, relay: Relay, answers_due: int, max_unread: int, *, is_batch: bool = False) -> None:
+        self._relay, self._answers_due, self._max_unread, self._is_batch = relay, answers_due, max_unread, is_batch
+        self._answers: list[bytes] = []
+        self._is_streaming = self._is_paused = False
+        self._unread = 0
+        self.headers: Headers = {}
+        self.on_close: Callable[[], None] | None = None  # told if the client leaves first
+        relay.leg = self
+
+    @property
+    def is_open(self) -> bool:
+        return not self._relay.is_over
+
+    @property
+    def can_stream(self) -> bool:
+        return self.is_open and accepts(self._relay, b"text/event-stream")
+
+    def start_stream(self) -> None:
+        if not self._is_streaming:
+            self._is_streaming = True
+            self._relay.own_head(200, _STREAM_HEADERS | self.headers)
+            for answer in self._answers:
+                self._relay.reply_body(_event(answer))
+            self._relay.flush()
+
+    def send(self, message: bytes) -> None:
+        """A notification or a request from the server."""
+        if not self.can_stream:
+            return
+        # The child cannot be paused for one slow reader, who would hold up every other.
+        self._unread += len(message) if self._is_paused else 0
+        if self._unread > self._max_unread:
+            self._relay.interrupt(503, "client_disconnected", "the client does not read its stream")
+            return
+        self.start_stream()
+        self._relay.reply_body(_event(message))
+        self._relay.flush()
+
+    def answer(self, message: bytes, status: int = 200) -> None:
+        if not self.is_open:
+            return
+        self._answers_due -= 1
+        if self._is_streaming or (status == 200 and not accepts(self._relay, b"application/json")):
+            self.send(message)
+        else:
+            self._answers.append(message)
+        self.settle(status)
+
+    def settle(self, status: int = 200, *, cancelled: int = 0) -> None:
+        """End the reply if no answer is due any more."""
+        self._answers_due -= cancelled
+        if self._answers_due > 0 or not self.is_open:
+            return
+        if self._is_streaming or not self._answers:
+            self.start_stream()
+            self._relay.reply_end()
+        else:
+            body = b"[%b]" % b",".join(self._answers) if self._is_batch else self._answers[0]
+            self._relay.reply(status, body, self.headers)
+
+    def fail(self, status: int, reason: str, message: str) -> None:
+        self._relay.fail(status, reason, message)
+
+    def upload(self, chunk: bytes | None) -> None:
+        """The bridge takes whole requests only."""
+
+    def pause_reply(self, is_paused: bool) -> None:
+        self._is_paused, self._unread = is_paused, self._unread if is_paused else 0
+
+    def abort(self) -> None:
+        if self.on_close:
+            self.on_close()
+
+
+def _event(message: bytes) -> bytes:
+    return b"event: message\ndata: %b\n\n" % message.replace(b"\r", b" ")

@@ -1,0 +1,103 @@
+"""A child for each client that shakes hands, capped and reaped when idle."""
+
+import asyncio
+import logging
+import secrets
+import time
+from dataclasses import dataclass
+
+from mcp_sidecar.net.child import Launcher
+from mcp_sidecar.protocol.messages import Message
+from mcp_sidecar.protocol.results import error_in
+from mcp_sidecar.proxy.bridge.channel import Channel
+from mcp_sidecar.proxy.bridge.outlet import Outlet
+from mcp_sidecar.proxy.bridge.shared_child import BackOff
+from mcp_sidecar.proxy.observer import Observer
+from mcp_sidecar.settings import Settings
+from mcp_sidecar.tracking.exchange import Origin
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Session:
+    channel: Channel
+    started: float
+    used: float
+    is_greeted: bool = False
+    ending: str | None = None  # why we ended it
+
+
+class SessionChildren:
+    def __init__(self, settings: Settings, launcher: Launcher, observer: Observer, max_line: int) -> None:
+        self._settings, self._launcher, self._observer, self._max_line = settings, launcher, observer, max_line
+        self._sessions: dict[str, _Session] = {}
+        self.back_off = BackOff()
+        self._reaper = asyncio.create_task(self._reap())
+
+    @property
+    def is_full(self) -> bool:
+        """A child that is ending has given up its place, but may take seconds to go, so those are capped too."""
+        most = self._settings.max_children
+        live = sum(session.ending is None for session in self._sessions.values())
+        return live >= most or len(self._sessions) >= 2 * most
+
+    @property
+    def unwritten(self) -> int:
+        return sum(session.channel.unwritten for session in self._sessions.values())
+
+    def open(self, outlet: Outlet) -> Channel:
+        """`outlet` is for the answer to `initialize`."""
+        session_id, now = secrets.token_hex(16), time.monotonic()
+        channel = Channel(self._launcher, self._max_line, is_shared=False)
+        session = self._sessions[session_id] = _Session(channel, now, now)
+
+        def greeted(message: Message) -> None:
+            channel.on_answer, session.is_greeted = None, True
+            if error_in(message):
+                outlet.headers = {}
+                self.end(session_id, "refused")
+
+        channel.on_answer = greeted
+        channel.ended.add_done_callback(lambda _: self._ended(session_id))
+        outlet.headers = {b"mcp-session-id": session_id.encode()}
+        outlet.on_close = lambda: self.end(session_id, "closed")  # nobody else knows its id
+        return channel
+
+    def find(self, session_id: str) -> Channel | None:
+        session = self._sessions.get(session_id)
+        if session is None or not session.channel.is_usable:
+            return None
+        session.used = time.monotonic()
+        return session.channel
+
+    def end(self, session_id: str, why: str) -> None:
+        if session := self._sessions.get(session_id):
+            session.ending = session.ending or why
+            session.channel.stop()
+
+    def _ended(self, session_id: str) -> None:
+        session = self._sessions.pop(session_id)
+        if session.ending is None:
+            self._launcher.health.child_restarts += 1
+            log.warning("a session's server process ended; its client will be told to initialize again")
+            if not session.is_greeted:
+                self.back_off.crashed(time.monotonic() - session.started)
+        tracker, origin = self._observer.tracker, Origin("http", session_id)
+        self._observer.later(tracker.end_session, origin, session.ending or "crashed", time.time())
+
+    async def _reap(self) -> None:
+        while True:
+            await asyncio.sleep(min(self._settings.child_idle / 4, 5))
+            now = time.monotonic()
+            for session_id, session in self._sessions.items():
+                if session.channel.is_in_use:
+                    session.used = now
+                elif now - session.used > self._settings.child_idle:
+                    self.end(session_id, "idle")
+
+    async def close(self) -> None:
+        self._reaper.cancel()
+        for session_id in self._sessions:
+            self.end(session_id, "closed")
+        await asyncio.gather(*(session.channel.ended for session in self._sessions.values()))

@@ -1,0 +1,332 @@
+"""A client's HTTP/1.1 connection: reads its requests within the limits, and relays them one at a time."""
+
+import asyncio
+import math
+from collections import deque
+from io import BytesIO
+from typing import TYPE_CHECKING, cast
+
+import httptools
+
+from mcp_sidecar.net.http_message import HOP_BY_HOP, HeadReader, HttpRequest
+from mcp_sidecar.proxy.relay import Relay
+
+if TYPE_CHECKING:
+    from mcp_sidecar.proxy.listener import Listener
+
+_WITHHELD = HOP_BY_HOP | {b"host", b"content-length", b"expect", b"traceparent", b"x-forwarded-for"}
+_REREAD = _WITHHELD - {b"connection", b"upgrade"}
+_UNUSUAL = frozenset({b"transfer-encoding", b"upgrade", b"expect"})
+_SMALL_WRITE = 16384
+_FULL_READ = 250_000
+# A body that is too large is refused at its first bytes, which name the request, or after this long without them.
+_FIRST_BYTES_SECONDS = 0.5
+# In a drain, a client that has just been answered has this long to send its next call, and be told to leave.
+_BETWEEN_CALLS_SECONDS = 1.0
+
+
+class _Refusal(Exception):
+    """Raised through the parser, to stop it. `limit` names the setting that was exceeded."""
+
+    def __init__(self, status: int, reason: str, message: str, limit: str = "malformed") -> None:
+        self.status, self.reason, self.message, self.limit = status, reason, message, limit
+
+
+class ClientConnection(HeadReader, asyncio.Protocol):
+    def __init__(self, listener: "Listener") -> None:
+        super().__init__(_WITHHELD)
+        self._listener, self._parser = listener, httptools.HttpRequestParser(self)
+        self._target, self._unparsed = b"", 0
+        self._receiving: HttpRequest | None = None  # the request whose body is arriving
+        self._queue = deque[tuple[HttpRequest, _Refusal | None]]()
+        self._in_head = self._is_deaf = False
+        self._is_reading = self._is_writable = True
+        self._overdue: _Refusal | None = None  # the answer at the deadline; without one the connection just closes
+        self.relay: Relay | None = None
+        self.deadline = listener.now + listener.settings.client_idle
+        self.is_closing, self.scheme = listener.is_draining, listener.scheme
+        self.peer: str | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self.peer = (transport.get_extra_info("peername") or (None,))[0]
+        self._listener.joined(self)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._listener.left(self)
+        self._listener.budget.caught_up(self)
+        self._stop_listening()
+        if self.relay:
+            self.relay.client_left()
+        for request, _ in self._queue:
+            self._listener.budget.give_back(request.held)
+        self._queue.clear()
+        self.relay = None
+        del self._parser  # it refers back to us
+
+    # Reading
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_deaf:
+            return
+        self._unparsed += len(data)
+        try:
+            rest = data
+            while rest:
+                rest = self._feed(rest)
+            if self._unparsed > self._listener.settings.max_headers:
+                raise self._head_too_large()
+        except _Refusal as refusal:
+            self._refuse(refusal)
+        if self._queue:
+            self._next()
+        if self._unparsed or self._receiving or self._target:
+            self._await_the_rest()
+        if len(data) >= _FULL_READ and self._is_reading and not self._transport.is_closing():
+            # uvloop would read up to 32 times in a row, and megabytes of tiny chunks take seconds to parse.
+            self._transport.pause_reading()
+            asyncio.get_running_loop().call_soon(self._read_on)
+
+    def _read_on(self) -> None:
+        if self._is_reading and not self._transport.is_closing():
+            self._transport.resume_reading()
+
+    def _feed(self, data: bytes) -> bytes:
+        """Returns what has yet to be fed."""
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserCallbackError as error:
+            raise (error.__context__ or error) from None
+        except httptools.HttpParserUpgrade as upgrade:
+            return self._decline_upgrade() + data[upgrade.args[0] :]
+        except httptools.HttpParserError as error:
+            raise _Refusal(400, "invalid_request", f"this is not valid HTTP/1.1: {error}") from None
+        return b""
+
+    def _decline_upgrade(self) -> bytes:
+        """An offer such as h2c may be ignored, but the parser has skipped the body, so it reads the request anew."""
+        request, self._receiving = self._receiving, None
+        if request is None:
+            raise _Refusal(501, "invalid_request", "this upgrade is not supported")
+        kept = (b"%b: %b\r\n" % (name, request.headers[name]) for name in request.headers.keys() & _REREAD)
+        start = b"%b %b HTTP/1.%d\r\n" % (request.method, request.target, not request.is_http10)
+        closing = b"" if request.keep_alive else b"Connection: close\r\n"
+        self._parser = httptools.HttpRequestParser(self)
+        return b"".join((start, request.fields, *kept, closing, b"\r\n"))
+
+    def on_url(self, part: bytes) -> None:
+        self._target += part
+
+    def on_headers_complete(self) -> None:
+        parser, settings = self._parser, self._listener.settings
+        (headers, fields), target = self.take_head(), self._target
+        self._target, self._unparsed, self._in_head = b"", 0, False
+        is_http10 = parser.get_http_version() != "1.1"
+        request = HttpRequest(
+            parser.get_method(), target, headers, fields, parser.should_keep_alive(), is_http10, BytesIO()
+        )
+        self._receiving = request
+        if len(target) + len(fields) + sum(map(len, headers.values())) > settings.max_headers:
+            self._check_head_size(request)
+        if b"," in headers.get(b"host", b"") or request.method in (b"CONNECT", b"PRI"):
+            raise _Refusal(400, "invalid_request", "expected an HTTP/1.1 request with one Host")
+        if not _UNUSUAL.isdisjoint(headers):
+            self._check_unusual(request)
+
+    def _check_head_size(self, request: HttpRequest) -> None:
+        withheld = sum(len(name) + len(request.headers[name]) for name in request.headers.keys() & _WITHHELD)
+        if len(request.target) + len(request.fields) + withheld > self._listener.settings.max_headers:
+            raise self._head_too_large()
+
+    def _check_unusual(self, request: HttpRequest) -> None:
+        headers = request.headers
+        if headers.get(b"transfer-encoding", b"chunked").strip().lower() != b"chunked":
+            raise _Refusal(501, "invalid_request", "the only transfer coding supported is chunked")
+        if b"websocket" in headers.get(b"upgrade", b"").lower():
+            raise _Refusal(
+                501, "invalid_request", "WebSocket is not an MCP transport; use Streamable HTTP", "websocket"
+            )
+        if headers.get(b"expect", b"").lower() == b"100-continue" and not self._parser.should_upgrade():
+            if self._is_declared_too_large(request):
+                raise self._body_too_large()
+            if self.relay is None and not request.is_http10:
+                self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    def on_body(self, chunk: bytes) -> None:
+        request, listener, self._unparsed = self._receiving, self._listener, 0
+        if request is None:
+            return
+        is_streamed = self.relay is not None and self.relay.request is request
+        request.size += len(chunk)
+        if not is_streamed:
+            request.body.write(chunk)
+        if request.size > listener.settings.max_body:
+            raise self._body_too_large()
+        if is_streamed:
+            if self.relay and self.relay.leg:
+                self.relay.leg.upload(chunk)
+        elif listener.budget.take(len(chunk), request.held):
+            request.held += len(chunk)
+        elif self.relay is None and not self._queue and not self._is_declared_too_large(request):
+            self._start(request, None)
+
+    def on_message_complete(self) -> None:
+        request, self._unparsed = self._receiving, 0
+        if request is None or (b"upgrade" in request.headers and self._parser.should_upgrade()):
+            return
+        if self._fields:
+            self.take_head()
+        request.is_complete, self._receiving, self._overdue = True, None, None
+        if self.relay is None or self.relay.request is not request:
+            self._queue.append((request, None))
+        elif self.relay.leg:
+            self.deadline = math.inf
+            self.relay.leg.upload(None)
+
+    def _await_the_rest(self) -> None:
+        request, listener = self._receiving, self._listener
+        if self._is_deaf:
+            return
+        if self.relay and self.relay.request is not request:
+            if request or self._target:
+                self._set_reading(False)  # its turn has not come, and no deadline runs meanwhile
+        elif request and self._is_declared_too_large(request):
+            self.deadline, self._overdue = listener.now + _FIRST_BYTES_SECONDS, self._body_too_large()
+            if request.size:
+                self.time_out()
+        elif request:
+            self.deadline = listener.now + listener.settings.body_timeout
+            self._overdue = _Refusal(408, "invalid_request", "the body stalled for --body-timeout", "body_timeout")
+        elif not self._in_head:
+            self._in_head, self.deadline = True, listener.now + listener.settings.header_timeout
+            self._overdue = _Refusal(408, "invalid_request", "the headers took over --header-timeout", "header_timeout")
+
+    def _is_declared_too_large(self, request: HttpRequest) -> bool:
+        # int() refuses a length that is padded with thousands of zeros.
+        return float(request.headers.get(b"content-length", 0)) > self._listener.settings.max_body
+
+    def _body_too_large(self) -> _Refusal:
+        limit = self._listener.settings.max_body
+        return _Refusal(413, "too_large", f"the body is over --max-body, {limit} bytes", "max_body")
+
+    def _head_too_large(self) -> _Refusal:
+        limit = self._listener.settings.max_headers
+        return _Refusal(431, "too_large", f"the headers are over --max-headers, {limit} bytes", "max_headers")
+
+    def time_out(self) -> None:
+        if self._receiving and not self._is_reading:  # it is we who are not reading
+            self.deadline = self._listener.now + self._listener.settings.body_timeout
+        elif self._overdue and (self._receiving or self._target):
+            self._refuse(self._overdue)
+            self._next()
+        else:
+            self._transport.abort()
+
+    def _refuse(self, refusal: _Refusal) -> None:
+        self._listener.health.refused[refusal.limit] += 1
+        request = self._receiving or HttpRequest(b"GET", b"", {}, b"", False, False, BytesIO())
+        self._receiving, self._is_deaf, self._overdue = None, True, None
+        if self.relay and self.relay.request is request:
+            self.relay.interrupt(refusal.status, refusal.reason, refusal.message)
+        else:
+            self._queue.append((request, refusal))
+
+    def _stop_listening(self) -> None:
+        request, self._receiving, self._is_deaf = self._receiving, None, True
+        if request and not (self.relay and self.relay.request is request):
+            self._listener.budget.give_back(request.held)
+
+    # Relaying
+
+    def _next(self) -> None:
+        if self._queue and self.relay is None and self._is_writable and not self._transport.is_closing():
+            self._start(*self._queue.popleft())
+        if bool(self._queue) == self._is_reading:
+            self._set_reading(not self._queue)
+
+    def _start(self, request: HttpRequest, refusal: _Refusal | None) -> None:
+        relay = self.relay = Relay(self, request, self._listener.budget, self._listener.taps)
+        self.deadline = math.inf
+        if refusal:
+            relay.refuse(refusal.status, refusal.reason, refusal.message)
+        else:
+            relay.start(self._listener.send)
+
+    def write(self, parts: list[bytes]) -> None:
+        if self._transport.is_closing():
+            return
+        if sum(map(len, parts)) < _SMALL_WRITE:
+            self._transport.write(b"".join(parts))
+        else:
+            self._transport.writelines(parts)
+        if not self._is_writable:
+            self._listener.budget.fell_behind(self, self._transport.get_write_buffer_size())
+            if self.relay and self.relay.leg:  # also one that began after the connection had filled up
+                self.relay.leg.pause_reply(True)
+
+    def reply_ended(self, *, keep_alive: bool) -> None:
+        if not keep_alive:
+            self._close_gently()
+            return
+        self.relay, self._overdue, self._in_head = None, None, False
+        self.deadline = self._listener.now + self._listener.settings.client_idle
+        if self._queue or not self._is_reading:
+            asyncio.get_running_loop().call_soon(self._take_next_turn)
+
+    def _take_next_turn(self) -> None:
+        if not self._transport.is_closing():
+            self._next()
+            if self._receiving or self._target:
+                self._await_the_rest()
+
+    def _close_gently(self) -> None:
+        """Closing on unread bytes resets the connection, and the client may lose our reply (RFC 9112, 9.6)."""
+        is_still_sending = self._is_deaf or self._receiving is not None
+        self._stop_listening()
+        self._overdue, self.deadline = None, self._listener.now + self._listener.settings.client_idle
+        if self._transport.is_closing():
+            return
+        if is_still_sending:
+            self.deadline = self._listener.now + self._listener.settings.header_timeout
+            self._set_reading(True)
+            if self._transport.can_write_eof():
+                self._transport.write_eof()
+        else:
+            self._transport.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def abort(self) -> None:
+        self._transport.abort()
+
+    @property
+    def is_busy(self) -> bool:
+        """For a drain, which also ends an idle stream here."""
+        if self._transport.get_write_buffer_size() or self._receiving or (self._target and not self._is_deaf):
+            return True
+        if self.relay:
+            return not self.relay.end_if_idle()
+        idle_since = self.deadline - self._listener.settings.client_idle
+        return self._listener.now - idle_since < _BETWEEN_CALLS_SECONDS
+
+    # Back-pressure
+
+    def pause_upload(self, is_paused: bool) -> None:
+        self._set_reading(not is_paused)
+
+    def _set_reading(self, is_reading: bool) -> None:
+        if is_reading != self._is_reading and not self._transport.is_closing():
+            self._is_reading = is_reading
+            (self._transport.resume_reading if is_reading else self._transport.pause_reading)()
+
+    def pause_writing(self) -> None:
+        self._is_writable = False
+
+    def resume_writing(self) -> None:
+        self._is_writable = True
+        self._listener.budget.caught_up(self)
+        if self.relay and self.relay.leg:
+            self.relay.leg.pause_reply(False)
+        elif self._queue:
+            asyncio.get_running_loop().call_soon(self._take_next_turn)

@@ -1,0 +1,72 @@
+"""Our own few pages, for the admin port and the console, behind the same limits and deadlines as traffic."""
+
+import asyncio
+import dataclasses
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl
+
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.net.budget import Budget
+from mcp_sidecar.proxy.listener import Listener
+from mcp_sidecar.proxy.relay import Relay
+from mcp_sidecar.settings import Settings
+from mcp_sidecar.settings.values import Address
+
+log = logging.getLogger(__name__)
+
+_MAX_BODY = 16384  # no page reads one
+
+
+@dataclass(frozen=True)
+class Visit:
+    method: str
+    path: str
+    query: list[tuple[str, str]]
+    headers: Mapping[str, str]  # by lower-case name
+
+
+@dataclass(frozen=True)
+class Page:
+    body: bytes
+    content_type: str = "text/plain; charset=utf-8"
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+class Site:
+    url: str
+
+    def __init__(self, settings: Settings, page_for: Callable[[Visit], Awaitable[Page]]) -> None:
+        self._page_for = page_for
+        self._visits: set[asyncio.Task[None]] = set()
+        health = Health()  # its connections are not traffic, and must not show as such
+        limits = dataclasses.replace(settings, max_body=_MAX_BODY)
+        self._listener = Listener(limits, self.send, Budget(settings.max_buffered, health), health)
+
+    async def listen(self, address: Address) -> None:
+        self.url = await self._listener.listen(address)
+
+    async def close(self) -> None:
+        for visit in self._visits:
+            visit.cancel()
+        await self._listener.close()
+
+    def send(self, relay: Relay) -> None:
+        visit = asyncio.create_task(self._answer(relay))
+        self._visits.add(visit)
+        visit.add_done_callback(self._visits.discard)
+
+    async def _answer(self, relay: Relay) -> None:
+        request = relay.request
+        path, _, query = request.target.decode(errors="replace").partition("?")
+        headers = {name.decode(): value.decode("latin-1").strip() for name, value in request.headers.items()}
+        try:
+            page = await self._page_for(Visit(request.method.decode(), path, parse_qsl(query, True), headers))
+        except Exception:
+            log.exception("a page failed")
+            page = Page(b"This page failed. The sidecar's log says where.\n", status=500)
+        if not relay.is_over:
+            fields = {"content-type": page.content_type, **page.headers}
+            relay.reply(page.status, page.body, {name.encode(): value.encode() for name, value in fields.items()})

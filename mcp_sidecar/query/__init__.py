@@ -1,0 +1,1 @@
+"""Every report, for the commands and the console alike."""

@@ -1,0 +1,138 @@
+"""Every setting and its default, declared once. Each is a flag, an `MCP_SIDECAR_*` variable and a TOML key."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from mcp_sidecar.settings import values as v
+
+
+@dataclass(frozen=True)
+class Declaration:
+    parse: Callable[[str], Any]
+    metavar: str
+    default: str | None
+    help: str
+    repeatable: bool = False
+    # Repeatable values are comma-separated in a variable, but a pattern may hold commas, so those go one a line.
+    separator: str = ","
+
+
+def _one(parse: Callable[[str], Any], metavar: str, default: str | None, help: str) -> Any:
+    value = None if default is None else parse(default)
+    return field(default=value, metadata={"declaration": Declaration(parse, metavar, default, help)})
+
+
+def _many(parse: Callable[[str], Any], metavar: str, help: str, separator: str = ",") -> Any:
+    return field(default=(), metadata={"declaration": Declaration(parse, metavar, None, help, True, separator)})
+
+
+def _seconds(default: str | None, help: str) -> Any:
+    return _one(v.seconds, "TIME", default, help)
+
+
+def _size(default: str, help: str) -> Any:
+    return _one(v.size, "SIZE", default, help)
+
+
+def _count(default: str, help: str) -> Any:
+    return _one(v.count, "N", default, help)
+
+
+def _file(help: str) -> Any:
+    return _one(v.existing_file, "FILE", None, help)
+
+
+_capture = v.choice("shape", "errors", "all")
+_rule_reason = v.choice("invalid_arguments", "unknown_tool", "invalid_output", "forbidden", "rate_limited", "is_error")
+
+
+@dataclass(frozen=True)
+class Settings:
+    # Traffic
+    upstream: v.Upstream | None = _one(
+        v.upstream, "URL", None, "The MCP server: a port, HOST:PORT, a URL or unix:PATH."
+    )
+    listen: v.Address = _one(v.address, "ADDRESS", "127.0.0.1:8080", "Where clients connect.")
+    admin: v.Address | None = _one(v.address_or_off, "ADDRESS", "127.0.0.1:9464", "Metrics and probes, or `off`.")
+    name: str | None = _one(str.strip, "NAME", None, "The `server` field and label; else `OTEL_SERVICE_NAME`.")
+    inject: str = _one(v.choice("both", "header"), "both|header", "both", "`header` leaves every body alone.")
+    rewrite_host: tuple[str, ...] = _many(str.strip, "NAME", "Replace this Host by the upstream's. Takes globs.")
+    allowed_host: tuple[str, ...] = _many(str.strip, "NAME", "A Host or Origin that the bridge and console accept.")
+    tls_cert: Path | None = _file("Serve `--listen` over TLS with this PEM certificate chain.")
+    tls_key: Path | None = _file("The certificate's key, unless it is in the same file.")
+    upstream_ca: Path | None = _file("Trust this PEM bundle for an https upstream.")
+    rejection_rule: tuple[tuple[str, str], ...] = _many(
+        v.pair(_rule_reason, str), "REASON=REGEX", "Classify error text that starts with this pattern.", "\n"
+    )
+
+    # Console
+    console: v.Address | None = _one(v.address_or_off, "ADDRESS", "127.0.0.1:9465", "Console and query API, or `off`.")
+    console_token: str | None = _one(str.strip, "TOKEN", None, "The console's token; needed beyond loopback.")
+    trace_url: str | None = _one(str.strip, "URL", None, "Link to your trace backend, with `{trace_id}` in it.")
+
+    # Capture and redaction
+    capture: str = _one(_capture, "shape|errors|all", "shape", "Whose redacted values are recorded besides shapes.")
+    capture_tool: tuple[tuple[str, str], ...] = _many(v.pair(str, _capture), "TOOL=MODE", "`--capture` for one tool.")
+    redact_key: tuple[str, ...] = _many(str.strip, "WORD", "Also redact values under keys that hold this word.")
+    redact_pattern: tuple[str, ...] = _many(str, "REGEX", "Also redact what matches this RE2 pattern.", "\n")
+    max_capture: int = _size("4KiB", "Captured values, per field, after redaction.")
+
+    # Identity
+    subject_claim: str = _one(str.strip, "CLAIM", "sub", "The JWT claim that names the subject.")
+    tenant_claim: tuple[str, ...] = _many(str.strip, "CLAIM", "The tenant's claim; else the common ones.")
+    scopes_claim: tuple[str, ...] = _many(str.strip, "CLAIM", "The scopes' claim; else `scope` or `scp`.")
+    subject_header: str | None = _one(str.strip, "HEADER", None, "Trust this header for the subject.")
+    tenant_header: str | None = _one(str.strip, "HEADER", None, "Trust this header for the tenant.")
+    scopes_header: str | None = _one(str.strip, "HEADER", None, "Trust this header for the scopes.")
+    jwks_url: str | None = _one(str.strip, "URL", None, "Verify tokens with these keys.")
+    jwt_issuer: str | None = _one(str.strip, "ISSUER", None, "The issuer of a verified token.")
+    jwt_audience: str | None = _one(str.strip, "AUDIENCE", None, "The audience of a verified token.")
+    subject: str = _one(v.choice("plain", "pseudonym"), "plain|pseudonym", "plain", "How subjects are recorded.")
+
+    # Audit and shared state
+    data_dir: Path | None = _one(v.path, "DIR", None, "The audit store and key; else the user's state folder.")
+    store: bool = _one(v.switch, "on|off", "on", "Keep events in the audit store.")
+    key: str | None = _one(str.strip, "KEY", None, "The key for the audit chain and keyed hashes; else one is made.")
+    key_file: Path | None = _file("Read `--key` from this file.")
+    redis_url: str | None = _one(str.strip, "URL", None, "Valkey or Redis, to correlate calls across replicas.")
+    only_replica: bool = _one(v.switch, "on|off", "off", "There is no other, so a silent wait was surely abandoned.")
+
+    # Metrics
+    ratio_window: float = _seconds("5m", "The window of the rejected and invalid-input ratios.")
+    input_ratio_window: float = _seconds("1h", "The window of the two input ratios.")
+
+    # Limits
+    max_body: int = _size("32MiB", "A request body; then 413.")
+    max_headers: int = _size("64KiB", "A request's line and headers; then 431.")
+    max_inspect: int = _size("32MiB", "A message that is inspected; larger ones are relayed unread.")
+    max_buffered: int = _size("256MiB", "Bytes buffered in all, and at most half the container's memory limit.")
+    header_timeout: float = _seconds("10s", "A request's headers, from their first byte; then 408.")
+    body_timeout: float = _seconds("60s", "A request body that has stalled; then 408.")
+    connect_timeout: float = _seconds("5s", "Connecting to the upstream; then 504.")
+    client_idle: float = _seconds("15m", "An idle client connection. Keep it above your ingress's.")
+    upstream_idle: float = _seconds("1s", "An idle upstream connection. Keep it below your server's.")
+    drain_timeout: float = _seconds("25s", "The wait for open calls at shutdown.")
+    abandon_after: float | None = _seconds(None, "A silent wait; else the task's TTL, or 1h.")
+    resume_window: float = _seconds("5m", "The wait for a client to resume a broken stream.")
+    session_idle: float = _seconds("24h", "A session that is remembered without traffic.")
+    max_tracked: int = _count(
+        "100000", "Open calls, and sessions; at most one for each 32 KiB of the container's limit."
+    )
+    max_tool_labels: int = _count("1000", "Tool names that become labels; the rest are `_other`.")
+    max_client_labels: int = _count("50", "Client names that become labels; the rest are `_other`.")
+    max_children: int = _count("32", "Server processes that the bridge runs for sessions; then 503.")
+    child_idle: float = _seconds("10m", "A bridged session's process that is kept without traffic.")
+    retention: float = _seconds("30d", "The age of stored events.")
+    retention_size: int = _size("1GiB", "The size of the audit store.")
+
+    @property
+    def state_dir(self) -> Path:
+        return self.data_dir or platformdirs.user_state_path("mcp-sidecar")
+
+    def server_name(self, fallback: str) -> str:
+        return self.name or os.environ.get("OTEL_SERVICE_NAME") or fallback

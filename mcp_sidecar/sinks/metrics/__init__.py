@@ -1,5 +1,0 @@
-"""Prometheus metrics, counted from redacted reports."""
-
-from mcp_sidecar.sinks.metrics.sink import MetricsSink
-
-__all__ = ["MetricsSink"]

@@ -1,0 +1,81 @@
+"""Which batches hold a value.
+
+A B-tree over random ids would rewrite a page for each id. FTS5 writes sorted runs and merges them later, which is many
+times cheaper. It cannot forget cheaply, though, so the index is a series of tables, each dropped whole once its batches
+have expired. Terms are checksums: the index holds no text from traffic, and a reader checks each hit.
+"""
+
+import sqlite3
+import struct
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, pairwise
+from operator import attrgetter
+from zlib import crc32
+
+from mcp_sidecar.model.event import Event
+
+ID_FIELDS = ("trace_id", "exchange_trace_id", "call_id", "request_id", "run_id", "session_ref", "task_ref")
+FACET_FIELDS = ("event", "server", "tool", "subject", "tenant", "client", "outcome", "reason")
+
+# Roughly how many tables a full store has.
+GENERATIONS = 16
+
+_indexed_values = attrgetter(*ID_FIELDS, *FACET_FIELDS)
+
+
+def _terms(values: Collection[str]) -> str:
+    return struct.pack(f">{len(values)}I", *map(crc32, map(str.encode, values))).hex(" ", 4)
+
+
+def terms_of(events: Iterable[Event]) -> str:
+    values = set(chain.from_iterable(map(_indexed_values, events)))
+    values.discard(None)
+    return _terms(values)
+
+
+def add(db: sqlite3.Connection, terms: Sequence[tuple[int, str]], size: int, now: int, full: tuple[int, int]) -> None:
+    """Index batches of `size` bytes in all. `full` is the bytes and the age in ms at which a table takes no more."""
+    newest = db.execute("SELECT first_batch, bytes, created FROM generations ORDER BY 1 DESC LIMIT 1").fetchone()
+    if newest and newest[1] < full[0] and now - newest[2] < full[1]:
+        table = newest[0]
+        db.execute("UPDATE generations SET bytes = bytes + ? WHERE first_batch = ?", (size, table))
+    else:
+        table = terms[0][0]
+        db.execute("INSERT INTO generations VALUES (?, ?, ?)", (table, now, size))
+        db.execute(
+            f"CREATE VIRTUAL TABLE terms_{table:d} USING fts5(t, content='', detail=none, columnsize=0, tokenize=ascii)"
+        )
+        # Merge less often than by default: a term is rewritten at each merge, and most are never looked up.
+        db.execute(f"INSERT INTO terms_{table:d} (terms_{table:d}, rank) VALUES ('automerge', 12)")
+    db.executemany(f"INSERT INTO terms_{table:d} (rowid, t) VALUES (?, ?)", terms)
+
+
+def drop_expired(db: sqlite3.Connection) -> None:
+    oldest = db.execute("SELECT min(id) FROM batches").fetchone()[0]
+    for table, end in _tables(db):
+        if oldest is None or end <= oldest:
+            db.execute(f"DROP TABLE terms_{table:d}")
+            db.execute("DELETE FROM generations WHERE first_batch = ?", (table,))
+
+
+def find(
+    db: sqlite3.Connection, wanted: Iterable[Collection[str]], low: int, high: int, *, backward: bool, limit: int
+) -> list[int]:
+    """The batches from `low` to `high` that may hold one value of each collection in `wanted`."""
+    match = " AND ".join(f"({_terms(values).replace(' ', ' OR ')})" for values in wanted)
+    found: list[int] = []
+    for table, end in sorted(_tables(db), reverse=backward):
+        if table <= high and end > low and len(found) < limit:
+            rows = db.execute(
+                f"SELECT rowid FROM terms_{table:d}(?) WHERE rowid BETWEEN ? AND ?"
+                f" ORDER BY rowid {'DESC' if backward else 'ASC'} LIMIT ?",
+                (match, low, high, limit - len(found)),
+            )
+            found += (batch for (batch,) in rows)
+    return found
+
+
+def _tables(db: sqlite3.Connection) -> list[tuple[int, int]]:
+    """Each table's first batch, which names it, and the next one's."""
+    firsts = [first for (first,) in db.execute("SELECT first_batch FROM generations ORDER BY 1")]
+    return list(pairwise([*firsts, 2**63]))

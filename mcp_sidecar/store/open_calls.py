@@ -1,0 +1,121 @@
+"""Calls that have started and not ended, so that the next process can finish their story."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
+from mcp_sidecar.store.database import milliseconds
+
+# What a call is doing after each of these events.
+STATE_AFTER = {
+    "tool.started": "running",
+    "tool.input_required": "input_required",
+    "tool.resumed": "running",
+    "task.created": "task_working",
+    "task.input": "input_required",
+    "task.resumed": "task_working",
+}
+
+
+class OpenCalls:
+    """Changes to the table. They outlive a failed write, or a call that has ended would be ended again at a restart."""
+
+    def __init__(self, server: str, owner: str) -> None:
+        self._server, self._owner = server, owner
+        self._started: dict[str, tuple[Event, bytes]] = {}
+        self._latest: dict[str, Event] = {}
+        self._kept: dict[str, bytes | None] = {}
+        self._ended: set[str] = set()
+
+    def observe(self, events: Sequence[Event], lines: Sequence[bytes]) -> None:
+        for event, line in zip(events, lines, strict=True):
+            name, call_id = event.event, event.call_id
+            if call_id is None:
+                continue
+            if name == "tool.started":
+                self._started[call_id] = event, line
+            elif name in TERMINAL_EVENTS:
+                self.end(call_id)
+            elif name in STATE_AFTER:
+                self._latest[call_id] = event
+                if name == "tool.resumed":
+                    self._kept[call_id] = None
+
+    def keep(self, call_id: str, state: bytes) -> None:
+        self._kept[call_id] = state
+
+    def end(self, call_id: str) -> None:
+        # Most calls start and end between two writes, and never reach the table.
+        if self._started.pop(call_id, None) is None:
+            self._ended.add(call_id)
+        if self._latest or self._kept:
+            self._latest.pop(call_id, None)
+            self._kept.pop(call_id, None)
+
+    def write(self, db: sqlite3.Connection) -> None:
+        db.executemany("DELETE FROM open_calls WHERE call_id = ?", [(call_id,) for call_id in self._ended])
+        db.executemany(
+            "INSERT OR REPLACE INTO open_calls VALUES (?, ?, ?, ?, 'running', ?, NULL)",
+            [(id_, self._server, self._owner, line, milliseconds(e.time)) for id_, (e, line) in self._started.items()],
+        )
+        db.executemany(
+            "UPDATE open_calls SET state = ?, since = ? WHERE call_id = ?",
+            [(STATE_AFTER[event.event], milliseconds(event.time), id_) for id_, event in self._latest.items()],
+        )
+        db.executemany("UPDATE open_calls SET kept = ?2 WHERE call_id = ?1", self._kept.items())
+
+    def written(self) -> None:
+        for changes in (self._started, self._latest, self._kept, self._ended):
+            changes.clear()
+
+
+class Presence:
+    """Shows other processes that this one is alive, by a lock that the system drops when it dies.
+
+    The lock is SQLite's, on an empty file, because that works on every platform and between containers. Create one, and
+    call `take_over`, only inside a write transaction on the store: then nobody sees a file that is not yet locked.
+    """
+
+    def __init__(self, folder: Path, instance: str) -> None:
+        self._instance = instance
+        self._path = folder / "running" / f"{instance.encode().hex()}.lock"
+        self._path.parent.mkdir(mode=0o700, exist_ok=True)
+        self._lock = _lock(self._path)
+
+    def take_over(self, db: sqlite3.Connection, server: str) -> list[tuple[bytes, bytes | None]]:
+        """The `tool.started` line and the kept state of each call that a dead instance of `server` left open."""
+        alive = set(self._alive())
+        owners = db.execute("SELECT DISTINCT owner FROM open_calls WHERE server = ?", (server,)).fetchall()
+        calls: list[tuple[bytes, bytes | None]] = []
+        for (owner,) in owners:
+            if owner.encode().hex() not in alive:
+                theirs = "WHERE server = ?1 AND owner = ?2"
+                calls += db.execute(f"SELECT started, kept FROM open_calls {theirs} ORDER BY rowid", (server, owner))
+                db.execute(f"UPDATE open_calls SET owner = ?3 {theirs}", (server, owner, self._instance))
+        return calls
+
+    def _alive(self) -> Iterable[str]:
+        for path in self._path.parent.glob("*.lock"):
+            try:
+                _lock(path).close()
+            except sqlite3.OperationalError:
+                yield path.stem
+            else:
+                path.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        self._lock.close()
+        with contextlib.suppress(OSError):
+            self._path.unlink()
+
+
+def _lock(path: Path) -> sqlite3.Connection:
+    lock = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+    try:
+        lock.executescript("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE")
+    except sqlite3.Error:
+        lock.close()
+        raise
+    return lock

@@ -1,0 +1,114 @@
+"""The sink that feeds the audit store."""
+
+import logging
+import sqlite3
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.net.worker import Worker
+from mcp_sidecar.settings import Settings
+from mcp_sidecar.store.writer import Writer
+
+if TYPE_CHECKING:
+    from mcp_sidecar.redaction.redactor import Redacted
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+# Events with their lines, or a change that must be applied in order with them.
+_Item = tuple[list[Event], list[bytes]] | Callable[[], None]
+
+_WRITE_EVERY_SECONDS = 0.3
+_QUEUE_BYTES = 16 * 1024 * 1024
+_event, _line = attrgetter("event"), attrgetter("line")
+
+
+class StoreSink:
+    name = "store"
+
+    def __init__(self, settings: Settings, server: str, instance: str, health: Health) -> None:
+        self._folder, self._health = settings.state_dir, health
+        self._writer = Writer(settings, server, instance)
+        self._writing = threading.Lock()
+        self._failing = False
+        # Calls whose terminal event did not fit in the queue. They must not stay open in the store.
+        self._ended_unstored: deque[str] = deque(maxlen=settings.max_tracked)
+        health.errors[self.name] += 0
+        self._at_start(partial(self._writer.write, (), ()))
+        self._worker = Worker(self.name, self._write, health, interval=_WRITE_EVERY_SECONDS, max_bytes=_QUEUE_BYTES)
+
+    def accept(self, reports: Sequence["Redacted"]) -> None:
+        events, lines = list(map(_event, reports)), list(map(_line, reports))
+        dropped = self._health.dropped[self.name]
+        self._worker.put((events, lines), records=len(lines), size=sum(map(len, lines)))
+        if self._health.dropped[self.name] != dropped:
+            self._ended_unstored.extend(e.call_id for e in events if e.call_id and e.event in TERMINAL_EVENTS)
+
+    def keep(self, call_id: str, state: bytes) -> None:
+        """Store the state of a call that waits, until its `tool.resumed` or terminal event."""
+        self._worker.put(partial(self._writer.open_calls.keep, call_id, state), records=0, size=len(state))
+
+    def release(self, call_id: str) -> None:
+        """Another process will end this call."""
+        self._worker.put(partial(self._writer.open_calls.end, call_id), records=0, size=0)
+
+    def recover(self) -> list[tuple[Event, bytes | None]]:
+        """Take over the open calls of this server's dead instances: the `tool.started` event and the kept state."""
+
+        def take_over() -> list[tuple[Event, bytes | None]]:
+            return [(msgspec.json.decode(line, type=Event), kept) for line, kept in self._writer.take_over()]
+
+        return self._at_start(take_over) or []
+
+    def remember(self, name: str, value: bytes) -> None:
+        """Store a tool's definition."""
+        self._worker.put(partial(self._writer.definitions.update, {name: value}), records=0, size=len(value))
+
+    def recall(self) -> dict[str, bytes]:
+        return self._at_start(self._writer.stored_definitions) or {}
+
+    def close(self, timeout: float) -> None:
+        self._worker.close(timeout)
+        if self._writing.acquire(blocking=False):  # else the disk hangs, and the process must still exit
+            self._writer.close()
+            self._writing.release()
+
+    def _at_start(self, action: Callable[[], Result]) -> Result | None:
+        try:
+            with self._writing:
+                return action()
+        except (OSError, sqlite3.Error, UsageError, msgspec.DecodeError) as error:
+            self._health.errors[self.name] += 1
+            if not self._failing:
+                log.warning("cannot use the audit store in %s; traffic goes on without it: %s", self._folder, error)
+            self._failing = True
+            return None
+
+    def _write(self, items: list[_Item]) -> None:
+        events: list[Event] = []
+        lines: list[bytes] = []
+        with self._writing:
+            open_calls = self._writer.open_calls
+            for item in items:
+                if isinstance(item, tuple):
+                    open_calls.observe(*item)
+                    events += item[0]
+                    lines += item[1]
+                else:
+                    item()
+            while self._ended_unstored:
+                open_calls.end(self._ended_unstored.popleft())
+            was_failing, self._failing = self._failing, True
+            self._writer.write(events, lines)
+            self._failing = False
+        if was_failing:
+            log.info("the audit store in %s is being written again", self._folder)

@@ -1,0 +1,89 @@
+"""One JSON-RPC request and its answer, and what the transport knows about them."""
+
+from collections.abc import Hashable
+
+from msgspec import Raw, Struct
+
+from mcp_sidecar.model.event import Event, Violation
+from mcp_sidecar.model.report import Identity, Payload
+from mcp_sidecar.model.trace import TraceContext
+from mcp_sidecar.protocol.messages import Message, Request
+from mcp_sidecar.tracking.call import Call
+
+NOBODY = Identity()
+
+
+class Origin(Struct, gc=False):
+    """Where a message came from: over HTTP, what its headers say."""
+
+    transport: str
+    session_id: str | None = None
+    version: str | None = None
+    request_id: str | None = None
+    run_id: str | None = None
+    traceparent: str | None = None
+    tracestate: str | None = None
+    baggage: str | None = None
+    peer: str | None = None
+    identity: Identity = NOBODY
+
+
+class Arrival(Struct, gc=False):
+    """A request as the request path leaves it: placed in a trace, and nothing more."""
+
+    request: Request
+    context: TraceContext
+    run_id: str | None
+    size: int
+    call: Call | None = None  # the call that it continues
+
+
+class Exchange(Struct, eq=False, gc=False):
+    request: Request
+    context: TraceContext
+    origin: Origin
+    started: float
+    size: int
+    id: Hashable  # None for a notification
+    facts: Event  # what is known of it, for its events to be copied from
+    payload: Payload
+    capabilities: tuple[str, ...] | None  # the client's
+    call: Call | None
+    scope: str | None = None  # the session in which its id can be found
+    is_open: bool = True
+    is_cancelling: bool = False
+    # Set once its answer can only come by way of the session: the reason it ends with if none does.
+    parting: str | None = None
+    broke_at: float | None = None  # when its stream broke, if that is why
+
+
+class Answer(Struct, gc=False):
+    """How an exchange ended."""
+
+    at: float
+    reason: str = "ok"
+    size: int = 0
+    http_status: int | None = None
+    rpc_code: int | None = None
+    server_version: str | None = None
+    content_types: tuple[str, ...] | None = None
+    violations: tuple[Violation, ...] | None = None
+    inferred: bool | None = None
+    error_text: str | None = None
+    result: Raw | None = None
+
+
+class Stream(Struct, eq=False, gc=False):
+    """What the client sent in one go, and the way back: an HTTP exchange, or a line on stdio."""
+
+    origin: Origin
+    opened: float
+    arrivals: list[Arrival]
+    client_answers: list[Message]
+    exchanges: list[Exchange]
+    status: int | None = None
+    challenge: str | None = None  # WWW-Authenticate
+    body_text: str | None = None  # the start of an error body that is not JSON-RPC
+    new_session_id: str | None = None
+    is_resumable: bool = False
+    is_partial: bool = False  # only the start of the request was read
