@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 REJECTED = {
-    "invalid_input": ("invalid_arguments", "unknown_tool", "not_found"),
+    "invalid_input": ("invalid_arguments", "unknown_tool"),
     "denied": ("unauthenticated", "forbidden", "insufficient_scope", "elicitation_required"),
     "protocol_error": (
         "unsupported_version",
@@ -21,7 +21,15 @@ REJECTED = {
 }
 FINISHED = {
     "success": ("ok",),
-    "tool_error": ("is_error", "internal_error", "invalid_output"),
+    "declined": ("not_found", "conflict"),
+    "tool_error": (
+        "dependency_failed",
+        "dependency_timeout",
+        "crashed",
+        "invalid_output",
+        "is_error",
+        "internal_error",
+    ),
     "unavailable": ("connect_refused", "connect_failed", "http_503"),
     "unknown": (
         "upstream_reset",
@@ -36,6 +44,10 @@ FINISHED = {
 }
 ABANDONED = {"abandoned": ("no_input", "no_poll", "unobserved", "evicted")}
 
+DEPENDENCY_REASONS = ("dependency_failed", "dependency_timeout")
+# The call failed and nothing shows why. People are shown "cause unknown".
+CAUSE_UNKNOWN_REASONS = ("is_error", "internal_error")
+
 
 class Verdict(Struct, frozen=True, gc=False):
     event: str
@@ -45,7 +57,7 @@ class Verdict(Struct, frozen=True, gc=False):
 
 
 def _decision(outcome: str) -> str | None:
-    return {"denied": "deny", "success": "allow", "tool_error": "allow"}.get(outcome)
+    return {"denied": "deny", "success": "allow", "declined": "allow", "tool_error": "allow"}.get(outcome)
 
 
 # Each reason belongs to one outcome, so a reason alone names the verdict.
