@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from mcp_sidecar.app.admin import Admin
 from mcp_sidecar.app.diagnostics import send_logs_to
 from mcp_sidecar.app.pipeline import Pipeline
-from mcp_sidecar.console.server import start_console
+from mcp_sidecar.console.launcher import start_console
 from mcp_sidecar.export.log import LogSink, Output
 from mcp_sidecar.export.metrics import MetricsSink
 from mcp_sidecar.export.otlp import otlp_sinks

@@ -24,7 +24,7 @@ def console(settings: Settings, origins: tuple[str, ...], open_browser: bool) ->
 
 
 async def _serve(settings: Settings, locations: list[str], open_browser: bool) -> None:
-    from mcp_sidecar.console.server import start_console
+    from mcp_sidecar.console.launcher import start_console
 
     stopped = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)

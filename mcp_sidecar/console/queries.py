@@ -1,7 +1,5 @@
-"""The query API. Run as a program, it answers the console's questions on stdin and stdout."""
+"""The query API: each name under `/api/` reads its parameters and runs one report."""
 
-import os
-import sys
 import time
 from collections.abc import Callable
 from itertools import islice
@@ -18,7 +16,7 @@ from mcp_sidecar.query.client_report import report_clients
 from mcp_sidecar.query.remote import WirePage
 from mcp_sidecar.query.story import find_story
 from mcp_sidecar.query.tool_report import report_tools
-from mcp_sidecar.query.trail import Trail, source_at
+from mcp_sidecar.query.trail import Trail
 from mcp_sidecar.store.counts import DAY, HOUR, CountQuery, Scope
 from mcp_sidecar.store.database import now_ms
 from mcp_sidecar.store.source import Filter, Source
@@ -149,17 +147,3 @@ def _scope(given: _Parameters) -> Scope:
     window, now = given.read(_Window), now_ms()
     until = min(window.until or now, now)
     return Scope(until - window.span, until, window.server, window.tool)
-
-
-def main() -> None:
-    os.nice(5)
-    locations, token, trace_url = msgspec.json.decode(sys.stdin.buffer.readline())
-    queries = Queries([source_at(location, token) for location in locations], trace_url)
-    for question in sys.stdin.buffer:
-        status, body = queries.answer(*msgspec.json.decode(question))
-        sys.stdout.buffer.write(b"%d %d\n%b" % (status, len(body), body))
-        sys.stdout.buffer.flush()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,88 +1,81 @@
-"""The console's HTTP server: static pages, and queries that another process answers."""
+"""The console's own process. `launcher.py` starts it, and copies what it prints into the sidecar's log."""
 
-import hmac
+import asyncio
+import logging
 import os
-from collections.abc import Sequence
-from pathlib import Path
+import socket
+import sys
+import traceback
 
-from msgspec.json import encode
+import msgspec
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
 
-from mcp_sidecar.console.query_process import QueryProcess
-from mcp_sidecar.model.errors import UsageError
-from mcp_sidecar.net.host_guard import HostGuard, host_name, ip_literal, is_loopback
-from mcp_sidecar.proxy.site import Page, Site, Visit
-from mcp_sidecar.settings import Settings
+from mcp_sidecar.console.app import console_app, console_runner
+from mcp_sidecar.console.launcher import READY
+from mcp_sidecar.console.options import Setup
+from mcp_sidecar.query.trail import source_at
 
-_STATIC = Path(__file__).with_name("static")
-_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    "require-trusted-types-for 'script'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-store",
-}
+_NICENESS = 5
 
 
-class Console(Site):
-    def __init__(self, settings: Settings, locations: Sequence[str]) -> None:
-        super().__init__(settings, self._handle)
-        self._token = settings.console_token
-        self._has_store = bool(locations) or settings.store
-        locations = locations or [str(settings.state_dir.absolute())]
-        self._guard = HostGuard(settings.allowed_host)
-        self._queries = QueryProcess(locations, settings.console_token, settings.trace_url)
-        self._files = {f"/{path.relative_to(_STATIC).as_posix()}": path for path in _STATIC.rglob("*.*")}
-        self._files["/"] = _STATIC / "index.html"
+class _IdleTimer:
+    """Sets `stop` once no request has been in progress for `seconds`."""
 
-    async def close(self) -> None:
-        await self._queries.close()
-        await super().close()
+    def __init__(self, seconds: float, stop: asyncio.Event) -> None:
+        self._seconds = seconds
+        self._stop = stop
+        self._requests = 0
+        self._timer = asyncio.get_running_loop().call_later(seconds, stop.set)
 
-    async def _handle(self, visit: Visit) -> Page:
-        if refusal := self._refusal(visit.headers.get("host", ""), visit.headers.get("origin")):
-            return _error(403, refusal)
-        if visit.method not in ("GET", "HEAD"):
-            return _error(405, "The console is read-only.", Allow="GET, HEAD")
-        if visit.path.startswith("/api/"):
-            if not self._has_token(visit):
-                return _error(401, "This console needs its token.", **{"WWW-Authenticate": "Bearer"})
-            if not self._has_store:
-                return _error(503, "This sidecar keeps no events to show: it runs with --store off.")
-            status, body = await self._queries.ask(visit.path.removeprefix("/api/"), visit.query)
-            return Page(body, "application/json", status, _HEADERS)
-        path = self._files.get(visit.path)
-        if path is None:
-            return _error(404, "There is no such page.")
-        return Page(path.read_bytes(), f"{_TYPES.get(path.suffix, 'text/plain')}; charset=utf-8", 200, _HEADERS)
-
-    def _refusal(self, host: str, origin: str | None) -> str | None:
-        # An address cannot be rebound, and a pod's is not known in advance.
-        if self._token and ip_literal(host_name(host)) and origin in (None, f"http://{host}"):
-            return None
-        return self._guard.refusal(host, origin)
-
-    def _has_token(self, visit: Visit) -> bool:
-        scheme, _, given = visit.headers.get("authorization", "").partition(" ")
-        return not self._token or (
-            scheme.lower() == "bearer"
-            and hmac.compare_digest(given.strip().encode("latin-1"), os.fsencode(self._token))
-        )
+    @web.middleware
+    async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        self._timer.cancel()
+        self._requests += 1
+        try:
+            return await handler(request)
+        finally:
+            self._requests -= 1
+            if not self._requests:
+                self._timer = asyncio.get_running_loop().call_later(self._seconds, self._stop.set)
 
 
-def _error(status: int, message: str, **headers: str) -> Page:
-    return Page(encode({"error": message}), "application/json", status, _HEADERS | headers)
+class _Log(logging.Handler):
+    """Says where a failure happened, but never the exception's text, which may hold a token or traffic."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if record.exc_info and (error := record.exc_info[1]):
+            if isinstance(error, HttpProcessingError):
+                return  # a visitor's malformed request, which has had its 400
+            frames = reversed(traceback.extract_tb(error.__traceback__))
+            message += f": {type(error).__name__} at {' < '.join(f'{frame.name}:{frame.lineno}' for frame in frames)}"
+        print(message, flush=True)
 
 
-async def start_console(settings: Settings, locations: Sequence[str] = ()) -> Console:
-    """Serve the stores and sidecars at `locations`, by default the state folder. A taken port raises OSError."""
-    address = settings.console
-    if address is None:
-        raise UsageError("--console is off: give it an address, such as 127.0.0.1:9465")
-    if not is_loopback(address.host) and not settings.console_token:
-        raise UsageError(f"the console on {address} would be open to the network: set --console-token, or use loopback")
-    console = Console(settings, locations)
-    await console.listen(address)
-    return console
+async def _serve(setup: Setup) -> None:
+    stop = asyncio.Event()
+    # The launcher writes nothing after the setup, so stdin becomes readable only when the launcher is gone.
+    asyncio.get_running_loop().add_reader(sys.stdin, os._exit, 0)
+    sources = [source_at(location, setup.options.token) for location in setup.locations]
+    app = console_app(sources, setup.options, on_overrun=stop.set)
+    app.middlewares.append(_IdleTimer(setup.idle_seconds, stop).middleware)
+    runner = console_runner(app, setup.options)
+    await runner.setup()
+    os.write(sys.stdout.fileno(), READY)
+    for descriptor in setup.sockets:
+        await web.SockSite(runner, socket.socket(fileno=descriptor)).start()
+    await stop.wait()
+    await runner.cleanup()
+    os._exit(0)  # an orderly exit would wait for the thread of a query that has overrun
+
+
+def main() -> None:
+    os.nice(_NICENESS)
+    logging.basicConfig(handlers=[_Log()], level=logging.WARNING)
+    asyncio.run(_serve(msgspec.json.decode(sys.stdin.buffer.readline(), type=Setup)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,18 +1,12 @@
-import asyncio
 import socket
 
-import psutil
 import pytest
 
 from grafana.thresholds import THRESHOLDS
-from mcp_sidecar.console import query_process
-from mcp_sidecar.console.server import start_console
 from mcp_sidecar.model.errors import UsageError
-from mcp_sidecar.settings import Settings
-from mcp_sidecar.settings.values import Address
 from tests.audit.records import BAD_INPUT, DENIED, SUCCESS, Recorder, ago, answer, command, stored
 from tests.console.running import console, request
-from tests.support.sidecar import eventually, run_cli
+from tests.support.sidecar import run_cli
 
 TOKEN = {"Authorization": "Bearer sesame"}
 
@@ -137,32 +131,3 @@ def test_a_taken_port_and_a_silent_one_are_named(tmp_path):
         result = run_cli("console", "--console", port, "--data-dir", tmp_path)
     assert result.returncode == 2
     assert "pass another --console" in result.stderr
-
-
-async def test_beyond_loopback_it_does_not_start_without_a_token():
-    with pytest.raises(UsageError, match="--console-token"):
-        await start_console(Settings(console=Address("0.0.0.0", 0)))
-
-
-async def test_queries_run_in_a_process_that_comes_and_goes(folder, monkeypatch):
-    def running():
-        return set(psutil.Process().children()) - before
-
-    async def status():
-        return (await asyncio.to_thread(request, served.url, "/api/status")).status
-
-    before = set(psutil.Process().children())
-    served = await start_console(Settings(console=Address("127.0.0.1", 0), data_dir=folder))
-    try:
-        assert not running()
-        assert await status() == 200
-        (process,) = running()
-        process.suspend()
-        with monkeypatch.context() as patch:
-            patch.setattr(query_process, "_DEADLINE_SECONDS", 0.1)
-            assert await status() == 504
-        monkeypatch.setattr(query_process, "_IDLE_SECONDS", 0.1)
-        assert await status() == 200
-        await asyncio.to_thread(eventually, lambda: not running())
-    finally:
-        await served.close()
