@@ -60,6 +60,7 @@ class Settings:
     listen: v.Address = _one(v.address, "ADDRESS", "127.0.0.1:8080", "Where clients connect.")
     admin: v.Address | None = _one(v.address_or_off, "ADDRESS", "127.0.0.1:9464", "Metrics and probes, or `off`.")
     name: str | None = _one(str.strip, "NAME", None, "The `server` field and label; else `OTEL_SERVICE_NAME`.")
+    release: str | None = _one(str.strip, "NAME", None, "The `release` field; else the version that the server states.")
     inject: str = _one(v.choice("both", "header"), "both|header", "both", "`header` leaves every body alone.")
     rewrite_host: tuple[str, ...] = _many(str.strip, "NAME", "Replace this Host by the upstream's. Takes globs.")
     allowed_host: tuple[str, ...] = _many(str.strip, "NAME", "A Host or Origin that the bridge and console accept.")

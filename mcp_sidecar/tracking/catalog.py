@@ -1,5 +1,6 @@
 """The tools that the server has listed, and the names that it has vouched for."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from msgspec import Raw
 
 from mcp_sidecar.model.event import Change
+from mcp_sidecar.model.outcomes import VERDICTS
 from mcp_sidecar.protocol.definitions import definition_hash
 from mcp_sidecar.protocol.messages import read_items, read_value, text
 from mcp_sidecar.protocol.peers import FIRST_STATELESS_REVISION, HANDSHAKE_REVISIONS
@@ -21,6 +23,7 @@ from mcp_sidecar.tracking.resources import Resources
 _MAX_TOOLS = 10_000
 _MAX_DEFINITION_BYTES = 262144
 _MAX_VIEWERS = 64
+_FAILURES_OF_A_REAL_TOOL = 3
 _REVISIONS = HANDSHAKE_REVISIONS | {FIRST_STATELESS_REVISION}
 
 
@@ -75,21 +78,30 @@ class Catalog:
         self.resources = Resources()
         self.vouched: set[str] = set()
         self._by_wire_hash: dict[int, str] = {}
-        self._vouched_by_failure = 0
+        self._admitted = Counter[str]()  # unlisted names, by what showed that they exist
+        self._failures = Counter[str]()  # by the ref of a name that is not known yet
 
     def vouch(self, name: str | None, reason: str) -> bool:
         """Whether `name` may be a label, now that the server has answered for it with `reason`."""
         if name is None or name in self.vouched:
             return name is not None
-        if len(self.vouched) >= self._max_labels:
+        if reason in ("ok", "invalid_output"):
+            return self._admit(name, "success", self._max_labels)
+        if reason != "invalid_arguments" and VERDICTS[reason].outcome not in ("tool_error", "declined"):
             return False
-        if reason in ("is_error", "internal_error"):
-            # This may be "no such tool" in words that we do not know, so such names get a small share.
-            if self._vouched_by_failure * 20 >= self._max_labels:
-                return False
-            self._vouched_by_failure += 1
-        elif reason not in ("ok", "invalid_arguments", "invalid_output"):
+        # A failure may mean "no such tool" in words that we do not know. Such names get two small shares of their own.
+        share = self._max_labels / 20
+        if not self.tools and self._admit(name, "failure", share):
+            return True
+        if len(self._failures) >= _MAX_TOOLS:
+            self._failures.clear()
+        self._failures[ref_of(name)] += 1
+        return self._failures[ref_of(name)] >= _FAILURES_OF_A_REAL_TOOL and self._admit(name, "repeated failure", share)
+
+    def _admit(self, name: str, evidence: str, limit: float) -> bool:
+        if self._admitted[evidence] >= limit:
             return False
+        self._admitted[evidence] += 1
         self.vouched.add(name)
         return True
 

@@ -17,17 +17,20 @@ from mcp_sidecar.tracking.sessions import Session
 
 _NO_ARGUMENTS = Raw(b"{}")
 _SESSION_FIELDS = (
-    *("trace_id", "session_ref", "server_version", "protocol_version", "transport"),
+    *("trace_id", "session_ref", "server_version", "release", "protocol_version", "transport"),
     *("client", "client_version", "subject", "tenant", "identity"),
 )
 
 
 class Facts:
-    def __init__(self, server: str, instance: str, catalog: Catalog) -> None:
+    def __init__(self, server: str, instance: str, release: str | None, catalog: Catalog) -> None:
+        self._release = release
         self._server, self._instance, self._catalog = server, instance, catalog
 
     def blank(self, now: float) -> Event:
-        return Event(SCHEMA_VERSION, "", datetime.fromtimestamp(now, UTC), self._server, self._instance)
+        return Event(
+            SCHEMA_VERSION, "", datetime.fromtimestamp(now, UTC), self._server, self._instance, None, self._release
+        )
 
     def of_session(self, handshake: Event, now: float) -> Event:
         return replace(self.blank(now), **{name: getattr(handshake, name) for name in _SESSION_FIELDS})
@@ -40,6 +43,8 @@ class Facts:
         facts, payload = self.blank(now), Payload(identity.credentials)
         facts.server_version, facts.transport, facts.method = server_version, origin.transport, method
         facts.trace_id, facts.span_id = context.trace_id, context.span_id
+        facts.parent_span_id = context.parent_id
+        facts.release = self._release or server_version
         facts.request_id, facts.run_id = origin.request_id, arrival.run_id
         if identity.basis:
             facts.subject, facts.tenant = identity.subject, identity.tenant

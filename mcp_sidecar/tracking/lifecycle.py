@@ -35,7 +35,7 @@ from mcp_sidecar.tracking.deadlines import Deadlines
 from mcp_sidecar.tracking.exchange import Answer, Exchange
 from mcp_sidecar.tracking.holding import MAX_HOLDERS, lightened
 from mcp_sidecar.tracking.keeper import Keeper
-from mcp_sidecar.tracking.reporter import Reporter, add_answer, add_totals, span_of
+from mcp_sidecar.tracking.reporter import Reporter, add_totals, span_of
 from mcp_sidecar.tracking.task_news import TaskNews
 
 DEFAULT_PATIENCE = 3600.0
@@ -283,7 +283,7 @@ class Lifecycle:
             secrets += exchange.payload.credentials
         if secrets:
             payload.credentials += secrets
-        add_answer(event, answer, payload)
+        self._reporter.add_answer(event, answer, payload)
         if (call.task_status or call.rounds) and event.event != "tool.rejected":
             event.decision = "allow"
         if answer.reason != "sidecar_restarted" or exchange is not None:  # else we cannot know when it ended

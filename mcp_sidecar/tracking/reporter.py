@@ -28,16 +28,6 @@ def span_of(exchange: Exchange, at: float) -> Span:
     )
 
 
-def add_answer(event: Event, answer: Answer, payload: Payload) -> None:
-    verdict = VERDICTS[answer.reason]
-    event.outcome, event.reason, event.decision = verdict.outcome, verdict.reason, verdict.decision
-    event.http_status, event.rpc_code = answer.http_status, answer.rpc_code
-    event.content_types, event.violations, event.inferred = answer.content_types, answer.violations, answer.inferred
-    if answer.server_version:
-        event.server_version = answer.server_version
-    payload.result, payload.error_text = answer.result, answer.error_text
-
-
 def add_totals(event: Event, call: Call, answer: Answer) -> None:
     took = answer.at - call.started
     event.duration_ms = event.server_ms = milliseconds(took)
@@ -48,8 +38,32 @@ def add_totals(event: Event, call: Call, answer: Answer) -> None:
 
 
 class Reporter:
-    def __init__(self, publish: Publish) -> None:
-        self.publish = publish
+    def __init__(self, publish: Publish, release: str | None) -> None:
+        self._publish = publish
+        self._release = release
+
+    def publish(self, report: Report, payload: Payload) -> None:
+        event = report.event
+        is_about_a_tool = event.tool is not None or event.method == "tools/call"
+        event.known_tool = False if is_about_a_tool and not report.vouched else None
+        if report.counts_start and event.event != "tool.started":
+            event.late_start = True
+        if span := report.span:
+            event.exchange_ms = milliseconds(span.end - span.start)
+        if report.task_state:
+            event.previous_status = report.task_state[0]
+            event.previous_status_ms = milliseconds(report.task_state[1])
+        self._publish(report, payload)
+
+    def add_answer(self, event: Event, answer: Answer, payload: Payload) -> None:
+        verdict = VERDICTS[answer.reason]
+        event.outcome, event.reason, event.decision = verdict.outcome, verdict.reason, verdict.decision
+        event.http_status, event.rpc_code = answer.http_status, answer.rpc_code
+        event.content_types, event.violations, event.inferred = answer.content_types, answer.violations, answer.inferred
+        if answer.server_version:
+            event.server_version = answer.server_version
+            event.release = self._release or answer.server_version
+        payload.result, payload.error_text = answer.result, answer.error_text
 
     def call_event(self, call: Call, name: str, at: float, exchange: Exchange | None) -> Event:
         """An event of the call, with the ids of the exchange that caused it."""
@@ -57,6 +71,7 @@ class Reporter:
         if exchange is not None and exchange.facts is not call.facts:
             facts = exchange.facts
             event.span_id, event.exchange_trace_id = facts.span_id, facts.exchange_trace_id
+            event.parent_span_id = facts.parent_span_id
             event.request_id = facts.request_id or event.request_id
             if exchange.request.method == "tools/call":
                 event.rpc_id = facts.rpc_id
@@ -66,7 +81,7 @@ class Reporter:
         self, exchange: Exchange, answer: Answer, name: str = "request.finished", **fields: Any
     ) -> Event:
         event = event_from(exchange.facts, name, answer.at)
-        add_answer(event, answer, exchange.payload)
+        self.add_answer(event, answer, exchange.payload)
         event.duration_ms = milliseconds(answer.at - exchange.started)
         event.request_bytes, event.response_bytes = exchange.size, answer.size
         for field, value in fields.items():

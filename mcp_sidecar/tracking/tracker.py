@@ -38,11 +38,11 @@ class Tracker:
         keeper: Keeper,
         mask: Mask,
     ) -> None:
-        reporter, self._sample, self._sessions = Reporter(publish), sample, Sessions()
+        reporter, self._sample, self._sessions = Reporter(publish, settings.release), sample, Sessions()
         self.catalog = Catalog(settings.max_tool_labels, reporter, History(keeper, mask))
         self.lifecycle = Lifecycle(settings, instance, reporter, self.catalog, keeper)
         self.findings = Findings(reporter, self.catalog)
-        self.facts = Facts(server, instance, self.catalog)
+        self.facts = Facts(server, instance, settings.release, self.catalog)
         judge = Judge(RejectionRules(settings.rejection_rule), self.catalog)
         self._answers = Answers(self.lifecycle, reporter, self.catalog, judge, self.findings, keeper)
         self._pending = Pending(settings, self._sessions, self.lifecycle, self._answers, reporter, self.facts)
