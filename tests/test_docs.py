@@ -12,7 +12,9 @@ from mcp_sidecar.model.outcomes import VERDICTS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted(ROOT.glob("docs/*.md"))]
-CALLS_SOURCE = "".join(path.read_text() for path in ROOT.glob("mcp_sidecar/tracking/*.py"))
+CALLS_SOURCE = "".join(
+    path.read_text() for package in ("tracking", "model") for path in ROOT.glob(f"mcp_sidecar/{package}/*.py")
+)
 
 
 def rows(page, heading):
