@@ -77,6 +77,15 @@ def content_blocks(result: Result) -> list[Block]:
     return list(map(_read_block, read_items(result.content)[:_MAX_BLOCKS]))
 
 
+def content_types(blocks: list[Block]) -> tuple[str, ...] | None:
+    return tuple([block.type for block in blocks if type(block.type) is str]) or None
+
+
+def result_bytes(result: Result) -> int:
+    """The size of what can enter the model's context, as JSON."""
+    return len(result.content) + len(result.structured_content)
+
+
 def first_text(blocks: list[Block]) -> str | None:
     return next((text(read_value(block.text)) for block in blocks if block.type == "text"), None)
 

@@ -11,7 +11,7 @@ from mcp_sidecar.net.http_message import LAST_CHUNK, Headers, HttpRequest, chunk
 from mcp_sidecar.protocol.messages import error_message
 from mcp_sidecar.proxy.http_tap import HttpTap, Taps
 from mcp_sidecar.tracking.call import Call
-from mcp_sidecar.tracking.judge import is_about_host
+from mcp_sidecar.verdicts.statuses import is_about_host
 
 log = logging.getLogger(__name__)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from mcp_sidecar.model.outcomes import VERDICTS
 from mcp_sidecar.model.report import Payload
+from mcp_sidecar.protocol.error_codes import code_of
 from mcp_sidecar.protocol.messages import Message, read_meta, text
 from mcp_sidecar.protocol.peers import capability_names, name_and_version
 from mcp_sidecar.protocol.results import (
@@ -15,11 +16,14 @@ from mcp_sidecar.protocol.results import (
     Error,
     Result,
     Task,
+    content_blocks,
+    content_types,
     error_in,
     read_greeting,
     read_listing,
     read_result,
     read_task,
+    result_bytes,
     strings,
     supported_versions,
     task_in,
@@ -37,11 +41,14 @@ from mcp_sidecar.tracking.continuations import (
 from mcp_sidecar.tracking.exchange import Answer, Exchange, Origin, Stream
 from mcp_sidecar.tracking.findings import Findings
 from mcp_sidecar.tracking.holding import MAX_HELD_BYTES, MAX_HOLDERS
-from mcp_sidecar.tracking.judge import Judge, is_about_absence
 from mcp_sidecar.tracking.keeper import Keeper
 from mcp_sidecar.tracking.lifecycle import RESEND_GRACE, Lifecycle
 from mcp_sidecar.tracking.reporter import Reporter
 from mcp_sidecar.tracking.task_news import TaskNews, asked_in, news_of
+from mcp_sidecar.verdicts.judge import Judge
+from mcp_sidecar.verdicts.records import Asked
+
+_TASK_FAILURES = ("internal_error", "crashed", "dependency_failed", "dependency_timeout")
 
 
 class Answers:
@@ -101,17 +108,44 @@ class Answers:
             elif answer.reason == "unknown_tool":
                 self._catalog.disowned(call.facts.tool, exchange, answer.at)
 
+    def _asked(self, call: Call) -> Asked:
+        name = call.facts.tool
+        tool = self._catalog.tools.get(name or "")
+        return Asked(
+            "tools/call",
+            name,
+            call.payload.arguments if call.payload else None,
+            tool.input if tool else None,
+            tool is None and self._catalog.is_unlisted(name),
+            call.rounds > 0,
+            call.task_status is not None,
+            call.holder is not None or call.facts.correlated is False,
+        )
+
+    def _judge_error(self, answer: Answer, error: Error, stream: Stream | None, asked: Asked) -> None:
+        answer.rpc_code = code_of(error)
+        answer.take(self._judge.error(asked, error, stream.http_reply() if stream else None))
+        if stream:
+            stream.body_text = answer.error_text
+
+    def _judge_result(self, answer: Answer, result: Result, call: Call) -> None:
+        blocks = content_blocks(result)
+        answer.content_types = content_types(blocks)
+        answer.result_bytes = result_bytes(result)
+        if judgement := self._judge.result(self._asked(call), result, blocks):
+            answer.take(judgement)
+
     def _error(self, exchange: Exchange, error: Error, answer: Answer, stream: Stream) -> None:
         call, method = exchange.call, exchange.request.method
+        params = exchange.request.params
         if call and method == "tools/call":
-            self._judge.tool_error(answer, error, stream, call)
+            asked = self._asked(call)
         else:
-            self._judge.error(answer, error, stream, of_tool=False)
+            asked = Asked(method, arguments=params.arguments, uri=text(params.uri))
+        self._judge_error(answer, error, stream, asked)
         if exchange.is_cancelling:
-            answer.reason, answer.violations, answer.inferred = "client_cancelled", None, None
-        is_task_unknown = method in TASK_METHODS and answer.reason in ("invalid_arguments", "not_found")
-        if is_task_unknown or (answer.reason == "invalid_arguments" and is_about_absence(method, answer.error_text)):
-            answer.reason = "not_found"
+            answer.reason = "client_cancelled"
+        is_task_unknown = method in TASK_METHODS and answer.reason == "not_found"
         if answer.reason == "unsupported_version" and call is None:
             self._reporter.exchange_ended(exchange, answer, supported_versions=supported_versions(error))
         else:
@@ -121,7 +155,7 @@ class Answers:
             self._keeper.exclusively(call, partial(self._lifecycle.task_lost, call, exchange, answer))
         elif call and method == "tasks/result" and _is_the_tasks_error(call, answer):
             ending = Answer(answer.at, size=answer.size)
-            self._judge.tool_error(ending, error, None, call)
+            self._judge_error(ending, error, None, self._asked(call))
             task_id = exchange.request.params.task_id
             news = TaskNews(task_id, answer.at, "failed", {}, answer=ending)
             self._while_open(call, partial(self._lifecycle.task_seen, call, news, exchange))
@@ -142,8 +176,8 @@ class Answers:
             self._findings.in_task_creation(exchange, answer.at)
         else:
             name, answer.result = call.facts.tool, raw
-            self._judge.tool_result(answer, result, call)
-            if result.is_error:
+            self._judge_result(answer, result, call)
+            if answer.reason != "ok":
                 self.failed(exchange, answer)
             else:
                 self._lifecycle.end(call, answer, exchange)
@@ -189,7 +223,7 @@ class Answers:
         self, call: Call, poll: Exchange, task_id: str, result: Result, raw: Raw, answer: Answer
     ) -> None:
         ending = Answer(answer.at, size=answer.size, result=raw)
-        self._judge.tool_result(ending, result, call)
+        self._judge_result(ending, result, call)
         if call.task_status == "failed" and ending.reason == "ok":
             ending.reason = "internal_error"
         # The Python SDK answers for a failed task with an empty result, which tells nothing by itself.
@@ -208,10 +242,10 @@ class Answers:
         if news.status == "cancelled":
             ending.reason = "server_cancelled"
         elif error := error_in(task):
-            self._judge.tool_error(ending, error, None, call)
+            self._judge_error(ending, error, None, self._asked(call))
         elif task.result:
             result, ending.result = read_result(task.result), task.result
-            self._judge.tool_result(ending, result, call)
+            self._judge_result(ending, result, call)
             if news.status == "failed" and ending.reason == "ok":
                 ending.reason = "internal_error"
             if poll:
@@ -243,4 +277,4 @@ def _is_the_tasks_error(call: Call, answer: Answer) -> bool:
     """`tasks/result` waits for the task's end, and then repeats its error. Other errors are about the request."""
     if answer.http_status not in (None, 200):
         return False
-    return call.task_status == "failed" or (answer.reason == "internal_error" and call.parting is None)
+    return call.task_status == "failed" or (answer.reason in _TASK_FAILURES and call.parting is None)

@@ -80,6 +80,10 @@ class Catalog:
         self._by_wire_hash: dict[int, str] = {}
         self._admitted = Counter[str]()  # unlisted names, by what showed that they exist
         self._failures = Counter[str]()  # by the ref of a name that is not known yet
+        self._has_complete_list = False
+
+    def is_unlisted(self, name: str | None) -> bool:
+        return self._has_complete_list and name not in self.vouched
 
     def vouch(self, name: str | None, reason: str) -> bool:
         """Whether `name` may be a label, now that the server has answered for it with `reason`."""
@@ -119,6 +123,7 @@ class Catalog:
                     self._tell(name, raw, exchange, at)
                 tool.shown_to(edition, viewer)
         if listing.next_cursor is None and exchange.request.params.cursor is None:
+            self._has_complete_list = True
             for tool in map(self.tools.__getitem__, self.tools.keys() - listed):
                 if tool.viewers.pop(viewer, None) and len(tool.missed_by) < _MAX_VIEWERS:
                     tool.missed_by.add(viewer)

@@ -4,11 +4,12 @@ from collections.abc import Hashable
 
 from msgspec import Raw, Struct
 
-from mcp_sidecar.model.event import Event, Violation
+from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.report import Identity, Payload
 from mcp_sidecar.model.trace import TraceContext
 from mcp_sidecar.protocol.messages import Message, Request
 from mcp_sidecar.tracking.call import Call
+from mcp_sidecar.verdicts.records import HttpReply, Judgement
 
 NOBODY = Identity()
 
@@ -67,10 +68,15 @@ class Answer(Struct, gc=False):
     rpc_code: int | None = None
     server_version: str | None = None
     content_types: tuple[str, ...] | None = None
-    violations: tuple[Violation, ...] | None = None
-    inferred: bool | None = None
+    result_bytes: int | None = None
+    judgement: Judgement | None = None
     error_text: str | None = None
     result: Raw | None = None
+
+    def take(self, judgement: Judgement) -> None:
+        self.judgement = judgement
+        self.reason = judgement.reason
+        self.error_text = judgement.error_text
 
 
 class Stream(Struct, eq=False, gc=False):
@@ -87,3 +93,6 @@ class Stream(Struct, eq=False, gc=False):
     new_session_id: str | None = None
     is_resumable: bool = False
     is_partial: bool = False  # only the start of the request was read
+
+    def http_reply(self) -> HttpReply:
+        return HttpReply(self.status, self.challenge, bool(self.origin.session_id))

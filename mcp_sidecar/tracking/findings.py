@@ -101,6 +101,8 @@ class Findings:
             self._report(exchange, at, "task_without_capability", "the client did not say that it takes a task")
 
     def in_tool_result(self, exchange: Exchange, name: str | None, result: Result, answer: Answer) -> None:
+        if answer.judgement and answer.judgement.is_hidden:
+            self._hidden_failure(exchange, name, answer.at)
         if answer.content_types and answer.content_types[0] != "text":
             self._report(exchange, answer.at, "first_content_not_text", "some clients render this as a failure")
         tool = self._catalog.tools.get(name or "")
@@ -136,6 +138,13 @@ class Findings:
         if all(host.lower().removesuffix(default_port) != authority for host in hosts_used):
             detail = f"the metadata names {authority}, but the client used {', '.join(hosts_used)}"
             self._reporter.note(facts, "compat.finding", at, None, False, kind="oauth_resource_mismatch", detail=detail)
+
+    def _hidden_failure(self, exchange: Exchange, name: str | None, at: float) -> None:
+        """Each such call has a verdict of its own, so the tool is named only once in a while."""
+        key = ("hidden_failure", name)
+        if not self._reminded.has(key, at):
+            self._reminded.add(key, at)
+            self._report(exchange, at, "hidden_failure", "the tool reports a failure without isError")
 
     def _deprecated(self, exchange: Exchange, feature: str) -> None:
         """No mistake, only a warning, so each client hears of a feature once in a while."""

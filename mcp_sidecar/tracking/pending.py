@@ -13,10 +13,10 @@ from mcp_sidecar.tracking.deadlines import Deadlines
 from mcp_sidecar.tracking.exchange import Answer, Exchange, Stream
 from mcp_sidecar.tracking.facts import Facts, slim_down
 from mcp_sidecar.tracking.holding import MAX_HELD_BYTES, MAX_HOLDERS, lightened
-from mcp_sidecar.tracking.judge import reason_for_status
 from mcp_sidecar.tracking.lifecycle import DEFAULT_PATIENCE, Lifecycle
 from mcp_sidecar.tracking.reporter import Reporter, milliseconds
 from mcp_sidecar.tracking.sessions import Session, Sessions
+from mcp_sidecar.verdicts.judge import judge_status
 
 INPUT_METHODS = frozenset({"elicitation/create", "sampling/createMessage", "roots/list"})
 # A client that closes a stream it cannot resume may yet say why, on another connection.
@@ -76,8 +76,10 @@ class Pending:
 
     def unanswered(self, exchange: Exchange, stream: Stream, failure: str | None, now: float) -> None:
         origin, window = stream.origin, self._settings.resume_window
-        refusal = reason_for_status(stream) if failure not in _OUR_REFUSALS else None
+        judgement = judge_status(stream.http_reply(), stream.body_text) if failure not in _OUR_REFUSALS else None
+        refusal = judgement.reason if judgement else None
         answer = Answer(now, refusal or failure or "no_answer", 0, stream.status, error_text=stream.body_text)
+        answer.judgement = judgement
         if exchange.id is None:
             answer.reason = refusal or failure or "ok"
             self.fail(exchange, answer)

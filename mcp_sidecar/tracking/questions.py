@@ -1,6 +1,7 @@
 """Requests from the server to the client, as revisions before 2026-07-28 have them."""
 
 from mcp_sidecar.model.trace import TraceContext
+from mcp_sidecar.protocol.error_codes import code_of
 from mcp_sidecar.protocol.messages import Message, Request, id_key, read_value, text
 from mcp_sidecar.protocol.results import error_in
 from mcp_sidecar.protocol.trace_context import new_span_id, parse_traceparent
@@ -8,11 +9,12 @@ from mcp_sidecar.settings import Settings
 from mcp_sidecar.tracking.exchange import Answer, Arrival, Exchange, Origin, Stream
 from mcp_sidecar.tracking.facts import Facts, slim_down
 from mcp_sidecar.tracking.findings import Findings
-from mcp_sidecar.tracking.judge import Judge
 from mcp_sidecar.tracking.lifecycle import DEFAULT_PATIENCE, Lifecycle
 from mcp_sidecar.tracking.pending import INPUT_METHODS, Pending
 from mcp_sidecar.tracking.sessions import Session, Sessions, scope_of
 from mcp_sidecar.tracking.tracing import Sampler, context_for, run_id_of
+from mcp_sidecar.verdicts.judge import Judge
+from mcp_sidecar.verdicts.records import Asked
 
 
 class Questions:
@@ -60,7 +62,8 @@ class Questions:
         if session and (questions := session.from_server.get(id_key(message.id))):
             answer = Answer(now, size=len(message.result) + len(message.error))
             if error := error_in(message):
-                self._judge.error(answer, error, None, of_tool=False)
+                answer.rpc_code = code_of(error)
+                answer.take(self._judge.error(Asked(questions[0].request.method), error, None))
             self._pending.close_question(questions[0], answer, answered=True)
 
 

@@ -6,10 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from mcp_sidecar.model.event import Event
-from mcp_sidecar.model.outcomes import VERDICTS
 from mcp_sidecar.model.report import Payload, Publish, Report, Span
 from mcp_sidecar.tracking.call import Call
 from mcp_sidecar.tracking.exchange import Answer, Exchange
+from mcp_sidecar.verdicts.judge import add_verdict
 
 _NO_PAYLOAD = Payload()
 
@@ -56,10 +56,10 @@ class Reporter:
         self._publish(report, payload)
 
     def add_answer(self, event: Event, answer: Answer, payload: Payload) -> None:
-        verdict = VERDICTS[answer.reason]
-        event.outcome, event.reason, event.decision = verdict.outcome, verdict.reason, verdict.decision
+        add_verdict(event, answer.reason, answer.judgement)
         event.http_status, event.rpc_code = answer.http_status, answer.rpc_code
-        event.content_types, event.violations, event.inferred = answer.content_types, answer.violations, answer.inferred
+        event.content_types = answer.content_types
+        event.result_bytes = answer.result_bytes
         if answer.server_version:
             event.server_version = answer.server_version
             event.release = self._release or answer.server_version

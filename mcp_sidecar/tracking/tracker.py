@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from mcp_sidecar.model.report import Publish, Snapshot
 from mcp_sidecar.protocol.messages import Message, Request, as_request, id_key, text
 from mcp_sidecar.protocol.peers import is_stateless
-from mcp_sidecar.protocol.rejections import RejectionRules
 from mcp_sidecar.protocol.results import error_in, read_task
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.tracking.answers import Answers
@@ -17,7 +16,6 @@ from mcp_sidecar.tracking.exchange import Answer, Arrival, Exchange, Origin, Str
 from mcp_sidecar.tracking.facts import Facts
 from mcp_sidecar.tracking.findings import Findings
 from mcp_sidecar.tracking.history import History, Mask
-from mcp_sidecar.tracking.judge import Judge, reason_for_status
 from mcp_sidecar.tracking.keeper import Keeper
 from mcp_sidecar.tracking.lifecycle import Lifecycle
 from mcp_sidecar.tracking.pending import Pending
@@ -25,6 +23,8 @@ from mcp_sidecar.tracking.questions import Questions
 from mcp_sidecar.tracking.reporter import Reporter
 from mcp_sidecar.tracking.sessions import Sessions, scope_of
 from mcp_sidecar.tracking.tracing import Sampler, context_for, run_id_of
+from mcp_sidecar.verdicts.judge import Judge
+from mcp_sidecar.verdicts.statuses import reason_for_status
 
 
 class Tracker:
@@ -43,7 +43,7 @@ class Tracker:
         self.lifecycle = Lifecycle(settings, instance, reporter, self.catalog, keeper)
         self.findings = Findings(reporter, self.catalog)
         self.facts = Facts(server, instance, settings.release, self.catalog)
-        judge = Judge(RejectionRules(settings.rejection_rule), self.catalog)
+        judge = Judge(settings)
         self._answers = Answers(self.lifecycle, reporter, self.catalog, judge, self.findings, keeper)
         self._pending = Pending(settings, self._sessions, self.lifecycle, self._answers, reporter, self.facts)
         self._questions = Questions(
@@ -169,7 +169,7 @@ class Tracker:
         if origin.session_id and status and (session := self._sessions.get(scope_of(origin))):
             if status < 300:
                 self._pending.accept_session(session, now)
-            elif status == 404 and stream.exchanges and reason_for_status(stream) == "session_expired":
+            elif status == 404 and stream.exchanges and _says_session_expired(stream):
                 self.end_session(origin, "expired", now)
 
     # Sessions
@@ -206,3 +206,7 @@ class Tracker:
 
     def snapshot(self, now: float) -> Snapshot:
         return census(self.lifecycle.calls, self._sessions.accepted, now)
+
+
+def _says_session_expired(stream: Stream) -> bool:
+    return reason_for_status(stream.http_reply(), stream.body_text) == "session_expired"

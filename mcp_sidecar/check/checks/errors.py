@@ -10,7 +10,7 @@ from mcp_sidecar.check.probe import BadCall, Probe, bad_calls, listings, once
 from mcp_sidecar.check.replies import Reply
 from mcp_sidecar.check.verdicts import Failed, Skipped, check, fail_on
 from mcp_sidecar.protocol import error_codes
-from mcp_sidecar.protocol.rejections import RejectionRules
+from mcp_sidecar.verdicts.sdks import RejectionRules
 
 _RULES = RejectionRules()
 _IDS_AND_TIMES = re.compile(r"\b[0-9a-fA-F-]{8,}\b|\d+\.\d+")
