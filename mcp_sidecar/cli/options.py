@@ -15,6 +15,9 @@ from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import Declaration, Settings
 
 DECLARATIONS: dict[str, Declaration] = {f.name: f.metadata["declaration"] for f in dataclasses.fields(Settings)}
+# Only `mcp-sidecar hub` takes these.
+HUB_ONLY = ("database_url", "signing_key", "checkpoint_interval", "silent_after")
+SIDECAR_SETTINGS = tuple(name for name in DECLARATIONS if name not in HUB_ONLY)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -28,8 +31,8 @@ def variable_of(name: str) -> str:
 
 
 def with_settings(*names: str, **defaults: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Give a command the named settings (all, if none is named) as one `settings` argument."""
-    chosen = names or tuple(DECLARATIONS)
+    """Give a command the named settings (a sidecar's, if none is named) as one `settings` argument."""
+    chosen = names or SIDECAR_SETTINGS
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)

@@ -3,7 +3,7 @@ import signal
 
 import click
 
-from mcp_sidecar.cli.options import DECLARATIONS, with_settings
+from mcp_sidecar.cli.options import SIDECAR_SETTINGS, with_settings
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import Settings
 
@@ -18,7 +18,9 @@ _HTTP_ONLY = {
 
 @click.command(short_help="Wrap a stdio server for a desktop client.")
 @click.argument("command", nargs=-1, metavar="-- COMMAND...")
-@with_settings(*(name for name in DECLARATIONS if name not in _HTTP_ONLY), admin="off", console="off")
+@with_settings(
+    *(name for name in SIDECAR_SETTINGS if name not in _HTTP_ONLY), admin="off", console="off", hub_flush_timeout="2s"
+)
 def stdio(settings: Settings, command: tuple[str, ...]) -> int:
     """Start COMMAND and relay stdin and stdout to it. Events go to stderr and the audit store.
 

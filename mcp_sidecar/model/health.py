@@ -1,7 +1,18 @@
 """The sidecar's account of itself. Every layer may count here; the metrics sink exports it."""
 
+import time
 from collections import Counter
 from dataclasses import dataclass, field
+
+
+@dataclass
+class HubProgress:
+    shipped: int = 0  # records that the hub has acknowledged
+    waiting_since: float | None = None  # the time of the oldest record that it has not, in seconds since the epoch
+
+    def lag(self) -> float:
+        since = self.waiting_since
+        return 0.0 if since is None else max(0.0, time.time() - since)
 
 
 @dataclass
@@ -17,3 +28,4 @@ class Health:
     children: int = 0
     connections: int = 0
     buffered_bytes: int = 0
+    hub: HubProgress | None = None  # with --hub

@@ -103,6 +103,16 @@ class Settings:
     redis_url: str | None = _one(str.strip, "URL", None, "Valkey or Redis, to correlate calls across replicas.")
     only_replica: bool = _one(v.switch, "on|off", "off", "There is no other, so a silent wait was surely abandoned.")
 
+    # The hub
+    hub: str | None = _one(v.http_url, "URL", None, "Ship events to the hub that has this `--listen` address.")
+    hub_token: tuple[str, ...] = _many(str.strip, "TOKEN", "Lets a sidecar append. On the hub, also `SERVER=TOKEN`.")
+    hub_ca: Path | None = _file("Trust this PEM bundle for an https hub.")
+    hub_flush_timeout: float = _seconds("10s", "The wait at shutdown for the hub to take the last events.")
+    database_url: str | None = _one(str.strip, "URL", None, "The hub's PostgreSQL; else SQLite in `--data-dir`.")
+    signing_key: Path | None = _file("The hub's Ed25519 key, as PEM; else one is made and kept in its database.")
+    checkpoint_interval: float = _seconds("5m", "How often the hub signs what it has received, and applies retention.")
+    silent_after: float = _seconds("2m", "The hub calls an instance silent when it has not heard from it this long.")
+
     # Metrics
     ratio_window: float = _seconds("5m", "The window of the rejected and invalid-input ratios.")
     input_ratio_window: float = _seconds("1h", "The window of the two input ratios.")

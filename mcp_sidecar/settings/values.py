@@ -75,6 +75,18 @@ def upstream(text: str) -> Upstream:
     return Upstream(Address(url.hostname, port or (443 if tls else 80)), tls, url.path)
 
 
+def http_url(text: str) -> str:
+    """The base URL of a service, from a port, HOST:PORT or a URL."""
+    expected = "expected a port, HOST:PORT or an http(s) URL, without credentials or a query"
+    try:
+        parsed = upstream(text)
+    except ValueError:
+        raise ValueError(expected) from None
+    if parsed.socket:
+        raise ValueError(expected)
+    return str(parsed).rstrip("/")
+
+
 def _quantity(text: str, units: dict[str, float] | dict[str, int], example: str) -> float:
     match = _QUANTITY.fullmatch(text)
     if match is None or match[2].lower() not in units or not float(match[1]):
