@@ -9,6 +9,7 @@ from typing import Any
 import platformdirs
 
 from mcp_sidecar.settings import values as v
+from mcp_sidecar.settings.thresholds import Thresholds, parse_threshold
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,10 @@ class Settings:
     # Metrics
     ratio_window: float = _seconds("5m", "The window of the rejected and invalid-input ratios.")
     input_ratio_window: float = _seconds("1h", "The window of the two input ratios.")
+    tenant_labels: int | None = _one(v.count, "N", None, "Export metrics for this many of the busiest tenants.")
+    threshold: tuple[tuple[str, float], ...] = _many(
+        parse_threshold, "NAME=VALUE", "A limit that the console judges by, named as for the alerts."
+    )
 
     # Limits
     max_body: int = _size("32MiB", "A request body; then 413.")
@@ -144,6 +149,10 @@ class Settings:
     @property
     def state_dir(self) -> Path:
         return self.data_dir or platformdirs.user_state_path("mcp-sidecar")
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return Thresholds(**dict(self.threshold))
 
     def server_name(self, fallback: str) -> str:
         return self.name or os.environ.get("OTEL_SERVICE_NAME") or fallback

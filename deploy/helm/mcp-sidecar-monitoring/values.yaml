@@ -22,10 +22,6 @@ thresholds:
   minCalls: 20
   # Tasks that an hour must hold before their input ratio can alert.
   minTasks: 10
-  # How long a condition must hold before it alerts.
-  sustain: 5m
-  # The same, for the critical alerts and a sidecar that is down.
-  downFor: 2m
   # A tool's calls rejected for invalid input.
   invalidInputRatio: 0.2
   # How many times its own past day a ratio must be to count as rising.
@@ -44,17 +40,29 @@ thresholds:
   inputRounds: 1.5
   # The share of finished calls that should not fail.
   successObjective: 0.99
-  # The outcomes that spend the budget.
-  failedOutcomes: tool_error|unavailable|unknown
+  # A tool's calls that do not succeed, whatever the cause.
+  outageRatio: 0.9
+  # A tool's finished calls that fail because of a dependency.
+  dependencyRatio: 0.1
+  # A tool's finished calls that the client gives up on.
+  cancelledRatio: 0.2
   # The 95th percentile of a tool's server time, without tasks.
   latencySeconds: 10
   # Calls in 15 minutes that may or may not have run.
   unknownOutcomes: 3
   # The oldest wait for input. Keep it below the sidecar's abandon-after.
   waitSeconds: 1800
-  # How long a tool may have calls at work and finish none.
-  stalledFor: 30m
   # A tool's calls that are abandoned, over an hour.
   abandonedRatio: 0.2
+  # The age of the oldest event that the hub has not acknowledged.
+  shippingLagSeconds: 300
+  # How long a condition must hold before it alerts.
+  sustain: 5m
+  # The same, for the critical alerts and a sidecar that is down.
+  downFor: 2m
+  # How long a tool may have calls at work and finish none.
+  stalledFor: 30m
+  # The outcomes that spend the budget.
+  failedOutcomes: tool_error|unavailable|unknown
   # Where your people can read the runbooks.
   runbookUrl: docs/runbooks.md
