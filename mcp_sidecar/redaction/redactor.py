@@ -27,7 +27,7 @@ if TYPE_CHECKING:  # mypy 2.5 crashes on a NewType of a Struct
 else:
     Redacted = NewType("Redacted", Report)
 
-_MODES = ("shape", "errors", "all")
+_MODES = ("shape", "error-text", "errors", "all")
 _TEXT_SIZE = 64 * 1024
 _URI_SIZE = 1024
 _TRACESTATE_SIZE = 512
@@ -54,7 +54,7 @@ class Redactor:
     def redact(self, report: Report, payload: Payload) -> Redacted:
         """Changes `report` in place. Never raises: a field that cannot be redacted is dropped."""
         event, credentials = report.event, payload.credentials
-        captures = self._may_capture and self._captures(event, payload)
+        mode = self._mode_for(event, payload) if self._may_capture else "shape"
         try:
             if event.tool is not None and (payload.input_schema is not None or event.definition_hash is not None):
                 self._fields.note_listed(event.tool)
@@ -69,12 +69,12 @@ class Redactor:
                 self._failed()
         if event.resource is not None:
             try:
-                event.resource = self._resource(event.resource, payload, captures)
+                event.resource = self._resource(event.resource, payload, mode in ("errors", "all"))
             except Exception:
                 event.resource = None
                 self._failed()
-        if captures:
-            self._capture(event, payload)
+        if mode != "shape":
+            self._capture(event, payload, with_values=mode != "error-text")
         else:
             event.argument_values = event.result = event.error_text = None
         if report.span is not None and report.span.context.tracestate:
@@ -102,32 +102,33 @@ class Redactor:
             place = self._places[id(schema)] = Place([schema], schema)
         return place
 
-    def _captures(self, event: Event, payload: Payload) -> bool:
+    def _mode_for(self, event: Event, payload: Payload) -> str:
+        """The capture mode that applies to this event: `shape` where its tool's mode takes nothing from it."""
         if event.event == "tool.started":  # or every later event of the call would repeat the values
-            return False
+            return "shape"
         if event.tool is None:
             unknown_tool = event.call_id is not None or event.task_ref is not None
         else:
             unknown_tool = "[redacted:" in event.tool or event.tool.endswith(ELLIPSIS)
         mode = self._strictest_mode if unknown_tool else self._tool_modes.get(event.tool or "", self._mode)
-        if mode != "errors":
-            return mode == "all"
         if event.outcome is not None:
-            return event.outcome != "success"
-        return event.status == "failed" or payload.error_text is not None
+            has_failed = event.outcome != "success"
+        else:
+            has_failed = event.status == "failed" or payload.error_text is not None
+        return mode if has_failed or mode == "all" else "shape"
 
-    def _capture(self, event: Event, payload: Payload) -> None:
+    def _capture(self, event: Event, payload: Payload, *, with_values: bool) -> None:
         error_text, event.error_text = event.error_text or payload.error_text, None
         if error_text is None and payload.arguments is None and payload.result is None:
             return
         try:
             place = self._place(payload.input_schema)
             capture = Capture(self.scanner, self._max_capture, payload.arguments, place, payload.credentials)
-            if event.argument_values is None:
+            if with_values and event.argument_values is None:
                 event.argument_values = capture.arguments()
             if error_text is not None:
                 event.error_text = capture.text(error_text)
-            if event.result is None and payload.result:
+            if with_values and event.result is None and payload.result:
                 event.result = capture.result(payload.result)
         except Exception:
             self._failed()

@@ -9,7 +9,9 @@ from typing import Any
 import platformdirs
 
 from mcp_sidecar.settings import values as v
+from mcp_sidecar.settings import verdict_rules
 from mcp_sidecar.settings.thresholds import Thresholds, parse_threshold
+from mcp_sidecar.settings.verdict_rules import VerdictRule
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,7 @@ def _file(help: str) -> Any:
     return _one(v.existing_file, "FILE", None, help)
 
 
-_capture = v.choice("shape", "errors", "all")
-_rule_reason = v.choice("invalid_arguments", "unknown_tool", "invalid_output", "forbidden", "rate_limited", "is_error")
+_capture = v.choice("shape", "error-text", "errors", "all")
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,13 @@ class Settings:
     tls_key: Path | None = _file("The certificate's key, unless it is in the same file.")
     upstream_ca: Path | None = _file("Trust this PEM bundle for an https upstream.")
     rejection_rule: tuple[tuple[str, str], ...] = _many(
-        v.pair(_rule_reason, str), "REASON=REGEX", "Classify error text that starts with this pattern.", "\n"
+        v.pair(verdict_rules.reason, str), "REASON=REGEX", "Classify a reply that starts with this pattern.", "\n"
+    )
+    verdict_rule: tuple[VerdictRule, ...] = _many(
+        verdict_rules.verdict_rule, "RULE", "Set a verdict, as in `declined tool=NAME ref=REF text=REGEX`.", "\n"
+    )
+    ignore_hidden_failures: tuple[str, ...] = _many(
+        str.strip, "TOOL", "Take this tool's results without `isError` for successes. Takes globs."
     )
 
     # Console
@@ -78,7 +85,7 @@ class Settings:
     trace_url: str | None = _one(str.strip, "URL", None, "Link to your trace backend, with `{trace_id}` in it.")
 
     # Capture and redaction
-    capture: str = _one(_capture, "shape|errors|all", "shape", "Whose redacted values are recorded besides shapes.")
+    capture: str = _one(_capture, "shape|error-text|errors|all", "shape", "Which redacted values are recorded.")
     capture_tool: tuple[tuple[str, str], ...] = _many(v.pair(str, _capture), "TOOL=MODE", "`--capture` for one tool.")
     redact_key: tuple[str, ...] = _many(str.strip, "WORD", "Also redact values under keys that hold this word.")
     redact_pattern: tuple[str, ...] = _many(str, "REGEX", "Also redact what matches this RE2 pattern.", "\n")
