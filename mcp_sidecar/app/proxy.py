@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 import signal
@@ -13,22 +14,24 @@ from mcp_sidecar.app.names import name_of_command, name_of_upstream
 from mcp_sidecar.identity.identifier import Identifier
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.net.budget import Budget
-from mcp_sidecar.net.host_guard import is_loopback
+from mcp_sidecar.net.host_guard import ip_literal, is_loopback
+from mcp_sidecar.net.listener import Listener
+from mcp_sidecar.net.pool import Pool
+from mcp_sidecar.net.relay import Backend
 from mcp_sidecar.net.tls import listener_tls, upstream_tls
 from mcp_sidecar.proxy.bridge.backend import Bridge
 from mcp_sidecar.proxy.http_tap import Taps
-from mcp_sidecar.proxy.listener import Listener
-from mcp_sidecar.proxy.relay import Backend
-from mcp_sidecar.proxy.upstream import Pool
+from mcp_sidecar.proxy.relay import ObservedRelay
 from mcp_sidecar.redaction.stream import secrets_in_environment
 from mcp_sidecar.settings import Settings
+from mcp_sidecar.settings.values import Address, Upstream
 
 log = logging.getLogger(__name__)
 
 
 async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
     upstream = None if command else settings.upstream
-    if upstream and is_loopback(upstream.address.host) and upstream.address.port == settings.listen.port:
+    if upstream and _is_own_address(upstream, settings.listen):
         raise UsageError(f"--upstream and --listen both use port {settings.listen.port}; choose another with --listen")
     _allow_many_connections()
     name = name_of_upstream(upstream) if upstream else name_of_command(command)
@@ -44,7 +47,9 @@ async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
         core.exits.push_async_callback(backend.close)
         budget = Budget(settings.max_buffered, core.health)
         taps = Taps(settings, core.observer, identifier, budget)
-        listener = Listener(settings, backend.send, budget, core.health, taps, listener_tls(settings))
+        new_relay = functools.partial(ObservedRelay, taps, backend.send)
+        listener = Listener(settings, new_relay, budget, core.health, listener_tls(settings))
+        listener.before_drain_check = core.observer.catch_up
 
         async def is_ready() -> bool:
             is_reachable = await backend.is_ready()
@@ -61,14 +66,24 @@ async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
         settle()
         log.info("serving", extra=urls | {"server": core.server, "upstream": upstream and str(upstream)})
         await signals.get()
-        await _drain(listener, signals)
+        await _drain(listener, settings.drain_timeout, signals)
     return 0
 
 
-async def _drain(listener: Listener, signals: asyncio.Queue[None]) -> None:
+def _is_own_address(upstream: Upstream, listen: Address) -> bool:
+    if upstream.socket or upstream.address.port != listen.port or not is_loopback(upstream.address.host):
+        return False
+    # Two different addresses can share a port, as 127.0.0.1:3000 and the pod's own address do.
+    bound, target = ip_literal(listen.host), ip_literal(upstream.address.host)
+    if bound is None or bound.is_unspecified:
+        return True
+    return bound == target if target else bound.is_loopback
+
+
+async def _drain(listener: Listener, timeout: float, signals: asyncio.Queue[None]) -> None:
     """A second signal cuts the wait short."""
     await listener.stop_accepting()
-    drained = asyncio.create_task(listener.drain(listener.settings.drain_timeout))
+    drained = asyncio.create_task(listener.drain(timeout))
     impatient = asyncio.create_task(signals.get())
     await asyncio.wait((drained, impatient), return_when=asyncio.FIRST_COMPLETED)
     if drained.done() and drained.result():

@@ -12,9 +12,8 @@ from mcp_sidecar.check.http_channel import HEADER_NAME, Endpoint, HttpChannel
 from mcp_sidecar.check.replies import Json, Reply, mapping
 from mcp_sidecar.check.stdio_channel import StdioChannel
 from mcp_sidecar.check.verdicts import Skipped
-from mcp_sidecar.model.revisions import LEGACY_REVISIONS
+from mcp_sidecar.model.revisions import HANDSHAKE_REVISIONS, is_stateless
 from mcp_sidecar.protocol.error_codes import METHOD_NOT_FOUND
-from mcp_sidecar.protocol.peers import is_stateless
 
 MCP = "io.modelcontextprotocol/"
 TASKS = MCP + "tasks"
@@ -67,7 +66,7 @@ class Client:
         reply = await self._exchange(self._message("initialize", params | {"clientInfo": _OURSELVES}), {}, starting)
         self._session = reply.headers.get("mcp-session-id")
         self.secrets.add(self._session or "")
-        if revision is None and reply.result.get("protocolVersion") in LEGACY_REVISIONS:
+        if revision is None and reply.result.get("protocolVersion") in HANDSHAKE_REVISIONS:
             self.revision = reply.result["protocolVersion"]
             await self._notify({"method": "notifications/initialized"})
         return reply

@@ -14,9 +14,8 @@ from mcp_sidecar.check.replies import Reply, sequence
 from mcp_sidecar.check.stdio_channel import ENDED
 from mcp_sidecar.check.verdicts import NO_AGREEMENT, Check, Failed, Result, Skipped, Status
 from mcp_sidecar.model.errors import UsageError
-from mcp_sidecar.model.revisions import LEGACY_REVISIONS, MODERN
+from mcp_sidecar.model.revisions import FIRST_STATELESS_REVISION, HANDSHAKE_REVISIONS, is_stateless
 from mcp_sidecar.protocol.error_codes import HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION
-from mcp_sidecar.protocol.peers import is_stateless
 
 _MODERN_ERRORS = (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION)
 
@@ -72,17 +71,17 @@ async def _probes(options: Options, secrets: set[str]) -> AsyncIterator[Probe]:
         return
     saved = [contract.revision for contract in options.baseline or ()]
     legacy = [revision for revision in saved if not is_stateless(revision)]
-    modern = await _greeted(options, MODERN, secrets)
+    modern = await _greeted(options, FIRST_STATELESS_REVISION, secrets)
     if not _may_be_legacy(modern.greeting):
         yield modern
         offered = sequence(modern.greeting.result.get("supportedVersions"))
-        legacy = legacy or [revision for revision in LEGACY_REVISIONS if revision in offered][:1]
-    elif MODERN in saved:
+        legacy = legacy or [revision for revision in HANDSHAKE_REVISIONS if revision in offered][:1]
+    elif FIRST_STATELESS_REVISION in saved:
         yield modern  # its callers have been dropped
     else:
         await modern.client.close()
         exact = bool(legacy)
-        fallback = await _greeted(options, legacy.pop(0) if exact else LEGACY_REVISIONS[0], secrets, exact)
+        fallback = await _greeted(options, legacy.pop(0) if exact else HANDSHAKE_REVISIONS[0], secrets, exact)
         if all((probe.greeting.lost or "").startswith(ENDED) for probe in (modern, fallback)):
             await fallback.client.close()
             raise UsageError(f"{fallback.greeting}; check the command after --")

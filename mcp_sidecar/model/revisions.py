@@ -1,5 +1,12 @@
-"""The protocol revisions that `check` speaks, newest first."""
+"""The revisions of MCP that we know, newest first."""
 
-MODERN = "2026-07-28"
-LEGACY_REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
-REVISIONS = (MODERN, *LEGACY_REVISIONS)
+FIRST_STATELESS_REVISION = "2026-07-28"
+HANDSHAKE_REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+REVISIONS = (FIRST_STATELESS_REVISION, *HANDSHAKE_REVISIONS)
+# What a server must assume of an HTTP request without MCP-Protocol-Version.
+DEFAULT_HTTP_REVISION = "2025-03-26"
+
+
+def is_stateless(version: str | None) -> bool:
+    """Revisions are dates, so they sort as text."""
+    return version is not None and version >= FIRST_STATELESS_REVISION

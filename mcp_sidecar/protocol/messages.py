@@ -10,8 +10,8 @@ from typing import Any, TypeVar, cast
 import msgspec
 from msgspec import Raw, Struct, field
 
-from mcp_sidecar.protocol import odd_json
-from mcp_sidecar.protocol.crowds import SMALL, Decode, field_by_field, unless_crowded
+from mcp_sidecar.protocol import lenient_json
+from mcp_sidecar.protocol.json_limits import SMALL, Decode, field_by_field, with_value_limit
 
 ABSENT = Raw()
 MAX_BATCH = 1000
@@ -71,6 +71,7 @@ class Request(Struct, gc=False):
     raw_params: Raw
     params: Params
     meta: Meta
+    unread: str | None = None  # why we cannot be sure what the server will read; the method is then empty if unknown
 
 
 def _decoder(kind: Any) -> Decode:
@@ -100,7 +101,7 @@ def reader(kind: type[View], otherwise: View, warily: Decode | None = None) -> C
         except _UNREADABLE:
             pass
         try:
-            return decode_warily(odd_json.readable_twin(bytes(raw)))
+            return decode_warily(lenient_json.repaired(bytes(raw)))
         except _UNREADABLE:
             return otherwise
 
@@ -108,10 +109,10 @@ def reader(kind: type[View], otherwise: View, warily: Decode | None = None) -> C
 
 
 # Each of these builds some tens of megabytes at most.
-_decode_items = unless_crowded(_decoder(list[Raw]), b",", 1_000_000)
+_decode_items = with_value_limit(_decoder(list[Raw]), b",", 1_000_000)
 read_items = reader(list[Raw], [], _decode_items)
-read_members = reader(dict[str, Raw], {}, unless_crowded(_decoder(dict[str, Raw]), b",", 200_000))
-read_value: Callable[[Raw], Any] = reader(Any, None, unless_crowded(_decoder(Any), b",[{", 200_000))
+read_members = reader(dict[str, Raw], {}, with_value_limit(_decoder(dict[str, Raw]), b",", 200_000))
+read_value: Callable[[Raw], Any] = reader(Any, None, with_value_limit(_decoder(Any), b",[{", 200_000))
 
 NO_META, NO_PARAMS = Meta(), Params()
 read_meta = reader(Meta, NO_META)
@@ -134,7 +135,7 @@ def read_messages(body: bytes) -> tuple[bytes, list[Message]]:
     except _UNREADABLE:
         if not body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
             return body, []
-        body = odd_json.flattened(odd_json.readable_twin(body))
+        body = lenient_json.flattened(lenient_json.repaired(body))
         try:
             found = _decode_body_warily(body)
         except _UNREADABLE:

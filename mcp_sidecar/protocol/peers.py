@@ -6,21 +6,18 @@ from typing import TypeVar
 
 from msgspec import Raw
 
+from mcp_sidecar.model import revisions
+from mcp_sidecar.model.revisions import FIRST_STATELESS_REVISION as FIRST_STATELESS_REVISION
+from mcp_sidecar.model.revisions import is_stateless as is_stateless
 from mcp_sidecar.protocol.messages import read_value, text
 
-HANDSHAKE_REVISIONS = frozenset({"2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"})
-FIRST_STATELESS_REVISION = "2026-07-28"
+HANDSHAKE_REVISIONS = frozenset(revisions.HANDSHAKE_REVISIONS)
 TASKS_EXTENSION = "extensions.io.modelcontextprotocol/tasks"
 _MAX_DESCRIPTION_BYTES = 4096
 _MAX_TEXT = 256
 _MAX_CAPABILITIES = 32
 
 Value = TypeVar("Value")
-
-
-def is_stateless(version: str | None) -> bool:
-    """Revisions are dates, so they sort as text."""
-    return version is not None and version >= FIRST_STATELESS_REVISION
 
 
 def _remembered(read: Callable[[Raw], Value]) -> Callable[[Raw], Value]:

@@ -8,9 +8,10 @@ from urllib.parse import unquote_to_bytes, urljoin, urlsplit
 from msgspec import Raw
 
 from mcp_sidecar.identity.identifier import Identifier
+from mcp_sidecar.model.trace import TraceContext
 from mcp_sidecar.net.budget import Budget
 from mcp_sidecar.net.http_message import Headers, HttpRequest
-from mcp_sidecar.protocol import odd_json
+from mcp_sidecar.protocol import lenient_json
 from mcp_sidecar.protocol.codings import Decoder, Undecodable
 from mcp_sidecar.protocol.messages import ABSENT, Message, read_members, read_messages, read_value, text
 from mcp_sidecar.protocol.mirrored import message_from_headers
@@ -47,6 +48,7 @@ class HttpTap:
     def __init__(self, taps: Taps, request: HttpRequest, body: bytes, peer: str | None) -> None:
         """`body` is as much of it as has arrived."""
         self._taps, self._request = taps, request
+        self._request_body = body
         self._body = BytesIO()
         self._decoder: Decoder | None = None
         self._sse: SseParser | None = None
@@ -104,12 +106,17 @@ class HttpTap:
         self._taps.observer.catch_up()
         return [await find_elsewhere(self._requests[0], self.stream.origin)]
 
-    def place(self, body: bytes, continued: list[Call | None] | None) -> bytes:
+    def place(self, continued: list[Call | None] | None) -> bytes:
         """Start observing. Returns the body to forward."""
-        stream, observer = self.stream, self._taps.observer
+        stream, observer, body = self.stream, self._taps.observer, self._request_body
         observer.place(stream, self._requests, self._request.size, continued)
         observer.later(self._received)
         return body if self._source is None else with_trace_context(body, self._source, stream)
+
+    @property
+    def trace_context(self) -> TraceContext | None:
+        """That of the first request, once it is placed."""
+        return self.stream.arrivals[0].context if self.stream.arrivals else None
 
     @property
     def request_id(self) -> Raw:
@@ -274,7 +281,7 @@ class HttpTap:
 
 def _known_start(body: bytes, headers: Headers) -> list[Message]:
     """What can be told of a request that is not read whole. Its arguments stay unknown."""
-    messages = read_messages(odd_json.completed(body))[1][:1]
+    messages = read_messages(lenient_json.completed(body))[1][:1]
     named = messages[0] if messages and messages[0].method else None
     if named and named.id and "name" in read_members(named.params):
         return [named]

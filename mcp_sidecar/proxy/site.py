@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl
 
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.net.budget import Budget
-from mcp_sidecar.proxy.listener import Listener
-from mcp_sidecar.proxy.relay import Relay
+from mcp_sidecar.net.listener import Listener
+from mcp_sidecar.net.relay import Relay
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.settings.values import Address
 
@@ -43,7 +43,10 @@ class Site:
         self._visits: set[asyncio.Task[None]] = set()
         health = Health()  # its connections are not traffic, and must not show as such
         limits = dataclasses.replace(settings, max_body=_MAX_BODY)
-        self._listener = Listener(limits, self.send, Budget(settings.max_buffered, health), health)
+        budget = Budget(settings.max_buffered, health)
+        self._listener = Listener(
+            limits, lambda client, request: Relay(client, request, budget, self.send), budget, health
+        )
 
     async def listen(self, address: Address) -> None:
         self.url = await self._listener.listen(address)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from mcp_sidecar.net.lines import LineReader
 from mcp_sidecar.protocol.codings import Decoder, Undecodable
-from mcp_sidecar.protocol.odd_json import completed
+from mcp_sidecar.protocol.lenient_json import completed
 from mcp_sidecar.protocol.sse import SseParser
 from mcp_sidecar.protocol.trace_context import parse_traceparent, run_id_in_baggage
 

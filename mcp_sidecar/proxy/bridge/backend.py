@@ -6,20 +6,20 @@ import functools
 
 from msgspec import Raw
 
+from mcp_sidecar.model.revisions import DEFAULT_HTTP_REVISION, HANDSHAKE_REVISIONS
 from mcp_sidecar.net.budget import effective_limit
 from mcp_sidecar.net.child import Launcher
 from mcp_sidecar.net.host_guard import HostGuard
+from mcp_sidecar.net.relay import Relay
 from mcp_sidecar.protocol import error_codes as codes
 from mcp_sidecar.protocol.messages import Request, as_request, error_message, id_key, read_items, read_messages, text
 from mcp_sidecar.protocol.mirrored import mismatch
-from mcp_sidecar.protocol.peers import HANDSHAKE_REVISIONS
 from mcp_sidecar.protocol.splice import offset_of
 from mcp_sidecar.proxy.bridge.channel import Channel
 from mcp_sidecar.proxy.bridge.outlet import Outlet, accepts
 from mcp_sidecar.proxy.bridge.sessions import SessionChildren
 from mcp_sidecar.proxy.bridge.shared_child import SharedChild
 from mcp_sidecar.proxy.observer import Observer
-from mcp_sidecar.proxy.relay import Relay
 from mcp_sidecar.settings import Settings
 
 _SERVER_ERROR = -32000
@@ -98,7 +98,7 @@ class Bridge:
             raise _Refusal(400, "Parse error: the body is not a JSON-RPC message", codes.PARSE_ERROR)
         is_batch = source.lstrip().startswith(b"[")
         request = None if is_batch else as_request(messages[0])
-        version = headers.get(b"mcp-protocol-version", b"2025-03-26").decode("latin-1")
+        version = headers.get(b"mcp-protocol-version", b"").decode("latin-1") or DEFAULT_HTTP_REVISION
         if request and (
             request.meta.version is not None
             or (version not in HANDSHAKE_REVISIONS and b"mcp-session-id" not in headers)

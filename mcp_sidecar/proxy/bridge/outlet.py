@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 from mcp_sidecar.net.http_message import Headers
-from mcp_sidecar.proxy.relay import Relay
+from mcp_sidecar.net.relay import Relay
 
 _STREAM_HEADERS = {b"content-type": b"text/event-stream", b"cache-control": b"no-cache"}
 

@@ -7,10 +7,10 @@ import time
 import msgspec
 
 from mcp_sidecar import __version__
+from mcp_sidecar.model.revisions import FIRST_STATELESS_REVISION, HANDSHAKE_REVISIONS
 from mcp_sidecar.net.child import Launcher
 from mcp_sidecar.protocol import error_codes as codes
 from mcp_sidecar.protocol.messages import Message
-from mcp_sidecar.protocol.peers import FIRST_STATELESS_REVISION
 from mcp_sidecar.protocol.results import error_in, read_greeting
 from mcp_sidecar.proxy.bridge.channel import Channel
 
@@ -32,7 +32,7 @@ _DISCOVER: dict[str, object] = {
 }
 _INITIALIZE: dict[str, object] = {
     "method": "initialize",
-    "params": {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": _US},
+    "params": {"protocolVersion": HANDSHAKE_REVISIONS[0], "capabilities": {}, "clientInfo": _US},
 }
 
 

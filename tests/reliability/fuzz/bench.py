@@ -1,6 +1,7 @@
 """The real listener, relay, pool and tracker, on transports that only record. h11 judges what they wrote."""
 
 import asyncio
+import functools
 import logging
 from collections import Counter
 
@@ -9,11 +10,11 @@ import h11
 from mcp_sidecar.identity.identifier import Identifier
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.net.budget import Budget
-from mcp_sidecar.proxy.client_connection import ClientConnection
+from mcp_sidecar.net.listener import Listener
+from mcp_sidecar.net.pool import Pool
 from mcp_sidecar.proxy.http_tap import Taps
-from mcp_sidecar.proxy.listener import Listener
 from mcp_sidecar.proxy.observer import Observer
-from mcp_sidecar.proxy.upstream import Pool
+from mcp_sidecar.proxy.relay import ObservedRelay
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.settings.values import upstream
 from mcp_sidecar.store.local_calls import LocalKeeper
@@ -95,14 +96,14 @@ class Bench:
         self._observer = Observer(self._tracker, lambda: None, self.health)
         budget, pool = TightBudget(1 << 20, self.health), Pool(upstream("3000"), None, SETTINGS, self.health)
         taps = Taps(SETTINGS, self._observer, IDENTIFIER, budget)
-        self._listener = Listener(SETTINGS, pool.send, budget, self.health, taps)
+        self._listener = Listener(SETTINGS, functools.partial(ObservedRelay, taps, pool.send), budget, self.health)
 
     def _publish(self, report, _):
         if report.event.correlated is not False:
             self.events[report.event.event] += 1
 
     def connect(self):
-        self.clients.append(Wire(ClientConnection(self._listener)))
+        self.clients.append(Wire(self._listener.new_connection()))
         return self.clients[-1]
 
     async def check_nothing_is_left(self):

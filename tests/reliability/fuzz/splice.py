@@ -3,8 +3,8 @@
 import json
 import re
 
-from mcp_sidecar.protocol import odd_json
-from mcp_sidecar.protocol.crowds import SMALL
+from mcp_sidecar.protocol import lenient_json
+from mcp_sidecar.protocol.json_limits import SMALL
 from mcp_sidecar.protocol.messages import as_request, read_messages
 from mcp_sidecar.protocol.splice import spliced, trace_context_edits
 
@@ -62,7 +62,7 @@ def without_context(request):
 def check(body):
     if len(body) % 64 == 0:  # a large body is read another way
         body += b" " * SMALL
-    read_messages(odd_json.completed(body))
+    read_messages(lenient_json.completed(body))
     source, messages = read_messages(body)
     requests = list(filter(None, map(as_request, messages)))
     after = spliced(body, [edit for each in requests for edit in trace_context_edits(each, source, OURS, "k=v", None)])

@@ -15,7 +15,7 @@ import httptools
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.net.hosts import EndpointRewriter, HostRule
 from mcp_sidecar.net.http_message import HOP_BY_HOP, LAST_CHUNK, Headers, HeadReader, chunked
-from mcp_sidecar.proxy.relay import Client, Relay
+from mcp_sidecar.net.relay import Client, Relay
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.settings.values import Upstream
 
@@ -48,7 +48,7 @@ class Pool:
                 connection.send(relay)
                 return
             connection.transport.close()
-        relay.leg = _Dialling(self, relay)
+        relay.leg = _Connecting(self, relay)
 
     async def connect(self) -> "_Connection":
         async with asyncio.timeout(self._settings.connect_timeout):
@@ -100,17 +100,17 @@ class Pool:
         relay.fail(status, reason, message)
 
 
-class _Dialling:
+class _Connecting:
     """The leg of an exchange that waits for a connection. No byte has been written, so a failure here ran nothing."""
 
     def __init__(self, pool: Pool, relay: Relay) -> None:
         self._uploaded: list[bytes | None] = []
         self._was_complete = relay.request.is_complete
-        self._task = asyncio.create_task(self._dial(pool, relay))
+        self._task = asyncio.create_task(self._connect(pool, relay))
         if not self._was_complete:
             relay.client.pause_upload(True)
 
-    async def _dial(self, pool: Pool, relay: Relay) -> None:
+    async def _connect(self, pool: Pool, relay: Relay) -> None:
         try:
             connection = await pool.connect()
         except TimeoutError:
@@ -151,7 +151,9 @@ class _Connection(HeadReader, asyncio.Protocol):
         # request. So once we cannot be sure that a body was read, no other client gets this connection.
         self.owner: Client | None = None
         self._phrase, self._unparsed = b"", 0
-        self._ends_at_eof = self._is_interim = self._is_reusable = self._is_upload_chunked = self._has_hurried = False
+        self._ends_at_eof = self._is_interim = self._is_reusable = self._is_upload_chunked = self._has_acknowledged = (
+            False
+        )
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -159,7 +161,7 @@ class _Connection(HeadReader, asyncio.Protocol):
     # The request
 
     def send(self, relay: Relay, *, is_whole: bool = True) -> None:
-        self._relay, relay.leg, self._is_reusable, self._has_hurried = relay, self, False, False
+        self._relay, relay.leg, self._is_reusable, self._has_acknowledged = relay, self, False, False
         request, body, relay.body = relay.request, relay.body, b""
         headers, peer = request.headers, relay.client.peer
         host = self._pool.hosts.for_upstream(headers.get(b"host", b""))
@@ -232,17 +234,17 @@ class _Connection(HeadReader, asyncio.Protocol):
             self._broke("the server's reply has too large a head")
         elif self._relay:
             self._relay.flush()
-            if not (self._has_hurried or self.transport.is_closing()):
-                self._hurry_the_server()
+            if not (self._has_acknowledged or self.transport.is_closing()):
+                self._acknowledge_now()
         elif self._is_reusable and not self.transport.get_write_buffer_size():
             self.transport.resume_reading()
             self._pool.put_back(self)
         else:
             self.abort()
 
-    def _hurry_the_server(self) -> None:
+    def _acknowledge_now(self) -> None:
         """A server without TCP_NODELAY holds back the rest until we acknowledge, which Linux would delay by 40 ms."""
-        self._has_hurried = True
+        self._has_acknowledged = True
         if sys.platform == "linux" and (connection := self.transport.get_extra_info("socket")):
             with contextlib.suppress(OSError):  # a unix socket has no such option
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)

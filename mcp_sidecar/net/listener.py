@@ -5,13 +5,14 @@ import contextlib
 import os
 import socket
 import ssl
+from collections.abc import Callable
 from typing import Any
 
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.net.budget import Budget
-from mcp_sidecar.proxy.client_connection import ClientConnection
-from mcp_sidecar.proxy.http_tap import Taps
-from mcp_sidecar.proxy.relay import Send
+from mcp_sidecar.net.client_connection import ClientConnection
+from mcp_sidecar.net.connections import Connections
+from mcp_sidecar.net.relay import NewRelay
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.settings.values import Address
 
@@ -22,65 +23,52 @@ _BACKLOG = 4096
 
 class Listener:
     def __init__(
-        self,
-        settings: Settings,
-        send: Send,
-        budget: Budget,
-        health: Health,
-        taps: Taps | None = None,
-        tls: ssl.SSLContext | None = None,
+        self, settings: Settings, new_relay: NewRelay, budget: Budget, health: Health, tls: ssl.SSLContext | None = None
     ) -> None:
-        """Without `taps`, nothing is observed."""
-        self.settings, self.send, self.budget, self.health = settings, send, budget, health
-        self.taps = taps
+        self._connections = Connections(settings, new_relay, budget, health, b"https" if tls else b"http")
         self._tls_options: dict[str, Any] = (
             {"ssl": tls, "ssl_handshake_timeout": settings.header_timeout} if tls else {}
         )
-        self.scheme = b"https" if tls else b"http"
-        self.is_draining = False
-        self._connections: set[ClientConnection] = set()
         self._loop = asyncio.get_running_loop()
-        # One coarse clock and one sweep, in place of a timer for each request. It runs ahead, so nothing ends early.
-        self.now = self._loop.time() + _SWEEP_SECONDS
+        # Called before a drain asks which replies are still awaited, so that the relays' answers are up to date.
+        self.before_drain_check: Callable[[], None] = lambda: None
+
+    @property
+    def is_draining(self) -> bool:
+        return self._connections.is_draining
+
+    def new_connection(self) -> asyncio.Protocol:
+        return ClientConnection(self._connections)
 
     async def listen(self, address: Address) -> str:
         """Returns the URL."""
+        self._connections.now = self._loop.time() + _SWEEP_SECONDS
         self._server = await self._loop.create_server(
-            lambda: ClientConnection(self),
-            address.bind_host,
-            address.port,
-            backlog=_BACKLOG,
-            **self._tls_options,
+            self.new_connection, address.bind_host, address.port, backlog=_BACKLOG, **self._tls_options
         )
         self._sweep()
-        return f"{self.scheme.decode()}://{Address(address.host, self._server.sockets[0].getsockname()[1])}"
-
-    def joined(self, connection: ClientConnection) -> None:
-        self._connections.add(connection)
-        self.health.connections = len(self._connections)
-
-    def left(self, connection: ClientConnection) -> None:
-        self._connections.discard(connection)
-        self.health.connections = len(self._connections)
+        port = self._server.sockets[0].getsockname()[1]
+        return f"{self._connections.scheme.decode()}://{Address(address.host, port)}"
 
     def _sweep(self) -> None:
+        """One coarse clock and one sweep replace a timer for each request. It runs ahead, so nothing ends early."""
         now = self._loop.time()
-        self.now = now + _SWEEP_SECONDS
+        self._connections.now = now + _SWEEP_SECONDS
         self._sweeper = self._loop.call_later(_SWEEP_SECONDS, self._sweep)
-        for connection in [connection for connection in self._connections if connection.deadline < now]:
+        for connection in [connection for connection in self._connections.open if connection.deadline < now]:
             connection.time_out()
         if self.is_draining:
             self._count_busy()
 
     def _count_busy(self) -> int:
-        if self.taps:
-            self.taps.observer.catch_up()
-        return sum(connection.is_busy for connection in list(self._connections))
+        self.before_drain_check()
+        return sum(connection.is_busy for connection in list(self._connections.open))
 
     async def drain(self, timeout: float) -> int:
         """Keep serving, but close each connection after its reply. Returns how many are still busy at the timeout."""
-        self.is_draining, give_up_at = True, self._loop.time() + timeout
-        for connection in self._connections:
+        self._connections.is_draining = True
+        give_up_at = self._loop.time() + timeout
+        for connection in self._connections.open:
             connection.is_closing = True
         while (busy := self._count_busy()) and self._loop.time() < give_up_at:
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
@@ -96,16 +84,13 @@ class Listener:
                     waiting.append(backlog.accept()[0])
         self._server.close()
         joining = (
-            self._loop.connect_accepted_socket(lambda: ClientConnection(self), each, **self._tls_options)
-            for each in waiting
+            self._loop.connect_accepted_socket(self.new_connection, each, **self._tls_options) for each in waiting
         )
         await asyncio.gather(*joining, return_exceptions=True)  # a client may have left
 
     async def close(self) -> None:
         self._server.close()
         self._sweeper.cancel()
-        for connection in list(self._connections):
-            if connection.relay:
-                connection.relay.interrupt(503, "sidecar_restarted", "shutting down; the request may have run")
-            connection.close()
+        for connection in list(self._connections.open):
+            connection.shut_down()
         await asyncio.sleep(0)

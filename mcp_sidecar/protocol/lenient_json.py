@@ -23,7 +23,7 @@ _KNOWN_START_BYTES = 8192
 _SLICE = 1 << 20  # as text, a body may be four times its size
 
 
-def readable_twin(body: bytes) -> bytes:
+def repaired(body: bytes) -> bytes:
     """A copy with harmless stand-ins for the odd parts. It has the same length, so its offsets hold in `body`."""
     twin = b"   " + body[3:] if body.startswith(_BYTE_ORDER_MARK) else body
     if not twin.isascii():

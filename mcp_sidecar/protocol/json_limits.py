@@ -7,21 +7,21 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from mcp_sidecar.protocol.odd_json import STRING
+from mcp_sidecar.protocol.lenient_json import STRING
 
 SMALL = 256 * 1024  # whatever it holds, this much may be built
 Decode = Callable[[Raw | bytes], Any]
 
 
-def unless_crowded(decode: Decode, marks: bytes, most: int) -> Decode:
+def with_value_limit(decode: Decode, marks: bytes, most: int) -> Decode:
     """Refuses a value that has `most` of these punctuation marks outside its strings."""
     escaped = re.escape(marks)
-    crowd = rb'(?:(?:[^"%b]++|%b)*+[%b]){%d}+' % (escaped, STRING, escaped, most)
+    too_many = rb'(?:(?:[^"%b]++|%b)*+[%b]){%d}+' % (escaped, STRING, escaped, most)
 
     def checked(raw: Raw | bytes) -> Any:
         if len(raw) > most and memoryview(raw)[0] != ord('"'):
             data = bytes(raw)
-            if sum(map(data.count, marks)) >= most and re.match(crowd, data, re.DOTALL):
+            if sum(map(data.count, marks)) >= most and re.match(too_many, data, re.DOTALL):
                 raise msgspec.ValidationError("too many values")
         return decode(raw)
 

@@ -4,15 +4,13 @@ import asyncio
 import math
 from collections import deque
 from io import BytesIO
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import httptools
 
+from mcp_sidecar.net.connections import Connections
 from mcp_sidecar.net.http_message import HOP_BY_HOP, HeadReader, HttpRequest
-from mcp_sidecar.proxy.relay import Relay
-
-if TYPE_CHECKING:
-    from mcp_sidecar.proxy.listener import Listener
+from mcp_sidecar.net.relay import Relay
 
 _WITHHELD = HOP_BY_HOP | {b"host", b"content-length", b"expect", b"traceparent", b"x-forwarded-for"}
 _REREAD = _WITHHELD - {b"connection", b"upgrade"}
@@ -33,33 +31,38 @@ class _Refusal(Exception):
 
 
 class ClientConnection(HeadReader, asyncio.Protocol):
-    def __init__(self, listener: "Listener") -> None:
+    def __init__(self, shared: Connections) -> None:
         super().__init__(_WITHHELD)
-        self._listener, self._parser = listener, httptools.HttpRequestParser(self)
-        self._target, self._unparsed = b"", 0
+        self._shared = shared
+        self._settings = shared.settings
+        self._budget = shared.budget
+        self._parser = httptools.HttpRequestParser(self)
+        self._target = b""
+        self._unparsed = 0  # bytes of a head, or of a chunk's framing, that the parser is holding
         self._receiving: HttpRequest | None = None  # the request whose body is arriving
         self._queue = deque[tuple[HttpRequest, _Refusal | None]]()
-        self._in_head = self._is_deaf = False
+        self._in_head = self._is_discarding = False
         self._is_reading = self._is_writable = True
-        self._overdue: _Refusal | None = None  # the answer at the deadline; without one the connection just closes
+        self._timeout_reply: _Refusal | None = None  # without one, the connection just closes at its deadline
         self.relay: Relay | None = None
-        self.deadline = listener.now + listener.settings.client_idle
-        self.is_closing, self.scheme = listener.is_draining, listener.scheme
+        self.deadline = self._shared.now + self._settings.client_idle
+        self.is_closing = shared.is_draining
+        self.scheme = shared.scheme
         self.peer: str | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self.peer = (transport.get_extra_info("peername") or (None,))[0]
-        self._listener.joined(self)
+        self._shared.add(self)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._listener.left(self)
-        self._listener.budget.caught_up(self)
-        self._stop_listening()
+        self._shared.remove(self)
+        self._budget.caught_up(self)
+        self._discard_input()
         if self.relay:
             self.relay.client_left()
         for request, _ in self._queue:
-            self._listener.budget.give_back(request.held)
+            self._budget.give_back(request.held)
         self._queue.clear()
         self.relay = None
         del self._parser  # it refers back to us
@@ -67,14 +70,14 @@ class ClientConnection(HeadReader, asyncio.Protocol):
     # Reading
 
     def data_received(self, data: bytes) -> None:
-        if self._is_deaf:
+        if self._is_discarding:
             return
         self._unparsed += len(data)
         try:
             rest = data
             while rest:
                 rest = self._feed(rest)
-            if self._unparsed > self._listener.settings.max_headers:
+            if self._unparsed > self._settings.max_headers:
                 raise self._head_too_large()
         except _Refusal as refusal:
             self._refuse(refusal)
@@ -118,7 +121,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self._target += part
 
     def on_headers_complete(self) -> None:
-        parser, settings = self._parser, self._listener.settings
+        parser, settings = self._parser, self._settings
         (headers, fields), target = self.take_head(), self._target
         self._target, self._unparsed, self._in_head = b"", 0, False
         is_http10 = parser.get_http_version() != "1.1"
@@ -135,7 +138,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
 
     def _check_head_size(self, request: HttpRequest) -> None:
         withheld = sum(len(name) + len(request.headers[name]) for name in request.headers.keys() & _WITHHELD)
-        if len(request.target) + len(request.fields) + withheld > self._listener.settings.max_headers:
+        if len(request.target) + len(request.fields) + withheld > self._settings.max_headers:
             raise self._head_too_large()
 
     def _check_unusual(self, request: HttpRequest) -> None:
@@ -153,19 +156,20 @@ class ClientConnection(HeadReader, asyncio.Protocol):
                 self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def on_body(self, chunk: bytes) -> None:
-        request, listener, self._unparsed = self._receiving, self._listener, 0
+        request = self._receiving
+        self._unparsed = 0
         if request is None:
             return
         is_streamed = self.relay is not None and self.relay.request is request
         request.size += len(chunk)
         if not is_streamed:
             request.body.write(chunk)
-        if request.size > listener.settings.max_body:
+        if request.size > self._settings.max_body:
             raise self._body_too_large()
         if is_streamed:
             if self.relay and self.relay.leg:
                 self.relay.leg.upload(chunk)
-        elif listener.budget.take(len(chunk), request.held):
+        elif self._budget.take(len(chunk), request.held):
             request.held += len(chunk)
         elif self.relay is None and not self._queue and not self._is_declared_too_large(request):
             self._start(request, None)
@@ -176,7 +180,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             return
         if self._fields:
             self.take_head()
-        request.is_complete, self._receiving, self._overdue = True, None, None
+        request.is_complete, self._receiving, self._timeout_reply = True, None, None
         if self.relay is None or self.relay.request is not request:
             self._queue.append((request, None))
         elif self.relay.leg:
@@ -184,57 +188,61 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             self.relay.leg.upload(None)
 
     def _await_the_rest(self) -> None:
-        request, listener = self._receiving, self._listener
-        if self._is_deaf:
+        request = self._receiving
+        if self._is_discarding:
             return
         if self.relay and self.relay.request is not request:
             if request or self._target:
                 self._set_reading(False)  # its turn has not come, and no deadline runs meanwhile
         elif request and self._is_declared_too_large(request):
-            self.deadline, self._overdue = listener.now + _FIRST_BYTES_SECONDS, self._body_too_large()
+            self.deadline, self._timeout_reply = self._shared.now + _FIRST_BYTES_SECONDS, self._body_too_large()
             if request.size:
                 self.time_out()
         elif request:
-            self.deadline = listener.now + listener.settings.body_timeout
-            self._overdue = _Refusal(408, "invalid_request", "the body stalled for --body-timeout", "body_timeout")
+            self.deadline = self._shared.now + self._settings.body_timeout
+            self._timeout_reply = _Refusal(
+                408, "invalid_request", "the body stalled for --body-timeout", "body_timeout"
+            )
         elif not self._in_head:
-            self._in_head, self.deadline = True, listener.now + listener.settings.header_timeout
-            self._overdue = _Refusal(408, "invalid_request", "the headers took over --header-timeout", "header_timeout")
+            self._in_head, self.deadline = True, self._shared.now + self._settings.header_timeout
+            self._timeout_reply = _Refusal(
+                408, "invalid_request", "the headers took over --header-timeout", "header_timeout"
+            )
 
     def _is_declared_too_large(self, request: HttpRequest) -> bool:
         # int() refuses a length that is padded with thousands of zeros.
-        return float(request.headers.get(b"content-length", 0)) > self._listener.settings.max_body
+        return float(request.headers.get(b"content-length", 0)) > self._settings.max_body
 
     def _body_too_large(self) -> _Refusal:
-        limit = self._listener.settings.max_body
+        limit = self._settings.max_body
         return _Refusal(413, "too_large", f"the body is over --max-body, {limit} bytes", "max_body")
 
     def _head_too_large(self) -> _Refusal:
-        limit = self._listener.settings.max_headers
+        limit = self._settings.max_headers
         return _Refusal(431, "too_large", f"the headers are over --max-headers, {limit} bytes", "max_headers")
 
     def time_out(self) -> None:
         if self._receiving and not self._is_reading:  # it is we who are not reading
-            self.deadline = self._listener.now + self._listener.settings.body_timeout
-        elif self._overdue and (self._receiving or self._target):
-            self._refuse(self._overdue)
+            self.deadline = self._shared.now + self._settings.body_timeout
+        elif self._timeout_reply and (self._receiving or self._target):
+            self._refuse(self._timeout_reply)
             self._next()
         else:
             self._transport.abort()
 
     def _refuse(self, refusal: _Refusal) -> None:
-        self._listener.health.refused[refusal.limit] += 1
+        self._shared.health.refused[refusal.limit] += 1
         request = self._receiving or HttpRequest(b"GET", b"", {}, b"", False, False, BytesIO())
-        self._receiving, self._is_deaf, self._overdue = None, True, None
+        self._receiving, self._is_discarding, self._timeout_reply = None, True, None
         if self.relay and self.relay.request is request:
             self.relay.interrupt(refusal.status, refusal.reason, refusal.message)
         else:
             self._queue.append((request, refusal))
 
-    def _stop_listening(self) -> None:
-        request, self._receiving, self._is_deaf = self._receiving, None, True
+    def _discard_input(self) -> None:
+        request, self._receiving, self._is_discarding = self._receiving, None, True
         if request and not (self.relay and self.relay.request is request):
-            self._listener.budget.give_back(request.held)
+            self._budget.give_back(request.held)
 
     # Relaying
 
@@ -245,12 +253,12 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             self._set_reading(not self._queue)
 
     def _start(self, request: HttpRequest, refusal: _Refusal | None) -> None:
-        relay = self.relay = Relay(self, request, self._listener.budget, self._listener.taps)
+        relay = self.relay = self._shared.new_relay(self, request)
         self.deadline = math.inf
         if refusal:
             relay.refuse(refusal.status, refusal.reason, refusal.message)
         else:
-            relay.start(self._listener.send)
+            relay.start()
 
     def write(self, parts: list[bytes]) -> None:
         if self._transport.is_closing():
@@ -260,16 +268,16 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         else:
             self._transport.writelines(parts)
         if not self._is_writable:
-            self._listener.budget.fell_behind(self, self._transport.get_write_buffer_size())
+            self._budget.fell_behind(self, self._transport.get_write_buffer_size())
             if self.relay and self.relay.leg:  # also one that began after the connection had filled up
                 self.relay.leg.pause_reply(True)
 
     def reply_ended(self, *, keep_alive: bool) -> None:
         if not keep_alive:
-            self._close_gently()
+            self._close_after_reply()
             return
-        self.relay, self._overdue, self._in_head = None, None, False
-        self.deadline = self._listener.now + self._listener.settings.client_idle
+        self.relay, self._timeout_reply, self._in_head = None, None, False
+        self.deadline = self._shared.now + self._settings.client_idle
         if self._queue or not self._is_reading:
             asyncio.get_running_loop().call_soon(self._take_next_turn)
 
@@ -279,22 +287,24 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             if self._receiving or self._target:
                 self._await_the_rest()
 
-    def _close_gently(self) -> None:
+    def _close_after_reply(self) -> None:
         """Closing on unread bytes resets the connection, and the client may lose our reply (RFC 9112, 9.6)."""
-        is_still_sending = self._is_deaf or self._receiving is not None
-        self._stop_listening()
-        self._overdue, self.deadline = None, self._listener.now + self._listener.settings.client_idle
+        is_still_sending = self._is_discarding or self._receiving is not None
+        self._discard_input()
+        self._timeout_reply, self.deadline = None, self._shared.now + self._settings.client_idle
         if self._transport.is_closing():
             return
         if is_still_sending:
-            self.deadline = self._listener.now + self._listener.settings.header_timeout
+            self.deadline = self._shared.now + self._settings.header_timeout
             self._set_reading(True)
             if self._transport.can_write_eof():
                 self._transport.write_eof()
         else:
             self._transport.close()
 
-    def close(self) -> None:
+    def shut_down(self) -> None:
+        if self.relay:
+            self.relay.interrupt(503, "sidecar_restarted", "shutting down; the request may have run")
         self._transport.close()
 
     def abort(self) -> None:
@@ -303,12 +313,12 @@ class ClientConnection(HeadReader, asyncio.Protocol):
     @property
     def is_busy(self) -> bool:
         """For a drain, which also ends an idle stream here."""
-        if self._transport.get_write_buffer_size() or self._receiving or (self._target and not self._is_deaf):
+        if self._transport.get_write_buffer_size() or self._receiving or (self._target and not self._is_discarding):
             return True
         if self.relay:
             return not self.relay.end_if_idle()
-        idle_since = self.deadline - self._listener.settings.client_idle
-        return self._listener.now - idle_since < _BETWEEN_CALLS_SECONDS
+        idle_since = self.deadline - self._settings.client_idle
+        return self._shared.now - idle_since < _BETWEEN_CALLS_SECONDS
 
     # Back-pressure
 
@@ -325,7 +335,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._is_writable = True
-        self._listener.budget.caught_up(self)
+        self._budget.caught_up(self)
         if self.relay and self.relay.leg:
             self.relay.leg.pause_reply(False)
         elif self._queue:
