@@ -12,7 +12,7 @@ _HTTP_ONLY = {
     *("subject_claim", "tenant_claim", "scopes_claim", "subject_header", "tenant_header", "scopes_header"),
     *("jwks_url", "jwt_issuer", "jwt_audience", "subject", "max_body", "max_headers", "max_buffered"),
     *("header_timeout", "body_timeout", "connect_timeout", "client_idle", "upstream_idle"),
-    *("resume_window", "session_idle", "max_children", "child_idle"),
+    *("resume_window", "session_idle", "max_children", "child_idle", "upstream_ip"),
 }
 
 

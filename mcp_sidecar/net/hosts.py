@@ -20,7 +20,8 @@ def _is_this_host(name: str) -> bool:
 
 
 class HostRule:
-    def __init__(self, upstream: Upstream, rewrite: Iterable[str]) -> None:
+    def __init__(self, upstream: Upstream, rewrite: Iterable[str], upstream_ip: str | None = None) -> None:
+        self._upstream_ip = upstream_ip
         self._upstream, self._rewrite = upstream, HostNames(rewrite)
         self._is_remote = not _is_this_host(upstream.address.host)
         self.for_upstream = functools.lru_cache(maxsize=64)(self._for_upstream)
@@ -42,7 +43,7 @@ class HostRule:
         except ValueError:
             return None
         own = self._upstream.address
-        same_host = name == own.host or (not self._is_remote and _is_this_host(name))
+        same_host = name in (own.host, self._upstream_ip) or (not self._is_remote and _is_this_host(name))
         same_port = port == own.port or (port is None and own.port in (80, 443))
         return url[found.end() :] if same_host and same_port else None
 

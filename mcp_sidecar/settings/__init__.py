@@ -59,6 +59,7 @@ class Settings:
     upstream: v.Upstream | None = _one(
         v.upstream, "URL", None, "The MCP server: a port, HOST:PORT, a URL or unix:PATH."
     )
+    upstream_ip: str | None = _one(v.ip_address, "IP", None, "Connect to the upstream here, whatever its URL names.")
     listen: v.Address = _one(v.address, "ADDRESS", "127.0.0.1:8080", "Where clients connect.")
     admin: v.Address | None = _one(v.address_or_off, "ADDRESS", "127.0.0.1:9464", "Metrics and probes, or `off`.")
     name: str | None = _one(str.strip, "NAME", None, "The `server` field and label; else `OTEL_SERVICE_NAME`.")

@@ -1,5 +1,6 @@
 """Values as people type them: addresses, sizes and durations. Each parser raises ValueError with the remedy."""
 
+import ipaddress
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -49,6 +50,13 @@ def address(text: str) -> Address:
     if not port.isdecimal() or int(port) > 65535:
         raise ValueError("expected PORT or HOST:PORT, such as 127.0.0.1:8080")
     return Address(host.strip("[]") or "127.0.0.1", int(port))
+
+
+def ip_address(text: str) -> str:
+    try:
+        return str(ipaddress.ip_address(text.strip().strip("[]")))
+    except ValueError:
+        raise ValueError("expected an IPv4 or IPv6 address") from None
 
 
 def address_or_off(text: str) -> Address | None:
