@@ -9,6 +9,7 @@ import socket
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from mcp_sidecar.app.admin import Admin
@@ -20,6 +21,7 @@ from mcp_sidecar.export.metrics import MetricsSink
 from mcp_sidecar.export.otlp import otlp_sinks
 from mcp_sidecar.export.otlp.sampling import sampler_from_environment
 from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.model.event import SCHEMA_VERSION, Event
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.net.budget import container_limit
 from mcp_sidecar.net.child import Launcher
@@ -55,6 +57,7 @@ class Core:
     observer: Observer
     stderr: Output
     exits: contextlib.AsyncExitStack
+    announce_start: Callable[[], None]
 
     def launcher(self, command: Sequence[str], child_secrets: Sequence[str]) -> Launcher:
         return Launcher(command, lambda: StreamMasker(self.redactor, child_secrets), self.stderr.write, self.health)
@@ -112,7 +115,14 @@ async def running_core(
         instance = f"{socket.gethostname()}-{secrets.token_hex(4)}"
 
         pipeline = Pipeline(redactor, Chain(key), health)
+        if settings.hub:
+            from mcp_sidecar.export.shipping.shipper import Shipper
+
+            exits.callback(Shipper(settings, server, instance, health).close)
         exits.callback(pipeline.close, _FLUSH_SECONDS)
+        blank = Event(SCHEMA_VERSION, "", datetime.now(UTC), server, instance, release=settings.release)
+        pipeline.begin(blank)
+        exits.callback(pipeline.end, blank)
         metrics = (
             MetricsSink(settings, server, health, lambda: tracker.snapshot(time.time())) if settings.admin else None
         )
@@ -136,7 +146,7 @@ async def running_core(
         waits_are_kept = bool(store or replicas) and not events_to_stderr
         exits.callback(lambda: observer.later(tracker.shut_down, time.time(), waits_are_kept))
         observer.later(memory.recover, tracker, replicas or memory, time.time())
-        yield Core(settings, server, key, health, redactor, metrics, observer, stderr, exits)
+        yield Core(settings, server, key, health, redactor, metrics, observer, stderr, exits, pipeline.announce_start)
 
 
 def _within_container(settings: Settings) -> Settings:

@@ -2,7 +2,11 @@
 
 import logging
 import time
+from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
+from mcp_sidecar.model.event import SIDECAR_STARTED, SIDECAR_STOPPED, Event
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.model.report import Payload, Report
 from mcp_sidecar.net.worker import Sink
@@ -17,13 +21,29 @@ class Pipeline:
         self._redact, self._seal, self._health = redactor.redact, chain.seal, health
         self._slice: list[Redacted] = []
         self.sinks: list[Sink] = []
+        self._held = 0  # reports that wait in the slice without causing a flush
+
+    def begin(self, blank: Event) -> None:
+        """Makes `sidecar.started` the first record. It waits for another, so that a start which fails leaves none."""
+        self.publish(Report(replace(blank, event=SIDECAR_STARTED)), Payload())
+        self._held = 1
+
+    def announce_start(self) -> None:
+        self._held = 0
+        self.flush()
+
+    def end(self, blank: Event) -> None:
+        """Makes `sidecar.stopped` the last record."""
+        if not self._held:
+            self.publish(Report(replace(blank, event=SIDECAR_STOPPED, time=datetime.now(UTC))), Payload())
 
     def publish(self, report: Report, payload: Payload) -> None:
         self._slice.append(self._redact(report, payload))
 
     def flush(self) -> None:
-        if not self._slice:
+        if len(self._slice) <= self._held:
             return
+        self._held = 0
         unsealed, self._slice, reports = self._slice, [], []
         for report in unsealed:
             try:

@@ -63,6 +63,7 @@ async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
         urls |= await core.open_side_doors(is_ready)  # last, so that a probe which passes means that we serve
         if "admin" in urls and (control := await serve_drain(int(urls["admin"].rpartition(":")[2]), listener.drain)):
             core.exits.callback(control.close)
+        core.announce_start()
         settle()
         log.info("serving", extra=urls | {"server": core.server, "upstream": upstream and str(upstream)})
         await signals.get()

@@ -38,6 +38,7 @@ async def run_wrapper(settings: Settings, command: Sequence[str]) -> int:
         child = await launcher.launch(relay.from_child, settings.max_inspect)
         for number in _PASSED_ON:
             asyncio.get_running_loop().add_signal_handler(number, child.send_signal, number)
+        core.announce_start()
         settle()
 
         client_left = asyncio.Event()

@@ -7,6 +7,9 @@ from msgspec import Struct
 
 SCHEMA_VERSION = 1
 TERMINAL_EVENTS = frozenset({"tool.finished", "tool.rejected", "tool.abandoned"})
+# The first and, after a clean stop, the last record of an instance.
+SIDECAR_STARTED = "sidecar.started"
+SIDECAR_STOPPED = "sidecar.stopped"
 
 
 class Violation(Struct, frozen=True, gc=False):

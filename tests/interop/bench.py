@@ -86,7 +86,7 @@ class Bench:
         if route == "stdio":
             return self._wrapped(server, client, calls)
         sidecar = (self.new_sidecar if own_sidecar else self._shared_sidecar)(server, route)
-        before = len(sidecar.stdout)
+        before = len(sidecar.events())
         transcript = self.client(client).follow(calls, **_http_target(route, sidecar.url))
         return Observed(client, transcript, _once_ended(calls, lambda: sidecar.events()[before:]), sidecar)
 

@@ -67,7 +67,7 @@ class Rig:
         for client in self._clients:
             client.close()
         self.settled()
-        self._clients, self._since = [], len(self.sidecar.stdout)
+        self._clients, self._since = [], len(self.sidecar.events())
         self.upstream.requests.clear()
         self.serve(succeed)
 

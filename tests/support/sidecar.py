@@ -69,9 +69,10 @@ class Sidecar:
         return next((json.loads(line) for line in self.stderr if '"listen":' in line), None)
 
     def events(self, event=None, **fields):
-        """The events so far with this name and these field values."""
+        """The events so far with this name and these field values. Its own start and stop must be named."""
         wanted = fields | ({"event": event} if event else {})
-        return [seen for seen in map(json.loads, self.stdout[:]) if all(seen.get(k) == v for k, v in wanted.items())]
+        named = (seen for seen in map(json.loads, self.stdout[:]) if event or not seen["event"].startswith("sidecar."))
+        return [seen for seen in named if all(seen.get(k) == v for k, v in wanted.items())]
 
     def wait_for(self, event=None, count=1, **fields):
         """The matching events, once there are `count` of them."""

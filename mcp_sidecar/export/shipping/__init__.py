@@ -1,0 +1,1 @@
+"""Shipping sealed records from the local store to a hub."""
