@@ -44,7 +44,9 @@ def test_fields():
 
 
 def test_event_names():
-    in_code = re.findall(r'"((?:tool|task|request|protocol|server|session|catalog|compat|sidecar)\.[a-z_]+)"', CALLS_SOURCE)
+    in_code = re.findall(
+        r'"((?:tool|task|request|protocol|server|session|catalog|compat|sidecar)\.[a-z_]+)"', CALLS_SOURCE
+    )
     assert set(names(rows("docs/events.md", "## Names"))) == set(in_code)
 
 

@@ -81,7 +81,7 @@ def test_a_disk_that_takes_no_more_costs_no_call_and_the_store_recovers(start):
     sidecar = start()
     process = psutil.Process(sidecar.process.pid)
     call(sidecar, "before")
-    eventually(lambda: len(stored(sidecar.data_dir)) == 2)
+    eventually(lambda: len(stored(sidecar.data_dir)) == 3)  # with `sidecar.started`
     limits = process.rlimit(psutil.RLIMIT_FSIZE)
     process.rlimit(psutil.RLIMIT_FSIZE, (1, limits[1]))
     assert [call(sidecar, "during") for _ in range(5)] == [DONE] * 5
@@ -90,15 +90,15 @@ def test_a_disk_that_takes_no_more_costs_no_call_and_the_store_recovers(start):
     process.rlimit(psutil.RLIMIT_FSIZE, limits)
     call(sidecar, "after")
     sidecar.stop()
-    assert [event["tool"] for event in stored(sidecar.data_dir)] == ["before", "before", "after", "after"]
+    assert [event.get("tool") for event in stored(sidecar.data_dir)] == [None, *2 * ["before"], *2 * ["after"], None]
     (problem,) = answer("audit", "verify", "--data-dir", sidecar.data_dir)["problems"]
-    assert problem["message"].startswith("records 3 to 12 are missing")
+    assert problem["message"].startswith("records 4 to 13 are missing")
 
 
 def test_a_folder_that_cannot_be_written_costs_no_call(start, tmp_path):
     (tmp_path / "file").touch()
     sidecar = start(data_dir=tmp_path / "file" / "data")
     assert call(sidecar, "echo") == DONE
-    eventually(lambda: sidecar.metric("mcp_sidecar_dropped_total", sink="store") == 2)
+    eventually(lambda: sidecar.metric("mcp_sidecar_dropped_total", sink="store") == 3)
     assert "cannot use the audit store" in "".join(sidecar.stderr)
     assert len(sidecar.wait_for(count=2)) == 2

@@ -131,8 +131,8 @@ def test_a_session_ends_as_its_server_did(tmp_path, status, reason):
     with subprocess.Popen(command, env=clean_environment({}), **pipes) as process:
         process.stdin.write(b'{"jsonrpc":"2.0","id":1,"method":"initialize","params":{}}\n')
         process.stdin.flush()
-        last = json.loads(process.stderr.readlines()[-1])
-    assert (last["event"], last["reason"]) == ("session.ended", reason)
+        ended, stopped = map(json.loads, process.stderr.readlines()[-2:])
+    assert (ended["event"], ended["reason"], stopped["event"]) == ("session.ended", reason, "sidecar.stopped")
 
 
 def test_killing_the_wrapper_kills_a_server_that_ignores_its_stdin(tmp_path):
