@@ -75,6 +75,9 @@ def test_the_host_rule(server, client_used, server_sees):
         ("uv --directory /srv/weather run server.py", "weather"),
         ("uv run --project /srv/tools weather", "weather"),
         ("/usr/bin/weather secret", "weather"),
+        ("env X=1 weather", "weather"),
+        ("/usr/bin/env -i -u HOME KEY=secret npx -y @acme/weather@1", "weather"),
+        ("env KEY=secret", "env"),
     ],
 )
 def test_a_child_is_named_after_what_it_runs(command, name):

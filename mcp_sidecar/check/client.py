@@ -10,8 +10,8 @@ from typing import Any
 from mcp_sidecar import __version__
 from mcp_sidecar.check.http_channel import HEADER_NAME, Endpoint, HttpChannel
 from mcp_sidecar.check.replies import Json, Reply, mapping
+from mcp_sidecar.check.results import Skipped
 from mcp_sidecar.check.stdio_channel import StdioChannel
-from mcp_sidecar.check.verdicts import Skipped
 from mcp_sidecar.model.revisions import HANDSHAKE_REVISIONS, is_stateless
 from mcp_sidecar.protocol.error_codes import METHOD_NOT_FOUND
 
@@ -34,7 +34,7 @@ class Client:
         self.is_modern = is_stateless(revision)
         self.tools: dict[str, Json] = {}
         self.answer: Json | None = None
-        self.noise: list[str] = []
+        self.stray_lines: list[str] = []
         self.error_codes: dict[int, str] = {}  # each with the first method that drew it
         self.secrets = secrets  # session and task ids are added as they are learnt
         self._capabilities: Json = {}
@@ -58,7 +58,7 @@ class Client:
         if isinstance(self.target, Endpoint):
             self._channel = HttpChannel(self.target, self._hear)
         else:
-            self._channel = await StdioChannel.start(self.target, self._hear, self.noise)
+            self._channel = await StdioChannel.start(self.target, self._hear, self.stray_lines)
         starting = 0 if self.is_http else self.timeout * _START_TIMEOUTS
         if self.is_modern:
             return await (await self.begin("server/discover", extra_seconds=starting))[1]

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from mcp_sidecar.cli.options import read_toml
 from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.settings.toml import read_toml
 
 
 class Call(Struct, forbid_unknown_fields=True, kw_only=True):

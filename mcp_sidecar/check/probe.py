@@ -14,7 +14,7 @@ from mcp_sidecar.check.http_channel import Endpoint, with_token
 from mcp_sidecar.check.listings import Listing, list_all
 from mcp_sidecar.check.plan import Call, Counter, Plan, Sample
 from mcp_sidecar.check.replies import Json, Reply, mapping, parse_object, sequence
-from mcp_sidecar.check.verdicts import Skipped
+from mcp_sidecar.check.results import Skipped
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.store.source import Source
 

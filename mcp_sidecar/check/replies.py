@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from mcp_sidecar.protocol import error_codes
+from mcp_sidecar.protocol import error_codes, lenient_json
 from mcp_sidecar.protocol.results import Error
 
 MAX_MESSAGE_BYTES = 32 * 2**20
@@ -26,7 +26,7 @@ def sequence(value: object) -> list[Any]:
 
 def parse_object(data: bytes) -> Json:
     try:
-        return mapping(json.loads(data))
+        return mapping(lenient_json.decode(data))
     except (ValueError, RecursionError):
         return {}
 

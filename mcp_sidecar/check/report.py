@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mcp_sidecar.check.verdicts import NO_AGREEMENT, Result
+from mcp_sidecar.check.results import NO_AGREEMENT, Result
 
 _STYLES = {"pass": "green", "fail": "bold red", "skip": "yellow"}
 _WIDTH_IN_A_FILE = 200

@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 
 from mcp_sidecar.check.checks import CHECKS, DIMENSIONS
 from mcp_sidecar.check.checks.baseline import current_contract
+from mcp_sidecar.check.checks.definition import Check
 from mcp_sidecar.check.client import Client
 from mcp_sidecar.check.contract import Contract
-from mcp_sidecar.check.discretion import Discretion, secrets_in
 from mcp_sidecar.check.http_channel import UNREACHABLE, UNTRUSTED, Endpoint
+from mcp_sidecar.check.masking import Masker, secrets_in
 from mcp_sidecar.check.probe import Options, Probe
 from mcp_sidecar.check.replies import Reply, sequence
+from mcp_sidecar.check.results import NO_AGREEMENT, Failed, Result, Skipped, Status
 from mcp_sidecar.check.stdio_channel import ENDED
-from mcp_sidecar.check.verdicts import NO_AGREEMENT, Check, Failed, Result, Skipped, Status
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.revisions import FIRST_STATELESS_REVISION, HANDSHAKE_REVISIONS, is_stateless
 from mcp_sidecar.protocol.error_codes import HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION
@@ -31,11 +32,11 @@ class Run:
 
 async def run_checks(options: Options) -> Run:
     secrets = secrets_in(options.target, options.restricted_token)
-    run, discretion = Run(), Discretion(secrets)
+    run, masker = Run(), Masker(secrets)
     try:
         async for probe in _probes(options, secrets):
             try:
-                results = [await _judge(check, probe, discretion) for check in CHECKS]
+                results = [await _judge(check, probe, masker) for check in CHECKS]
                 run.results += sorted(results, key=lambda result: DIMENSIONS.index(result.dimension))
                 run.contracts.append(None if probe.disagreement else await current_contract(probe))
             except Failed:
@@ -43,11 +44,11 @@ async def run_checks(options: Options) -> Run:
             finally:
                 await probe.client.close()
     except UsageError as error:
-        raise UsageError(discretion.line(str(error))) from None
+        raise UsageError(masker.line(str(error))) from None
     return run
 
 
-async def _judge(check: Check, probe: Probe, discretion: Discretion) -> Result:
+async def _judge(check: Check, probe: Probe, masker: Masker) -> Result:
     status: Status
     try:
         if check.id in probe.options.skip:
@@ -61,7 +62,7 @@ async def _judge(check: Check, probe: Probe, discretion: Discretion) -> Result:
         status, evidence = "skip", reason.args
         if check.id in probe.options.require and check.id not in probe.options.skip:
             status, evidence = "fail", (f"required, but skipped: {reason}",)
-    return Result(check.id, probe.client.revision, status, discretion.lines(evidence), check.rule, check.source)
+    return Result(check.id, probe.client.revision, status, masker.lines(evidence), check.rule, check.source)
 
 
 async def _probes(options: Options, secrets: set[str]) -> AsyncIterator[Probe]:

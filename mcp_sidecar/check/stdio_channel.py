@@ -1,83 +1,85 @@
 """A server that we start, and speak to on its standard streams."""
 
 import asyncio
-import contextlib
 import json
-import os
 import re
-import signal
-from asyncio.subprocess import PIPE, Process
 from collections.abc import Sequence
 
 from mcp_sidecar.check.replies import MAX_MESSAGE_BYTES, Json, Listener, Reply, parse_object
-from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.net.child import Child, Launcher
+from mcp_sidecar.net.lines import LineReader
+from mcp_sidecar.protocol.messages import is_stray_line, read_messages
 
 ENDED = "the server ended"
 
-_GRACE_SECONDS = 2
-_MAX_NOISE = 5
+_MAX_STRAY_LINES = 5
+_STDERR_SECONDS = 0.5  # how long stderr may lag behind the end of stdout
 _ERROR = re.compile(r"[\w.]*(Error|Exception)\b")
 
 
 class StdioChannel:
-    def __init__(self, process: Process, listener: Listener, noise: list[str]) -> None:
-        assert process.stdin and process.stdout and process.stderr
-        self._process, self._stdin, self._listener, self._noise = process, process.stdin, listener, noise
+    _child: Child
+    _reader: asyncio.Task[None]
+
+    def __init__(self, listener: Listener, stray_lines: list[str]) -> None:
+        self._listener = listener
+        self._stray_lines = stray_lines
         self._waiting: dict[str, asyncio.Future[Reply]] = {}
-        self._last_words = ""
-        self._diagnostics = asyncio.create_task(self._read_stderr(process.stderr))
-        self._messages = asyncio.create_task(self._read_stdout(process.stdout))
+        self._received = asyncio.Queue[Json | None]()  # None when stdout has ended
+        self._stderr = LineReader(MAX_MESSAGE_BYTES)
+        self._last_error = ""
 
     @classmethod
-    async def start(cls, command: Sequence[str], listener: Listener, noise: list[str]) -> "StdioChannel":
-        """The first lines on stdout that are not JSON-RPC are added to `noise`."""
-        # A client's tokens are no business of the server that it starts.
-        env = {name: value for name, value in os.environ.items() if not name.startswith("MCP_SIDECAR_CHECK_")}
-        try:
-            process = await asyncio.create_subprocess_exec(
-                *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=env, limit=MAX_MESSAGE_BYTES, start_new_session=True
-            )
-        except OSError as error:
-            raise UsageError(f"cannot start {command[0]}: {error.strerror}; check the command after --") from None
-        return cls(process, listener, noise)
+    async def start(cls, command: Sequence[str], listener: Listener, stray_lines: list[str]) -> "StdioChannel":
+        """The first lines on stdout that are not JSON-RPC are added to `stray_lines`."""
+        channel = cls(listener, stray_lines)
+        launcher = Launcher(command, None, channel._on_stderr, Health())
+        channel._child = await launcher.launch(channel._on_line, MAX_MESSAGE_BYTES)
+        channel._child.stdout_closed.add_done_callback(lambda _: channel._received.put_nowait(None))
+        channel._reader = asyncio.create_task(channel._read_messages())
+        return channel
 
     @property
     def has_ended(self) -> bool:
-        return self._messages.done()
+        return self._reader.done()
 
     async def send(self, message: Json, headers: dict[str, str]) -> Reply:
         if self.has_ended:
             return self._ended()
-        self._stdin.write(json.dumps(message).encode() + b"\n")
+        self._child.write(json.dumps(message).encode() + b"\n")
         if "id" not in message or "method" not in message:
             return Reply()
         answer = self._waiting[str(message["id"])] = asyncio.Future[Reply]()
         return await answer
 
     async def close(self) -> None:
-        self._stdin.close()
-        for ending in (signal.SIGTERM, signal.SIGKILL):
-            await asyncio.wait([self._messages], timeout=_GRACE_SECONDS)
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, ending)  # with whatever it started
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._process.wait(), _GRACE_SECONDS)
-        self._messages.cancel()
-        self._diagnostics.cancel()
+        await self._child.stop()
+        self._reader.cancel()
 
     def _ended(self) -> Reply:
-        return Reply(lost=ENDED + (f", saying: {self._last_words}" if self._last_words else ""))
+        return Reply(lost=ENDED + (f", saying: {self._last_error}" if self._last_error else ""))
 
-    async def _read_stdout(self, stdout: asyncio.StreamReader) -> None:
-        while line := await _read_line(stdout):
-            message = parse_object(line)
+    def _on_line(self, line: bytes, is_whole: bool) -> None:
+        if not is_whole:
+            if line.endswith(b"\n"):
+                self._note_stray(f"(a line of more than {MAX_MESSAGE_BYTES // 2**20} MiB)")
+        elif is_stray_line(line, read_messages(line)[1]):
+            self._note_stray(line.decode(errors="replace").strip())
+        else:
+            self._received.put_nowait(parse_object(line))
+
+    def _note_stray(self, line: str) -> None:
+        if len(self._stray_lines) < _MAX_STRAY_LINES:
+            self._stray_lines.append(line)
+
+    async def _read_messages(self) -> None:
+        while (message := await self._received.get()) is not None:
             if "method" in message:
                 await self._listener(message)
             elif "result" in message or "error" in message:
                 self._deliver(str(message.get("id")), Reply(message))
-            elif line.strip() and len(self._noise) < _MAX_NOISE:
-                self._noise.append(line.decode(errors="replace").strip())
-        await asyncio.wait([self._diagnostics], timeout=0.5)
+        await asyncio.wait([self._child.ended], timeout=_STDERR_SECONDS)
         for id in list(self._waiting):
             self._deliver(id, self._ended())
 
@@ -86,16 +88,9 @@ class StdioChannel:
         if answer and not answer.done():
             answer.set_result(reply)
 
-    async def _read_stderr(self, stderr: asyncio.StreamReader) -> None:
-        while line := await _read_line(stderr):
+    def _on_stderr(self, chunk: bytes) -> None:
+        for line, _ in self._stderr.feed(chunk):
             text = line.decode(errors="replace").strip()
             # Node ends a crash with a stack and its own version, which say less than the error above them.
-            if _ERROR.match(text) or (text and not _ERROR.match(self._last_words)):
-                self._last_words = text
-
-
-async def _read_line(stream: asyncio.StreamReader) -> bytes:
-    try:
-        return await stream.readline()
-    except ValueError:
-        return f"(a line of more than {MAX_MESSAGE_BYTES // 2**20} MiB)".encode()
+            if _ERROR.match(text) or (text and not _ERROR.match(self._last_error)):
+                self._last_error = text

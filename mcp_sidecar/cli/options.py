@@ -4,7 +4,6 @@ import dataclasses
 import difflib
 import functools
 import os
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import click
 
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import Declaration, Settings
+from mcp_sidecar.settings.toml import read_toml
 
 DECLARATIONS: dict[str, Declaration] = {f.name: f.metadata["declaration"] for f in dataclasses.fields(Settings)}
 # Only `mcp-sidecar hub` takes these.
@@ -66,17 +66,6 @@ def _warn_of_misspelt_variables() -> None:
         if near := difflib.get_close_matches(name.lower(), names, 1, cutoff=0.8):
             message = f"mcp-sidecar: warning: {variable!r} is ignored; did you mean {variable_of(near[0])}?"
             click.echo(message, err=True)
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
 
 
 def _read_config(path: Path) -> dict[str, tuple[str, list[str]]]:

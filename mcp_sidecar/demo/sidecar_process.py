@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import ctypes
 import signal
 import sys
 from collections.abc import AsyncIterator
@@ -10,8 +9,8 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from mcp_sidecar.demo.screen import Screen
+from mcp_sidecar.net.spawn import spawn_options
 
-_PR_SET_PDEATHSIG = 1
 _MAX_LINE = 2**24
 
 
@@ -19,12 +18,6 @@ class _Ready(msgspec.Struct):
     listen: str
     admin: str | None = None
     console: str | None = None
-
-
-def _end_with_parent() -> None:
-    """Covers a demo that is killed outright, and so cannot stop its child."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 class SidecarProcess:
@@ -70,8 +63,7 @@ async def running_sidecar(flags: list[str], screen: Screen) -> AsyncIterator[Sid
         stderr=asyncio.subprocess.PIPE,
         limit=_MAX_LINE,
         # Out of reach of Ctrl-C, so that the clients stop first.
-        start_new_session=True,
-        preexec_fn=_end_with_parent,
+        **spawn_options(signal.SIGTERM),
     )
     try:
         yield SidecarProcess(process, screen)

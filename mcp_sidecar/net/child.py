@@ -2,26 +2,23 @@
 
 import asyncio
 import contextlib
-import ctypes
 import logging
 import os
-import shutil
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.net.lines import LineReader
+from mcp_sidecar.net.spawn import adopt_orphans, require_program, server_environment, spawn_options
 
 log = logging.getLogger(__name__)
 
 EXIT_GRACE = 2.0  # after its stdin closes, and again after SIGTERM
 _POLL_SECONDS = 0.02
 _REAP_SECONDS = 1.0
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 
 OnLine = Callable[[bytes, bool], None]
@@ -33,37 +30,45 @@ class Masker(Protocol):
     def flush(self) -> bytes: ...
 
 
+class _Unmasked:
+    """Only ends an unfinished last line."""
+
+    def __init__(self) -> None:
+        self._is_mid_line = False
+
+    def feed(self, chunk: bytes) -> bytes:
+        self._is_mid_line = not chunk.endswith(b"\n")
+        return chunk
+
+    def flush(self) -> bytes:
+        return b"\n" if self._is_mid_line else b""
+
+
 class Launcher:
+    """Starts any number of children from one command. Without `new_masker`, their stderr is passed on as it is."""
+
     def __init__(
         self,
         command: Sequence[str],
-        new_masker: Callable[[], Masker],
+        new_masker: Callable[[], Masker] | None,
         write_stderr: Callable[[bytes], None],
         health: Health,
     ) -> None:
-        if shutil.which(command[0]) is None:
-            program, *rest = command[0].split() or [""]
-            if rest and shutil.which(program):  # the rest may hold a secret
-                raise UsageError(f"{program} and its arguments were given as one word: give each apart, without quotes")
-            raise UsageError(f"cannot run {command[0]}: it is not an executable file, nor one on PATH")
-        self._command, self.new_masker, self.write_stderr, self.health = command, new_masker, write_stderr, health
-        # Our own settings hold the audit key, which the audited must not have.
-        self._environment = {name: value for name, value in os.environ.items() if not name.startswith("MCP_SIDECAR_")}
-        self._before_exec: Callable[[], object] | None = None
-        if sys.platform == "linux":
-            prctl = ctypes.CDLL(None).prctl
-            prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # a child's orphans become ours, to reap where no init would
-            # SIGKILL cannot be passed on, and it is a client's last resort for a server that hangs.
-            self._before_exec = partial(prctl, _PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+        require_program(command)
+        adopt_orphans()
+        self.new_masker: Callable[[], Masker] = new_masker or _Unmasked
+        self.write_stderr = write_stderr
+        self.health = health
+        self._command = command
+        # SIGKILL cannot be passed on, and it is a client's last resort for a server that hangs.
+        self._options: dict[str, Any] = spawn_options(signal.SIGKILL) | {"env": server_environment()}
 
     async def launch(self, on_line: OnLine, max_line: int) -> "Child":
         try:
             _, child = await asyncio.get_running_loop().subprocess_exec(
                 lambda: Child(self, on_line, max_line),
                 *self._command,
-                env=self._environment,
-                start_new_session=True,
-                preexec_fn=self._before_exec,
+                **self._options,
             )
         except OSError as error:
             raise UsageError(f"cannot run {self._command[0]}: {error.strerror}") from None
@@ -84,7 +89,7 @@ class Child(asyncio.SubprocessProtocol):
         self._is_paused = False
         self._has_exited, self.can_write = asyncio.Event(), asyncio.Event()
         self.can_write.set()
-        self.on_stdout_closed: Callable[[], None] = lambda: None
+        self.stdout_closed = asyncio.Future[None]()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
@@ -93,7 +98,7 @@ class Child(asyncio.SubprocessProtocol):
         self._group = self._transport.get_pid()
         self._launcher.health.children += 1
         # Its exit status, once its output is read and its group is gone.
-        self.ended = asyncio.ensure_future(self._wind_up())
+        self.ended = asyncio.ensure_future(self._clean_up())
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == _STDOUT:
@@ -110,7 +115,7 @@ class Child(asyncio.SubprocessProtocol):
             if fd == _STDOUT:
                 for line, is_whole in self._lines.flush():
                     self._on_line(line, is_whole)
-                self.on_stdout_closed()
+                self.stdout_closed.set_result(None)
             elif masked := self._masker.flush():
                 self._launcher.write_stderr(masked if masked.endswith(b"\n") else masked + b"\n")
 
@@ -157,7 +162,7 @@ class Child(asyncio.SubprocessProtocol):
             self.send_signal(number)
         return await asyncio.shield(self.ended)
 
-    async def _wind_up(self) -> int:
+    async def _clean_up(self) -> int:
         while not self._has_exited.is_set():
             self._reap_orphans()
             with contextlib.suppress(TimeoutError):
@@ -165,9 +170,9 @@ class Child(asyncio.SubprocessProtocol):
         for number in (signal.SIGTERM, signal.SIGKILL):
             if self.send_signal(number):
                 await self._wait_until(self._is_group_gone)
-        while self._is_paused and _STDOUT in self._open_outputs:  # its last words are for a slow reader
+        while self._is_paused and _STDOUT in self._open_outputs:  # a slow client has yet to read the rest
             await asyncio.sleep(_POLL_SECONDS)
-        await self._wait_until(lambda: not self._open_outputs)  # one who left the group may hold them for ever
+        await self._wait_until(lambda: not self._open_outputs)  # a process that left the group may hold them open
         for fd in (_STDIN, _STDOUT, _STDERR):
             self.pipe_connection_lost(fd, None)
         status = self._transport.get_returncode()
@@ -176,7 +181,7 @@ class Child(asyncio.SubprocessProtocol):
         return status or 0
 
     def _reap_orphans(self) -> None:
-        """Those that were handed to us while the child lives. Its own status is left for the event loop."""
+        """Reaps the orphans that we adopted while the child lives. Its own status is left for the event loop."""
         if sys.platform == "linux":
             with contextlib.suppress(ChildProcessError):
                 peek = os.WEXITED | os.WNOHANG | os.WNOWAIT

@@ -32,7 +32,7 @@ _HEADER_SAFE = re.compile(r"[ -~]{1,512}")
 class Pool:
     def __init__(self, upstream: Upstream, tls: ssl.SSLContext | None, settings: Settings, health: Health) -> None:
         self.upstream, self._tls, self._settings, self.health = upstream, tls, settings, health
-        self.hosts = HostRule(upstream, settings.rewrite_host)
+        self.hosts = HostRule(upstream, settings.rewrite_host, settings.upstream_ip)
         self._idle: dict[_Connection, float] = {}  # with the time until which each may be used; the freshest last
         self._reserved: dict[Client, tuple[_Connection, float]] = {}  # idle too, but each for one client only
         self._loop = asyncio.get_running_loop()
@@ -57,7 +57,11 @@ class Pool:
             else:
                 address = self.upstream.address
                 opened = await self._loop.create_connection(
-                    lambda: _Connection(self), address.host, address.port, ssl=self._tls
+                    lambda: _Connection(self),
+                    self._settings.upstream_ip or address.host,
+                    address.port,
+                    ssl=self._tls,
+                    server_hostname=address.host if self._tls else None,
                 )
         return opened[1]
 
@@ -96,7 +100,8 @@ class Pool:
 
     def failed(self, relay: Relay, status: int, reason: str, message: str) -> None:
         self.health.upstream_errors[reason] += 1
-        log.warning("%s: %s", self.upstream, message)
+        ip = self._settings.upstream_ip
+        log.warning("%s%s: %s", self.upstream, f" at {ip}" if ip else "", message)
         relay.fail(status, reason, message)
 
 

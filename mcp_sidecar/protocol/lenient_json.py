@@ -2,6 +2,9 @@
 
 import codecs
 import re
+from typing import Any
+
+import msgspec
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _LONE_SURROGATE = re.compile(
@@ -21,6 +24,17 @@ _MAX_DEPTH = 100
 _MAX_REPAIRS = 100_000
 _KNOWN_START_BYTES = 8192
 _SLICE = 1 << 20  # as text, a body may be four times its size
+
+
+_decode = msgspec.json.Decoder(float_hook=float).decode  # the hook reads 1e999 as servers do
+
+
+def decode(data: bytes) -> Any:
+    """Builds the whole value, however large. Raises ValueError or RecursionError."""
+    try:
+        return _decode(data)
+    except ValueError:
+        return _decode(repaired(data))
 
 
 def repaired(body: bytes) -> bytes:

@@ -154,6 +154,16 @@ def _is_error(message: Message) -> bool:
     return "code" in read_members(message.error)
 
 
+def is_stray_line(line: bytes, messages: list[Message]) -> bool:
+    """Whether a line on a server's stdout, in which we found these messages, is something other than JSON-RPC.
+
+    A line that we cannot read is not stray if it looks like JSON-RPC, since the client's parser may read it.
+    """
+    if messages or not (stripped := line.lstrip()):
+        return False
+    return not (stripped.startswith((b"{", b"[")) and b'"jsonrpc"' in line)
+
+
 def as_request(message: Message) -> Request | None:
     if type(message.method) is not str:
         return None

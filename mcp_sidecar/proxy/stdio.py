@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from mcp_sidecar.model.report import Identity
-from mcp_sidecar.protocol.messages import Message, read_messages
+from mcp_sidecar.protocol.messages import Message, is_stray_line, read_messages
 from mcp_sidecar.proxy.observer import Observer, with_trace_context
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.tracking.exchange import Origin, Stream
@@ -54,9 +54,10 @@ class StdioRelay:
         messages = read_messages(line)[1] if is_whole else []
         if not is_whole:
             self._skip(line)
-        elif not messages and not (line.lstrip().startswith((b"{", b"[")) and b'"jsonrpc"' in line):
-            if line.strip():
-                self._stray(line)
+        elif is_stray_line(line, messages):
+            self._stray(line)
+            return
+        elif line.isspace():
             return
         self._to_client(line)
         self._observer.later(self._heard, messages, len(line), time.time())

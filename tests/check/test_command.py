@@ -64,6 +64,14 @@ async def test_a_release_gate(tmp_path):
     assert "was not written" in second.stderr
 
 
+def test_the_server_under_test_gets_none_of_our_secrets(tmp_path):
+    ours = {f"MCP_SIDECAR_{name}": "s3cretvalue" for name in ("KEY", "CONSOLE_TOKEN", "CHECK_TOKEN", "HUB_TOKEN")}
+    run_cli("check", "--", "sh", "-c", 'env > "$0"', tmp_path / "seen", env=ours | {"ITS_OWN": "kept"})
+    seen = (tmp_path / "seen").read_text()
+    assert "ITS_OWN=kept" in seen
+    assert "s3cretvalue" not in seen
+
+
 @pytest.fixture
 def closed_port():
     with socket.socket() as unused:
@@ -79,7 +87,7 @@ def closed_port():
         (["PORT"], "is the server running"),
         (["PORT?key=s3cretvalue"], "is the server running"),
         (["http://me:s3cretvalue@127.0.0.1:PORT"], "give --token"),
-        (["--", "/no/such/server"], "cannot start /no/such/server"),
+        (["--", "/no/such/server"], "cannot run /no/such/server"),
         (["--", sys.executable, "absent.py"], "can't open file"),
         (["--", sys.executable, "-c", r"exit('Error: no module\n  at load\nNode.js v22')"], "Error: no module"),
         (["PORT", "--skip", "transport.orign"], "did you mean transport.origin"),

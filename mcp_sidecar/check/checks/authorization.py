@@ -6,10 +6,11 @@ import re
 import aiohttp
 from yarl import URL
 
+from mcp_sidecar.check.checks.definition import check
 from mcp_sidecar.check.http_channel import lost_to, read_reply
 from mcp_sidecar.check.probe import Probe, once
 from mcp_sidecar.check.replies import Json, Reply, sequence
-from mcp_sidecar.check.verdicts import Failed, Skipped, check, fail_on
+from mcp_sidecar.check.results import Failed, Skipped, fail_on
 from mcp_sidecar.net.host_guard import is_loopback
 
 _PAGE = "2026-07-28/basic/authorization/index"

@@ -1,9 +1,10 @@
 """Contract: the release gate."""
 
+from mcp_sidecar.check.checks.definition import check
 from mcp_sidecar.check.contract import Contract, contract_of, differences
-from mcp_sidecar.check.discretion import without_secrets
+from mcp_sidecar.check.masking import without_secrets
 from mcp_sidecar.check.probe import Probe, listings
-from mcp_sidecar.check.verdicts import Failed, Skipped, check, fail_on
+from mcp_sidecar.check.results import Failed, Skipped, fail_on
 from mcp_sidecar.model.revisions import is_stateless
 from mcp_sidecar.protocol.error_codes import METHOD_NOT_FOUND
 

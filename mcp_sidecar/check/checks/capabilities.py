@@ -1,9 +1,10 @@
 """Capabilities and extensions: neither side's undeclared features are used."""
 
+from mcp_sidecar.check.checks.definition import check
 from mcp_sidecar.check.client import MCP, TASKS
 from mcp_sidecar.check.probe import Probe, first_task, listings, plain_calls, second_tries
 from mcp_sidecar.check.replies import Json, Reply, mapping
-from mcp_sidecar.check.verdicts import Failed, Skipped, check, fail_on
+from mcp_sidecar.check.results import Failed, Skipped, fail_on
 from mcp_sidecar.protocol.error_codes import METHOD_NOT_FOUND, MISSING_CAPABILITY
 
 

@@ -4,11 +4,12 @@ import itertools
 import json
 import re
 
+from mcp_sidecar.check.checks.definition import check
 from mcp_sidecar.check.conversation import complete
 from mcp_sidecar.check.plan import Call
 from mcp_sidecar.check.probe import BadCall, Probe, bad_calls, listings, once
 from mcp_sidecar.check.replies import Reply
-from mcp_sidecar.check.verdicts import Failed, Skipped, check, fail_on
+from mcp_sidecar.check.results import Failed, Skipped, fail_on
 from mcp_sidecar.protocol import error_codes
 from mcp_sidecar.verdicts.sdks import RejectionRules
 

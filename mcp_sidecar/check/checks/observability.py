@@ -4,9 +4,10 @@ import asyncio
 import time
 from collections import Counter
 
+from mcp_sidecar.check.checks.definition import check
 from mcp_sidecar.check.conversation import Conversation, complete
 from mcp_sidecar.check.probe import NOTHING_TO_CALL, Probe, plain_calls, samples
-from mcp_sidecar.check.verdicts import Failed, Skipped, check, fail_on
+from mcp_sidecar.check.results import Failed, Skipped, fail_on
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
 from mcp_sidecar.model.trace import TraceContext

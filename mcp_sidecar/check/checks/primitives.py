@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 import jsonschema_rs
 
+from mcp_sidecar.check.checks.definition import check
 from mcp_sidecar.check.listings import Listing, list_all
 from mcp_sidecar.check.probe import Probe, bad_calls, listings, plain_calls, second_tries
 from mcp_sidecar.check.replies import Json, mapping
-from mcp_sidecar.check.verdicts import Failed, Skipped, check, fail_on
+from mcp_sidecar.check.results import Failed, Skipped, fail_on
 from mcp_sidecar.protocol.definitions import definition_hash
 from mcp_sidecar.protocol.schemas import Schema
 

@@ -6,10 +6,12 @@ import time
 from asyncio.subprocess import DEVNULL
 from collections.abc import Iterator
 
+from mcp_sidecar.check.checks.definition import check
 from mcp_sidecar.check.conversation import Conversation, complete, has_ended
 from mcp_sidecar.check.probe import Probe, first_task, listings
 from mcp_sidecar.check.replies import Json, mapping
-from mcp_sidecar.check.verdicts import Failed, Skipped, check, fail_on
+from mcp_sidecar.check.results import Failed, Skipped, fail_on
+from mcp_sidecar.net.spawn import server_environment
 
 _RESTART_SECONDS = 120
 _PAYLOADS = {"completed": "result", "failed": "error", "input_required": "inputRequests"}
@@ -90,7 +92,9 @@ async def restart(probe: Probe) -> str:
 
 async def _run(command: str) -> None:
     # No pipes: a server that the command leaves running would hold them open.
-    process = await asyncio.create_subprocess_shell(command, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
+    process = await asyncio.create_subprocess_shell(
+        command, env=server_environment(), stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL
+    )
     try:
         status = await asyncio.wait_for(process.wait(), _RESTART_SECONDS)
     except TimeoutError:

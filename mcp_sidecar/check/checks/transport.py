@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
+from mcp_sidecar.check.checks.definition import check
 from mcp_sidecar.check.client import MCP, VERSION_HEADER
 from mcp_sidecar.check.conversation import become_capable, complete, params_of
 from mcp_sidecar.check.plan import Call, Slow
 from mcp_sidecar.check.probe import ABSENT_TOOL, Probe, listings, samples
 from mcp_sidecar.check.replies import Json, Reply
-from mcp_sidecar.check.verdicts import Failed, Skipped, check, fail_on
+from mcp_sidecar.check.results import Failed, Skipped, fail_on
 from mcp_sidecar.protocol.error_codes import HEADER_MISMATCH, UNSUPPORTED_VERSION
 
 _HTTP_PAGE = "2026-07-28/basic/transports/streamable-http"
@@ -56,7 +57,7 @@ async def origin(probe: Probe) -> str:
 async def stdout(probe: Probe) -> str:
     if probe.client.is_http:
         raise Skipped("this applies to stdio only")
-    fail_on([f"on stdout: {line}" for line in dict.fromkeys(probe.client.noise)])
+    fail_on([f"on stdout: {line}" for line in dict.fromkeys(probe.client.stray_lines)])
     return "every line was a JSON-RPC message"
 
 

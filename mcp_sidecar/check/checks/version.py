@@ -1,10 +1,11 @@
 """Version: a revision is agreed on, and any other is refused properly."""
 
+from mcp_sidecar.check.checks.definition import check
 from mcp_sidecar.check.client import MCP, VERSION_HEADER
 from mcp_sidecar.check.conversation import params_of
 from mcp_sidecar.check.probe import Probe, listings
 from mcp_sidecar.check.replies import Json, Reply, sequence
-from mcp_sidecar.check.verdicts import NO_AGREEMENT, Failed, Skipped, check, fail_on
+from mcp_sidecar.check.results import NO_AGREEMENT, Failed, Skipped, fail_on
 from mcp_sidecar.protocol.error_codes import UNSUPPORTED_VERSION
 
 # In the future, so that a server for both eras cannot take it for an old revision.

@@ -1,8 +1,8 @@
 """Spans and events over OTLP, as the standard `OTEL_*` variables ask."""
 
 from mcp_sidecar.export.otlp.environment import destination_of
+from mcp_sidecar.export.sink import Sink
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.net.worker import Sink
 
 
 def otlp_sinks(server: str, instance: str, health: Health) -> list[Sink]:

@@ -60,7 +60,7 @@ class Channel:
             log.error("%s", error)
             self._fail_all(502, "connect_failed", "the server process could not be started")
         else:
-            self._child.on_stdout_closed = self.stop
+            self._child.stdout_closed.add_done_callback(lambda _: self.stop())
             self._child.write(b"".join(self._unsent))
             self._unsent.clear()
             if self._is_stopped:

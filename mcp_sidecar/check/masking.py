@@ -26,7 +26,7 @@ def secrets_in(target: Target, *tokens: str | None) -> set[str]:
     return found | {form for value in target.headers.values() for form in (value, value.rpartition(" ")[2])}
 
 
-class Discretion:
+class Masker:
     """`secrets` may grow while this is in use."""
 
     def __init__(self, secrets: set[str]) -> None:
