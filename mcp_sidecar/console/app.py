@@ -39,7 +39,7 @@ _HEADERS = {
 def console_app(
     sources: Sequence[Source], options: Options, on_overrun: Callable[[], None] = lambda: None
 ) -> web.Application:
-    """The console on `sources`, which one worker thread reads.
+    """The console on `sources`, which one worker thread reads. Routes that are added under `/api/` need the token too.
 
     A thread cannot be stopped, so `on_overrun` is called when a query has passed its deadline and is still running.
     """
@@ -79,15 +79,12 @@ def console_runner(app: web.Application, options: Options) -> web.AppRunner:
 class _Api:
     def __init__(self, sources: Sequence[Source], options: Options, on_overrun: Callable[[], None]) -> None:
         self._queries = Queries(list(sources), options.trace_url) if sources else None
-        self._token = options.token
         self._on_overrun = on_overrun
         self._worker = ThreadPoolExecutor(1, "console-query")
         self._turn = asyncio.Lock()
         self._waiting = 0
 
     async def handle(self, request: web.Request) -> web.Response:
-        if not self._has_token(request):
-            return _error(401, "This console needs its token.", {"WWW-Authenticate": "Bearer"})
         if self._queries is None:
             return _error(503, "This sidecar keeps no events to show: it runs with --store off.")
         if self._waiting >= _MAX_WAITING:
@@ -117,11 +114,10 @@ class _Api:
             self._turn.release()
         return web.Response(status=status, body=body, content_type="application/json")
 
-    def _has_token(self, request: web.Request) -> bool:
-        if not self._token:
-            return True
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        return scheme.lower() == "bearer" and hmac.compare_digest(_as_sent(given.strip()), _as_sent(self._token))
+
+def _has_token(request: web.Request, token: str) -> bool:
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    return scheme.lower() == "bearer" and hmac.compare_digest(_as_sent(given.strip()), _as_sent(token))
 
 
 def _as_sent(text: str) -> bytes:
@@ -136,11 +132,14 @@ def _guard(options: Options) -> Middleware:
         host = request.headers.get("Host", "")
         origin = request.headers.get("Origin")
         # An IP address cannot be rebound, and a pod's is not known in advance.
-        is_by_address = options.token and ip_literal(host_name(host)) and origin in (None, f"http://{host}")
+        is_own_origin = origin in (None, f"http://{host}", f"https://{host}")
+        is_by_address = options.token and ip_literal(host_name(host)) and is_own_origin
         if not is_by_address and (refusal := hosts.refusal(host, origin)):
             return _error(403, refusal)
         if request.method not in ("GET", "HEAD"):
             return _error(405, "The console is read-only.", {"Allow": "GET, HEAD"})
+        if options.token and request.path.startswith("/api/") and not _has_token(request, options.token):
+            return _error(401, "This console needs its token.", {"WWW-Authenticate": "Bearer"})
         return await handler(request)
 
     return guard

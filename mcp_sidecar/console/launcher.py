@@ -3,6 +3,8 @@
 This is all of the console that the proxy loads. It never accepts a connection: when one arrives, it starts the child,
 which inherits the listening socket. The child ends when it has been idle for a while, or when its stdin closes, which
 happens even if the proxy is killed. Connections that arrive in between wait in the socket's backlog.
+
+The child goes on serving if the proxy hangs, so it gets a heartbeat on its stdin, and tells the page when that stops.
 """
 
 import asyncio
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 READY = b"ready\n"
 _IDLE_SECONDS = 60.0
 _RETRY_SECONDS = 1.0
+_HEARTBEAT_SECONDS = 1.0
 _BACKLOG = 128
 
 
@@ -81,8 +84,9 @@ class Console:
         )
         assert child.stdin and child.stdout
         has_served = False
+        child.stdin.write(encode(self._setup) + b"\n")
+        heartbeat = asyncio.create_task(_send_heartbeats(child.stdin))
         try:
-            child.stdin.write(encode(self._setup) + b"\n")
             async for line in child.stdout:
                 if line == READY:
                     has_served = True
@@ -91,6 +95,7 @@ class Console:
             if status := await child.wait():
                 log.warning("the console's process ended with status %d; the next visit starts another", status)
         finally:
+            heartbeat.cancel()
             child.stdin.close()
             with contextlib.suppress(ProcessLookupError):
                 child.kill()
@@ -103,6 +108,12 @@ class Console:
             with contextlib.suppress(OSError):
                 for _ in range(_BACKLOG):
                     listening.accept()[0].close()
+
+
+async def _send_heartbeats(pipe: asyncio.StreamWriter) -> None:
+    while not pipe.is_closing():
+        pipe.write(b"\n")
+        await asyncio.sleep(_HEARTBEAT_SECONDS)
 
 
 async def start_console(settings: Settings, locations: Sequence[str] = ()) -> Console:

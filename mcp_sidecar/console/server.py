@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 import sys
+import time
 import traceback
 
 import msgspec
@@ -18,6 +19,7 @@ from mcp_sidecar.console.options import Setup
 from mcp_sidecar.query.trail import source_at
 
 _NICENESS = 5
+_STALLED_SECONDS = 5.0
 
 
 class _IdleTimer:
@@ -41,6 +43,24 @@ class _IdleTimer:
                 self._timer = asyncio.get_running_loop().call_later(self._seconds, self._stop.set)
 
 
+class _Parent:
+    """Follows the launcher's heartbeat on stdin."""
+
+    def __init__(self) -> None:
+        self._heard_at = time.monotonic()
+        asyncio.get_running_loop().add_reader(sys.stdin, self._read)
+
+    def _read(self) -> None:
+        if not os.read(sys.stdin.fileno(), 65536):
+            os._exit(0)
+        self._heard_at = time.monotonic()
+
+    async def report_silence(self, _: web.Request, response: web.StreamResponse) -> None:
+        silence = time.monotonic() - self._heard_at
+        if silence > _STALLED_SECONDS:
+            response.headers["Sidecar-Silent-Ms"] = str(round(silence * 1000))
+
+
 class _Log(logging.Handler):
     """Says where a failure happened, but never the exception's text, which may hold a token or traffic."""
 
@@ -56,11 +76,10 @@ class _Log(logging.Handler):
 
 async def _serve(setup: Setup) -> None:
     stop = asyncio.Event()
-    # The launcher writes nothing after the setup, so stdin becomes readable only when the launcher is gone.
-    asyncio.get_running_loop().add_reader(sys.stdin, os._exit, 0)
     sources = [source_at(location, setup.options.token) for location in setup.locations]
     app = console_app(sources, setup.options, on_overrun=stop.set)
     app.middlewares.append(_IdleTimer(setup.idle_seconds, stop).middleware)
+    app.on_response_prepare.append(_Parent().report_silence)
     runner = console_runner(app, setup.options)
     await runner.setup()
     os.write(sys.stdout.fileno(), READY)

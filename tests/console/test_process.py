@@ -10,7 +10,9 @@ import threading
 
 import psutil
 import pytest
+from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
+from yarl import URL
 
 from mcp_sidecar.console import app, launcher
 from mcp_sidecar.console.options import Options
@@ -72,6 +74,32 @@ def test_it_ends_with_the_sidecar_and_frees_the_port(sidecar, ending):
     eventually(lambda: is_gone(child))
     with pytest.raises(ConnectionRefusedError):
         request(sidecar.console_url, "/")
+
+
+def test_it_says_when_the_sidecar_hangs(sidecar):
+    def silence():
+        return request(sidecar.console_url, "/api/about").headers["Sidecar-Silent-Ms"]
+
+    assert silence() is None
+    sidecar.process.send_signal(signal.SIGSTOP)
+    try:
+        assert int(eventually(silence)) >= 5000
+    finally:
+        sidecar.process.send_signal(signal.SIGCONT)
+    eventually(lambda: silence() is None)
+
+
+async def test_routes_that_others_add_are_guarded_too():
+    async def extra(_):
+        return web.Response(text="mine")
+
+    application = app.console_app([], Options.of(Settings(console_token="sesame")))
+    application.router.add_get("/api/hub/extra", extra)
+    async with TestClient(TestServer(application)) as client:
+        for path in ("/api/hub/extra", "/%61pi/hub/extra", "/api%2Fhub/extra", "/%61pi/about"):
+            assert (await client.get(URL(path, encoded=True))).status == 401
+        answer = await client.get("/api/hub/extra", headers={"Authorization": "Bearer sesame"})
+        assert await answer.text() == "mine"
 
 
 async def test_it_ends_when_idle_and_comes_back(tmp_path, monkeypatch):
