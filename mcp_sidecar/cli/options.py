@@ -30,8 +30,13 @@ def variable_of(name: str) -> str:
     return "MCP_SIDECAR_" + name.upper()
 
 
-def with_settings(*names: str, **defaults: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Give a command the named settings (a sidecar's, if none is named) as one `settings` argument."""
+def with_settings(
+    *names: str, without_flags: tuple[str, ...] = (), **defaults: str
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Give a command the named settings (a sidecar's, if none is named) as one `settings` argument.
+
+    Those in `without_flags` come only from a variable or the file, because the command has its own flag of that name.
+    """
     chosen = names or SIDECAR_SETTINGS
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,10 +44,10 @@ def with_settings(*names: str, **defaults: str) -> Callable[[Callable[..., Any]]
         def invoke(config: Path | None, **options: Any) -> Any:
             _warn_of_misspelt_variables()
             from_file = _read_config(config) if config else {}
-            given = {name: _resolve(name, options.pop(name), from_file, defaults) for name in chosen}
+            given = {name: _resolve(name, options.pop(name, None), from_file, defaults) for name in chosen}
             return command(settings=Settings(**given), **options)
 
-        for name in reversed(chosen):
+        for name in reversed([name for name in chosen if name not in without_flags]):
             declared = DECLARATIONS[name]
             default = defaults.get(name, declared.default)
             note = "  [repeatable]" if declared.repeatable else f"  [default: {default}]" if default else ""

@@ -117,5 +117,6 @@ class Event(Struct, omit_defaults=True, gc=False):
     detail: str | None = None
 
     # The audit chain. `mac` stays last: it covers everything before it.
+    key_id: str | None = None
     seq: int | None = None
     mac: str | None = None

@@ -1,41 +1,99 @@
 """Records as JSON Lines, or as CSV that a spreadsheet shows as text."""
 
 import codecs
-import csv
-import io
-from collections.abc import Iterable
-from datetime import datetime
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
 from mcp_sidecar.model.event import Event
+from mcp_sidecar.store.batches import stored_batches
+from mcp_sidecar.store.database import milliseconds
 from mcp_sidecar.store.source import Record
+from mcp_sidecar.store.stamp import Stamp, read_stamp
 
 # A spreadsheet runs a cell that starts with one of these, also after white space; some take the full-width forms too.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+_LINES_A_PART = 256
+_COLUMNS = {name: column for column, name in enumerate(Event.__struct_fields__)}
+_decode = msgspec.json.Decoder(dict[str, object]).decode
+
+Part = tuple[list[bytes], list[Stamp]]  # some sealed lines, and the stamp of each
+
+
+def parts_of(records: Iterable[Record]) -> Iterator[Part]:
+    lines = (record.line for record in records)
+    while some := list(islice(lines, _LINES_A_PART)):
+        yield some, list(map(read_stamp, some))
+
+
+class WholeStore:
+    """Every record of a span of time. It needs neither the index nor whole events, so it is quick."""
+
+    def __init__(self, folder: Path, since: int | None, until: int | None) -> None:
+        self._folder = folder
+        self._since = -(2**62) if since is None else since
+        self._until = 2**62 if until is None else until
+        self.damaged = 0
+
+    def __iter__(self) -> Iterator[Part]:
+        for batch in stored_batches(self._folder):
+            if batch.last_time < self._since or batch.first_time > self._until:
+                continue
+            try:
+                lines, stamps = self._read(batch.lines())
+            except ValueError:
+                self.damaged += 1
+                continue
+            if batch.first_time < self._since or batch.last_time > self._until:
+                kept = [at for at, stamp in enumerate(stamps) if self._since <= milliseconds(stamp.time) <= self._until]
+                lines = [lines[at] for at in kept]
+                stamps = [stamps[at] for at in kept]
+            yield lines, stamps
+
+    def _read(self, lines: list[bytes]) -> Part:
+        readable: list[bytes] = []
+        stamps: list[Stamp] = []
+        for line in lines:
+            try:
+                stamps.append(read_stamp(line))
+            except ValueError:
+                self.damaged += 1
+            else:
+                readable.append(line)
+        return readable, stamps
 
 
 def write_json_lines(records: Iterable[Record], output: BinaryIO) -> None:
     output.writelines(record.line + b"\n" for record in records)
 
 
-def write_csv(records: Iterable[Record], output: BinaryIO) -> None:
-    output.write(codecs.BOM_UTF8)  # or Excel reads it in the local code page
-    text = io.TextIOWrapper(output, encoding="utf-8", newline="")
-    # Text is always quoted, so that a spreadsheet which splits at `;` cannot start a cell in the middle of one.
-    rows = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    rows.writerow(Event.__struct_fields__)
-    for event, _ in records:
-        rows.writerow([value if value is None else _cell(value) for value in msgspec.structs.astuple(event)])
-    text.detach()
+def as_json_lines(parts: Iterable[list[bytes]]) -> Iterator[bytes]:
+    return (b"\n".join([*lines, b""]) for lines in parts)
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, str):
-        return (
-            f"'{value}" if value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r", "\n")) else value
-        )
+def as_csv(parts: Iterable[list[bytes]]) -> Iterator[bytes]:
+    yield codecs.BOM_UTF8  # or Excel reads it in the local code page
+    yield (",".join(map(_cell, _COLUMNS)) + "\r\n").encode()
+    for lines in parts:
+        yield "".join(map(_row, lines)).encode()
+
+
+def _row(line: bytes) -> str:
+    cells = ['""'] * len(_COLUMNS)
+    for name, value in _decode(line).items():
+        if name in _COLUMNS and value is not None:
+            cells[_COLUMNS[name]] = _cell(value)
+    return ",".join(cells) + "\r\n"
+
+
+def _cell(value: object) -> str:
+    """Text is always quoted, so that a spreadsheet which splits at `;` cannot start a cell in the middle of one."""
     if type(value) in (int, float):
-        return value
-    return msgspec.to_builtins(value) if isinstance(value, datetime) else msgspec.json.encode(value).decode()
+        return str(value)
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    if text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r", "\n")):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"'

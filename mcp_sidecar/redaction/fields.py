@@ -13,7 +13,7 @@ from mcp_sidecar.redaction.names import NAME_SIZE, Names, searchable
 from mcp_sidecar.redaction.patterns import PERSONAL, RULE_NAMES
 
 _OURS = {
-    *("schema", "event", "time", "server", "instance", "seq", "mac"),
+    *("schema", "event", "time", "server", "instance", "key_id", "seq", "mac"),
     *(
         "trace_id",
         "span_id",

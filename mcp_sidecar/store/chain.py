@@ -4,53 +4,73 @@ A `mac` is a link and a tag. The link repeats the start of the previous record's
 the whole line, link included. So each record can be checked alone, also after its predecessors have expired.
 """
 
-import hashlib
 import hmac
+from collections.abc import Iterable
 
 import msgspec
 
 from mcp_sidecar.model.event import Event
 
-_LINK_DIGITS, _TAG_DIGITS = 8, 32
-_SHA256_BLOCK = 64
+_LINK_DIGITS = 8
+_TAG_DIGITS = 32
 _END = b'"}'
+_TAG_START = -_TAG_DIGITS - len(_END)
 
 # Sorted keys, so that a record which a log collector has re-serialised can be put back into the form that was sealed.
 encode = msgspec.json.Encoder(order="deterministic").encode
 
 
-class Chain:
-    """The records of one instance."""
-
-    def __init__(self, key: bytes) -> None:
-        # The padded keys are hashed once (RFC 2104, section 4), which is a third quicker than copying an `hmac` object.
-        padded = key.ljust(_SHA256_BLOCK, b"\0")
-        self._inner, self._outer = (hashlib.sha256(bytes(byte ^ pad for byte in padded)) for pad in (0x36, 0x5C))
-        self._seq, self._link = 0, "0" * _LINK_DIGITS
-
-    def seal(self, event: Event) -> bytes:
-        """Set `seq` and `mac`, and return the event's JSON line, without a newline."""
-        event.seq, event.mac = self._seq + 1, self._link
-        unsealed = encode(event)
-        tag = self._tag(unsealed)
-        event.mac += tag
-        self._seq, self._link = event.seq, tag[:_LINK_DIGITS]
-        return unsealed[:-2] + tag.encode() + _END
-
-    def is_authentic(self, event: Event, line: bytes) -> bool:
-        """Whether this key sealed `event`, which was read from `line`."""
-        return self._is_sealed(line) or self._is_sealed(encode(event))
-
-    def _is_sealed(self, line: bytes) -> bool:
-        cut = -_TAG_DIGITS - len(_END)
-        return hmac.compare_digest(self._tag(line[:cut] + _END).encode() + _END, line[cut:])
-
-    def _tag(self, unsealed: bytes) -> str:
-        inner, outer = self._inner.copy(), self._outer.copy()
-        inner.update(unsealed)
-        outer.update(inner.digest())
-        return outer.hexdigest()[:_TAG_DIGITS]
+def key_id(key: bytes) -> str:
+    """The name of a key in the records that it seals. It tells no more about the key than a tag does."""
+    return hmac.digest(key, b"key_id", "sha256")[:4].hex()
 
 
 def follows(mac: str, previous_mac: str) -> bool:
     return previous_mac.startswith(mac[:_LINK_DIGITS], _LINK_DIGITS)
+
+
+def _tag(keyed: hmac.HMAC, unsealed: bytes) -> str:
+    # `hmac.digest` would give up the GIL for each record, and the event loop would wait to get it back.
+    digest = keyed.copy()
+    digest.update(unsealed)
+    return digest.hexdigest()[:_TAG_DIGITS]
+
+
+class Chain:
+    """Seals the records of one instance."""
+
+    def __init__(self, key: bytes) -> None:
+        self._keyed = hmac.new(key, digestmod="sha256")
+        self._key_id = key_id(key)
+        self._seq = 0
+        self._link = "0" * _LINK_DIGITS
+
+    def seal(self, event: Event) -> bytes:
+        """Set `key_id`, `seq` and `mac`, and return the event's JSON line, without a newline."""
+        event.key_id = self._key_id
+        event.seq = self._seq + 1
+        event.mac = self._link
+        unsealed = encode(event)
+        tag = _tag(self._keyed, unsealed)
+        event.mac = self._link + tag
+        self._seq += 1
+        self._link = tag[:_LINK_DIGITS]
+        return unsealed[:-2] + tag.encode() + _END
+
+
+class Keyring:
+    """The keys that records are checked against."""
+
+    def __init__(self, keys: Iterable[bytes]) -> None:
+        self._keyed = [hmac.new(key, digestmod="sha256") for key in keys]
+
+    def has_sealed(self, line: bytes) -> bool:
+        """Whether one of the keys sealed exactly these bytes."""
+        unsealed = line[:_TAG_START] + _END
+        for keyed in self._keyed:
+            if hmac.compare_digest(_tag(keyed, unsealed).encode() + _END, line[_TAG_START:]):
+                if keyed is not self._keyed[0]:  # the next record most likely has the same key
+                    self._keyed.remove(keyed)
+                    self._keyed.insert(0, keyed)
+                return True
+        return False

@@ -1,10 +1,12 @@
 """What a set of records covers."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from mcp_sidecar.model.event import Event
+from mcp_sidecar.store.stamp import Stamp
 
 
 class InstanceCoverage(Struct):
@@ -17,39 +19,44 @@ class InstanceCoverage(Struct):
     last_time: datetime
 
 
-class Coverage:
-    def __init__(self) -> None:
-        self._instances: dict[str, InstanceCoverage] = {}
-
-    def add(self, event: Event) -> None:
-        seq, time = event.seq or 0, event.time
-        span = self._instances.get(event.instance)
-        if span is None:
-            span = self._instances[event.instance] = InstanceCoverage(
-                event.instance, event.server, 0, seq, seq, time, time
-            )
-        span.records += 1
-        if seq > span.last_seq:
-            span.last_seq = seq
-        elif seq < span.first_seq:
-            span.first_seq = seq
-        if time > span.last_time:
-            span.last_time = time
-        elif time < span.first_time:
-            span.first_time = time
-
-    def summary(self) -> "Summary":
-        spans = sorted(self._instances.values(), key=lambda span: span.first_time)
-        return Summary(
-            records=sum(span.records for span in spans),
-            first_time=spans[0].first_time if spans else None,
-            last_time=max((span.last_time for span in spans), default=None),
-            instances=spans,
-        )
-
-
 class Summary(Struct):
     records: int
     first_time: datetime | None
     last_time: datetime | None
     instances: list[InstanceCoverage]
+
+
+class Coverage:
+    def __init__(self) -> None:
+        self._instances: dict[str, InstanceCoverage] = {}
+
+    def add(self, stamps: Sequence[Stamp]) -> None:
+        by_instance: dict[str, list[Stamp]] = {}
+        for stamp in stamps:
+            by_instance.setdefault(stamp.instance, []).append(stamp)
+        for instance, own in by_instance.items():
+            seqs = [stamp.seq for stamp in own]
+            times = [stamp.time for stamp in own]
+            self.merge(
+                InstanceCoverage(instance, own[0].server, len(own), min(seqs), max(seqs), min(times), max(times))
+            )
+
+    def merge(self, part: InstanceCoverage) -> None:
+        whole = self._instances.get(part.instance)
+        if whole is None:
+            self._instances[part.instance] = replace(part)
+            return
+        whole.records += part.records
+        whole.first_seq = min(whole.first_seq, part.first_seq)
+        whole.last_seq = max(whole.last_seq, part.last_seq)
+        whole.first_time = min(whole.first_time, part.first_time)
+        whole.last_time = max(whole.last_time, part.last_time)
+
+    def summary(self) -> Summary:
+        parts = sorted(self._instances.values(), key=lambda part: part.first_time)
+        return Summary(
+            records=sum(part.records for part in parts),
+            first_time=parts[0].first_time if parts else None,
+            last_time=max((part.last_time for part in parts), default=None),
+            instances=parts,
+        )

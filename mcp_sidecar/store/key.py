@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import logging
 import os
+import re
 import secrets
 import tempfile
 from pathlib import Path
@@ -14,6 +15,7 @@ from mcp_sidecar.settings import Settings
 log = logging.getLogger(__name__)
 
 KEY_FILE = "key"
+_AS_CREATED = re.compile(rb"[0-9a-f]{64}\s*")
 
 
 def load_key(settings: Settings) -> bytes:
@@ -24,12 +26,19 @@ def load_key(settings: Settings) -> bytes:
     try:
         if not path.exists():
             _create(path)
-        return read_key(path)
+        key = read_key(path)
+        if not _AS_CREATED.fullmatch(path.read_bytes()):
+            log.warning(
+                "%s is not the 64 hex digits that the sidecar writes. If it is damaged, restore it, or earlier records "
+                "cannot be verified; if it is a key of your own, name it with --key-file",
+                path,
+            )
+        return key
     except (OSError, UsageError) as error:
         log.warning(
             "using a temporary key, so this run's records cannot be verified; set --key or --key-file: %s", error
         )
-        return _derive(secrets.token_hex())
+        return derive_key(secrets.token_hex())
 
 
 def supplied_key(settings: Settings) -> bytes | None:
@@ -37,7 +46,7 @@ def supplied_key(settings: Settings) -> bytes | None:
         raise UsageError("both --key and --key-file are set: keep one")
     if settings.key_file:
         return read_key(settings.key_file)
-    return _derive(settings.key) if settings.key else None
+    return derive_key(settings.key) if settings.key else None
 
 
 def read_key(path: Path) -> bytes:
@@ -49,10 +58,12 @@ def read_key(path: Path) -> bytes:
         raise UsageError(f"the key in {path} is not UTF-8 text: make one with `openssl rand -hex 32`") from None
     if not text:
         raise UsageError(f"the key file {path} is empty: make a key with `openssl rand -hex 32`")
-    return _derive(text)
+    if "\0" in text:
+        log.warning("the key in %s has zero bytes, so the file is probably damaged or saved as UTF-16", path)
+    return derive_key(text)
 
 
-def _derive(text: str) -> bytes:
+def derive_key(text: str) -> bytes:
     return hashlib.sha256(os.fsencode(text)).digest()
 
 

@@ -1,6 +1,6 @@
 """A set of sequence numbers that takes no more room than its gaps."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from itertools import pairwise
 
 
@@ -11,19 +11,21 @@ class Runs:
 
     def add(self, number: int) -> bool:
         """False if it was there already."""
-        firsts, lasts = self._firsts, self._lasts
-        at = bisect_right(firsts, number)
-        if at and number <= lasts[at - 1]:
-            return False
-        if at and lasts[at - 1] == number - 1:
-            lasts[at - 1] = number
-        else:
-            firsts.insert(at, number)
-            lasts.insert(at, number)
-            at += 1
-        if at < len(firsts) and firsts[at] == number + 1:
-            del firsts[at], lasts[at - 1]
-        return True
+        if self._lasts and self._lasts[-1] == number - 1:
+            self._lasts[-1] = number
+            return True
+        return bool(self.add_range(number, number))
+
+    def add_range(self, first: int, last: int) -> list[tuple[int, int]]:
+        """Returns the parts of it that are new."""
+        touching = slice(bisect_left(self._lasts, first - 1), bisect_right(self._firsts, last + 1))
+        firsts = self._firsts[touching]
+        lasts = self._lasts[touching]
+        between = zip([first - 1, *lasts], [*firsts, last + 1], strict=True)
+        new = [(before + 1, after - 1) for before, after in between if after - before > 1]
+        self._firsts[touching] = [min([first, *firsts])]
+        self._lasts[touching] = [max([last, *lasts])]
+        return new
 
     def holds(self, first: int, last: int) -> bool:
         at = bisect_right(self._firsts, first)

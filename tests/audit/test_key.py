@@ -37,3 +37,14 @@ def test_a_folder_that_cannot_be_written_gives_a_temporary_key(tmp_path, caplog)
     settings = Settings(data_dir=tmp_path / "file" / "state")
     assert load_key(settings) != load_key(settings)
     assert "temporary key" in caplog.text
+
+
+@pytest.mark.parametrize("damage", [lambda saved: saved[:40], lambda saved: bytes(65), lambda saved: b""])
+def test_a_damaged_key_file_is_reported_and_left_as_it_is(tmp_path, caplog, damage):
+    load_key(Settings(data_dir=tmp_path))
+    assert not caplog.text
+    damaged = damage((tmp_path / "key").read_bytes())
+    (tmp_path / "key").write_bytes(damaged)
+    load_key(Settings(data_dir=tmp_path))
+    assert str(tmp_path / "key") in caplog.text
+    assert (tmp_path / "key").read_bytes() == damaged

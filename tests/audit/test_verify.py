@@ -160,7 +160,7 @@ def test_a_field_that_was_added_later_is_named(tmp_path, lines, verify):
     lines[2] = lines[2][:-1] + b',"pod":"a"}'
     assert verify(lines)["unsealed_fields"] == ["approved_by", "pod"]
     assert "prove nothing: approved_by, pod." in command("audit", "verify", "--key=sesame", tmp_path / "0.log").stdout
-    assert verify([lines[0][:-1] + b',"\xff":1}'])["unsealed_fields"] == ["one whose name is not UTF-8"]
+    assert verify([lines[0][:-1] + b',"\xff":1}'])["unsealed_fields"] == ["\N{REPLACEMENT CHARACTER}"]
 
 
 def test_an_export_is_what_its_name_says(tmp_path, lines):

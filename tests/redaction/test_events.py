@@ -15,6 +15,7 @@ TOKEN = "ghp_" + noise(36)
 OURS = {
     *("event", "server", "instance", "trace_id", "span_id", "exchange_trace_id", "call_id", "session_ref", "task_ref"),
     *("outcome", "reason", "decision", "identity", "transport", "initiator", "kind", "definition_hash", "mac"),
+    "key_id",
 }
 WHO = {"subject", "tenant", "scopes"}
 
