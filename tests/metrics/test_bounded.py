@@ -12,13 +12,13 @@ OPERATIONS = "mcp_server_operation_duration_seconds_count"
 def invent(meter, numbers):
     for number in numbers:
         name = f"made-up-{number}"
-        meter.call(name, "invalid_input", "unknown_tool", vouched=False, client=name, protocol_version=name)
+        meter.call(name, "invalid_input", "unknown_tool", known=False, client=name, protocol_version=name)
         violations = (Violation(name, "additionalProperties"), Violation("child." * number + "name", name))
         meter.call("search", "invalid_input", "invalid_arguments", violations=violations)
         meter.request(name, "tool_error", rpc_code=number, protocol_version=f"{3000 + number}-01-01")
         meter.request("roots/list", "tool_error", rpc_code=number, initiator="server")
         meter.request("prompts/get", prompt=name)
-        meter.report("task.finished", tool="search", status=name, task_state=(name, 1))
+        meter.report("task.finished", tool="search", status=name, previous_status=name, previous_status_ms=1000)
         meter.report("compat.finding", kind="deprecated_feature", client=name)
 
 

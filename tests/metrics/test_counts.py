@@ -1,6 +1,7 @@
 """What each report moves."""
 
 import threading
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -9,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from mcp_sidecar.export.metrics.series import Window
 from mcp_sidecar.model.event import Violation
+from mcp_sidecar.model.health import HubProgress
 from mcp_sidecar.model.report import Snapshot
 from tests.metrics.meter import OPENMETRICS, SPAN, TRACE, Meter, Scrape
 
@@ -101,7 +103,7 @@ def test_counters_are_zero_as_soon_as_a_tool_is_listed(meter):
 def test_an_uncorrelated_event_moves_one_counter(meter):
     before = meter.scrape().all
     meter.report(
-        "tool.finished", seconds=1, start=True, correlated=False, tool="search", outcome="success", reason="ok"
+        "tool.finished", seconds=1, late_start=True, correlated=False, tool="search", outcome="success", reason="ok"
     )
     moved = [sample for sample in meter.scrape().all if sample not in before and sample.name.startswith("mcp_")]
     assert [(sample.name, sample.value) for sample in moved] == [("mcp_sidecar_uncorrelated_total", 1)]
@@ -111,8 +113,10 @@ def test_waiting_is_kept_apart_from_server_time(meter):
     meter.call(server_ms=500, wait_ms=60_000, response_bytes=5000)
     meter.call(server_ms=9000, wait_ms=0, task_ref="5c1f")
     meter.call("search", "unavailable", "connect_refused", server_ms=1)
-    meter.report("task.input", tool="search", task_state=("working", 7))
-    meter.report("task.finished", tool="search", status="completed", task_state=("input_required", 3))
+    meter.report("task.input", tool="search", previous_status="working", previous_status_ms=7000)
+    meter.report(
+        "task.finished", tool="search", status="completed", previous_status="input_required", previous_status_ms=3000
+    )
     meter.report("tool.abandoned", tool="search", outcome="abandoned", reason="unobserved", wait_ms=3_600_000)
     scrape = meter.scrape()
     assert scrape.value("mcp_tool_server_seconds_sum", task="false") == 0.5
@@ -138,7 +142,12 @@ def test_the_operation_histogram_follows_the_convention(meter):
         {"server": "shop"} | labels
         for labels in (
             {"mcp_method_name": "prompts/get", "gen_ai_prompt_name": "review"},
-            {"mcp_method_name": "resources/read", "error_type": "-32603", "rpc_response_status_code": "-32603"},
+            {
+                "mcp_method_name": "resources/read",
+                "error_type": "-32603",
+                "rpc_status_code": "-32603",
+                "rpc_response_status_code": "-32603",
+            },
             {"mcp_method_name": "tools/list", "rpc_response_status_code": "-32602"},
             {
                 "mcp_method_name": "tools/call",
@@ -217,3 +226,69 @@ def test_scrapes_on_another_thread_stay_valid_and_lose_nothing(meter):
     assert len([Scrape(body) for body in bodies]) == 8
     scrape = meter.scrape()
     assert scrape.value("mcp_tool_started_total") == scrape.value(f"{OPERATIONS}_count") == calls
+
+
+def test_a_cancelled_call_counts_in_latency_and_a_declined_one_in_no_rejected_ratio(meter):
+    meter.call("search", "cancelled", "client_disconnected", server_ms=5000)
+    meter.call("search", "declined", "not_found", server_ms=1000)
+    scrape = meter.scrape()
+    assert scrape.value("mcp_tool_server_seconds_sum", tool="search") == 6
+    assert scrape.value("mcp_tool_rejected_ratio", tool="search") == 0
+
+
+def test_a_result_is_sized_without_its_meta(meter):
+    meter.call(response_bytes=9000, result_bytes=120)
+    assert meter.scrape().value("mcp_tool_result_bytes_sum", tool="search") == 120
+
+
+def test_a_tool_has_ten_error_groups_and_the_rest_share_one_series(meter):
+    for number in range(500):
+        meter.call("search", "tool_error", "crashed", error_ref=f"{number:08x}", error_summary=f"error {number}")
+    scrape = meter.scrape()
+    name = "mcp_tool_error_groups_total"
+    assert (len(scrape.samples(name)), scrape.value(name), scrape.value(name, error_ref="_other")) == (11, 500, 490)
+    assert scrape.value(name, tool="search", error_ref="00000003", reason="crashed", error_summary="error 3") == 1
+
+
+def test_an_unread_request_is_counted_once(meter):
+    meter.start(unread="charset")
+    meter.report("tool.finished", seconds=1, tool="search", outcome="success", reason="ok", unread="charset")
+    assert meter.scrape().value("mcp_sidecar_unread_total", reason="charset") == 1
+
+
+def test_a_loop_is_counted_for_its_tool_from_zero(meter):
+    meter.list("search")
+    meter.report("compat.finding", tool="search", kind="hidden_failure")
+    assert meter.scrape().value("mcp_tool_loops_total", tool="search") == 0
+    meter.report("compat.finding", tool="search", kind="agent_loop")
+    assert meter.scrape().value("mcp_tool_loops_total", tool="search") == 1
+
+
+def test_only_the_current_release_has_a_series(meter):
+    assert meter.scrape().samples("mcp_server_release_info") == []
+    meter.start(release="1.0", call_id="long")
+    meter.start(release="1.1", call_id="short")
+    meter.report("tool.finished", tool="search", outcome="success", reason="ok", release="1.0", call_id="long")
+    assert meter.scrape().labels("mcp_server_release_info", "release") == {"1.1"}
+
+
+def test_tenants_are_named_only_when_asked_for_and_only_up_to_the_cap(meter):
+    asked = Meter(tenant_labels=2)
+    for each in (meter, asked):
+        each.call("search", "denied", "forbidden", tenant="stranger")
+        for tenant in ("acme", "acme", "globex", "initech"):
+            each.call(tenant=tenant, server_ms=1500, result_bytes=100)
+    assert b"acme" not in meter.sink.render(OPENMETRICS)[0]
+    scrape = asked.scrape()
+    assert scrape.labels("mcp_tenant_calls_total", "tenant") == {"acme", "globex", "_other"}
+    assert scrape.value("mcp_tenant_calls_total") == 5
+    assert scrape.value("mcp_tenant_server_seconds_total", tenant="acme") == 3
+    assert scrape.value("mcp_tenant_result_bytes_total", tenant="acme") == 200
+
+
+def test_shipping_has_metrics_only_with_a_hub(meter):
+    assert meter.scrape().value("mcp_sidecar_hub_lag_seconds") is None
+    meter.health.hub = HubProgress(shipped=7, waiting_since=time.time() - 600)
+    scrape = meter.scrape()
+    assert scrape.value("mcp_sidecar_hub_shipped_total") == 7
+    assert scrape.value("mcp_sidecar_hub_lag_seconds") == pytest.approx(600, abs=60)

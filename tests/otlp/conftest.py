@@ -57,7 +57,7 @@ def export(environment, health):
 def report():
     """Makes the report of a successful call, with these fields changed."""
 
-    def make(*, vouched=True, spanned=True, context=(), **fields):
+    def make(*, spanned=True, context=(), **fields):
         usual = {
             "event": "tool.finished",
             "time": datetime(2026, 8, 1, 12, 0, 0, 250001, UTC),
@@ -73,6 +73,6 @@ def report():
         event = Event(schema=1, server="orders", instance="pod-1", **usual | fields)
         place = {"trace_id": TRACE, "span_id": SPAN, "parent_id": PARENT, "sampled": True} | dict(context)
         span = Span(TraceContext(**place), 1785585600.0, 1785585600.25, "10.1.2.3") if spanned else None
-        return Report(event, span, vouched=vouched, line=msgspec.json.encode(event))
+        return Report(event, span, line=msgspec.json.encode(event))
 
     return make

@@ -2,14 +2,17 @@
 
 import subprocess
 import sys
+import time
 
 import pytest
 import trustme
+from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HttpExporter
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.sdk.trace.export import SpanExportResult
 
 from mcp_sidecar.export.otlp import otlp_sinks
-from mcp_sidecar.export.otlp.environment import destination_of
-from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.export.otlp.environment import Environment
 from tests.support.otlp import OtlpReceiver
 from tests.support.sidecar import clean_environment, eventually
 
@@ -167,12 +170,13 @@ def test_closing_gives_up_on_a_stalled_collector_and_says_so(environment, receiv
         (ENDPOINT, ["traces", "logs"]),
         (ENDPOINT | {"OTEL_SDK_DISABLED": "True"}, []),
         (ENDPOINT | {"OTEL_TRACES_EXPORTER": "none"}, ["logs"]),
+        (ENDPOINT | {"OTEL_TRACES_EXPORTER": "zipkin"}, ["logs"]),
         ({"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "http://127.0.0.1:4318/v1/traces"}, ["traces"]),
     ],
 )
 def test_which_signals_are_on(environment, variables, signals):
     environment(variables)
-    assert [signal for signal in ("traces", "logs") if destination_of(signal)] == signals
+    assert [signal for signal in ("traces", "logs") if Environment().destination(signal)] == signals
 
 
 @pytest.mark.parametrize("path", ["/otlp", "/otlp/", "/otlp/v1/traces"])
@@ -184,7 +188,7 @@ def test_the_signals_path_is_added_to_the_common_endpoint(export, collector, rep
 @pytest.mark.parametrize(("text", "seconds"), [("10000", 10), ("250", 0.25), ("10", 10), ("2.5", 2.5)])
 def test_the_timeout_is_in_milliseconds_unless_it_is_plainly_seconds(environment, text, seconds):
     environment(ENDPOINT | {"OTEL_EXPORTER_OTLP_TIMEOUT": text})
-    assert destination_of("traces").timeout == pytest.approx(seconds)
+    assert Environment().destination("traces").timeout == pytest.approx(seconds)
 
 
 @pytest.mark.parametrize(
@@ -193,27 +197,93 @@ def test_the_timeout_is_in_milliseconds_unless_it_is_plainly_seconds(environment
         ("OTEL_EXPORTER_OTLP_ENDPOINT", "127.0.0.1:4318"),
         ("OTEL_EXPORTER_OTLP_ENDPOINT", '"http://127.0.0.1:4318"'),
         ("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", "http://user:hunter2@127.0.0.1:port"),
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
         ("OTEL_EXPORTER_OTLP_HEADERS", "Authorization: Bearer hunter2"),
         ("OTEL_EXPORTER_OTLP_HEADERS", "Authorization: Basic hunter2=="),
         ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "a=hunter2%0Ab"),
-        ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd"),
-        ("OTEL_EXPORTER_OTLP_TIMEOUT", "10s"),
-        ("OTEL_EXPORTER_OTLP_TIMEOUT", "0"),
         ("OTEL_EXPORTER_OTLP_CERTIFICATE", "missing.pem"),
         ("OTEL_EXPORTER_OTLP_CERTIFICATE", __file__),
         ("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", __file__),
+    ],
+)
+def test_a_wrong_address_or_credential_stops_the_export_and_is_named_but_not_repeated(environment, caplog, name, value):
+    environment(ENDPOINT | {name: value})
+    assert Environment().destination("logs" if "LOGS" in name else "traces") is None
+    [warning] = caplog.messages
+    assert warning.startswith(f"{name}: ") and warning.endswith("are exported")
+    assert "hunter2" not in warning
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "10s"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "0"),
         ("OTEL_BSP_SCHEDULE_DELAY", "-1"),
-        ("OTEL_TRACES_EXPORTER", "zipkin"),
+        ("OTEL_TRACES_EXPORTER", "console, otlp"),
         ("OTEL_SDK_DISABLED", "perhaps"),
         ("OTEL_RESOURCE_ATTRIBUTES", "team"),
     ],
 )
-def test_a_wrong_value_is_named_but_not_repeated(environment, health, name, value):
-    environment(ENDPOINT | {name: value})
-    with pytest.raises(UsageError, match=f"^{name}: ") as raised:
-        otlp_sinks("orders", "pod-1", health)
-    assert "hunter2" not in str(raised.value)
+def test_any_other_unusable_value_gets_one_warning_and_the_export_goes_on(
+    export, receiver, report, caplog, name, value
+):
+    export(receiver.env | {name: value}, report())
+    assert (len(receiver.spans()), len(receiver.logs())) == (1, 1)
+    [warning] = caplog.messages
+    assert warning.startswith(f"{name}: ")
+
+
+def test_protobuf_is_sent_where_json_was_asked_for(export, collector, report, caplog):
+    export(collector.env | {"OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}, report())
+    assert len(collector.spans()) == 1
+    assert "OTEL_EXPORTER_OTLP_PROTOCOL" in caplog.text
+
+
+def test_a_pause_longer_than_the_timeout_is_honoured_and_loses_nothing(environment, receiver, report, health, caplog):
+    receiver.refusals.append(503)
+    receiver.explanation = "over quota"
+    receiver.retry_after = 2
+    environment(receiver.env | ONLY_SPANS | {"OTEL_EXPORTER_OTLP_TIMEOUT": 700})
+    [sink] = otlp_sinks("orders", "pod-1", health)
+    began = time.monotonic()
+    sink.accept([report()])
+    eventually(lambda: "waits 2 s" in caplog.text)
+    sink.accept([report()])
+    receiver.wait_for_spans(1)
+    assert time.monotonic() - began >= 2
+    sink.close(30)
+    assert (len(receiver.spans()), health.dropped["otlp_traces"]) == (2, 0)
+    assert "over quota" in caplog.text
+
+
+def test_closing_does_not_wait_for_a_pause_to_end(environment, collector, report, health, caplog):
+    collector.refusals.append(429)
+    collector.retry_after = 600
+    environment(collector.env | ONLY_SPANS)
+    [sink] = otlp_sinks("orders", "pod-1", health)
+    sink.accept([report()])
+    eventually(lambda: "waits 600 s" in caplog.text)
+    sink.accept([report()])
+    began = time.monotonic()
+    sink.close(60)
+    assert time.monotonic() - began < 30
+    assert (collector.spans(), health.dropped["otlp_traces"]) == ([], 2)
+
+
+def test_the_collectors_reason_is_logged_without_our_token(export, receiver, report, caplog):
+    receiver.refusals.append(401)
+    receiver.explanation = "token hunter2 has expired\x1b[2J"
+    export(receiver.env | ONLY_SPANS | {"OTEL_EXPORTER_OTLP_HEADERS": "authorization=Bearer%20hunter2"}, report())
+    assert r"token [redacted] has expired\x1b[2J" in caplog.messages[0]
+
+
+def test_an_exporter_that_skips_empty_batches_is_noticed(export, receiver, report, health, caplog, monkeypatch):
+    for exporter in (GrpcExporter, HttpExporter):
+        monkeypatch.setattr(exporter, "export", lambda *_: SpanExportResult.SUCCESS)
+    export(receiver.env | ONLY_SPANS, report())
+    assert health.dropped["otlp_traces"] == 1
+    assert "made no request" in caplog.text
 
 
 @pytest.mark.parametrize(("exporting", "unwanted"), [(False, "opentelemetry"), (True, "grpc")])

@@ -72,6 +72,7 @@ def test_a_call_is_a_server_span(span_of):
             "mcp_sidecar.tenant": "acme",
             "mcp_sidecar.identity": "verified",
             "mcp_sidecar.outcome": "success",
+            "mcp_sidecar.call_outcome": "success",
             "mcp_sidecar.reason": "ok",
         },
     }
@@ -87,7 +88,7 @@ def test_a_request_from_the_server_is_a_client_span(span_of):
 @pytest.mark.parametrize(
     ("fields", "name"),
     [
-        ({"tool": "invented", "vouched": False}, "tools/call"),
+        ({"tool": "invented", "known_tool": False}, "tools/call"),
         ({"method": "tasks/get"}, "tasks/get"),
         ({"method": "resources/read", "tool": None, "resource": "file:///a"}, "resources/read"),
         ({"method": "prompts/get", "tool": None, "prompt": "triage"}, "prompts/get triage"),
@@ -104,6 +105,8 @@ def test_span_names_hold_only_what_the_server_knows(span_of, fields, name):
     [
         ("tool_error", "is_error", {}, "tool_error"),
         ("invalid_input", "invalid_arguments", {}, "tool_error"),
+        ("declined", "not_found", {}, "tool_error"),
+        ("declined", "not_found", {"rpc_code": -32002}, None),
         ("invalid_input", "invalid_arguments", {"rpc_code": -32602}, None),
         ("protocol_error", "unknown_method", {"rpc_code": -32601, "http_status": 404}, None),
         ("protocol_error", "unknown_method", {"rpc_code": -32601, "initiator": "server"}, "-32601"),
@@ -122,6 +125,7 @@ def test_errors(span_of, outcome, reason, fields, error_type):
     assert span["attributes"].get("error.type") == error_type
     assert (span["status"], span["status_message"]) == (("ERROR", reason) if error_type else ("UNSET", ""))
     code = fields.get("rpc_code")
+    assert span["attributes"].get("rpc.status_code") == (code and str(code))
     assert span["attributes"].get("rpc.response.status_code") == (code and str(code))
 
 

@@ -5,7 +5,6 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
 from mcp_sidecar.export.otlp.sampling import sampler_from_environment
-from mcp_sidecar.model.errors import UsageError
 
 ROOTS = [("always_on", ""), ("always_off", ""), *(("traceidratio", ratio) for ratio in ("", "0", "0.25", "1"))]
 
@@ -28,11 +27,12 @@ def test_agrees_with_the_sdk(environment, name, argument):
 @pytest.mark.parametrize(
     ("name", "argument", "message"),
     [
-        ("sometimes", "", "OTEL_TRACES_SAMPLER: 'sometimes'"),
-        *(("traceidratio", ratio, "OTEL_TRACES_SAMPLER_ARG: .* from 0 to 1") for ratio in ("25", "10%", "0,5", "nan")),
+        *((name, "", "OTEL_TRACES_SAMPLER: ") for name in ("sometimes", "xray", "parentbased_jaeger_remote")),
+        *(("traceidratio", ratio, "OTEL_TRACES_SAMPLER_ARG: ") for ratio in ("25", "10%", "0,5", "nan")),
     ],
 )
-def test_a_wrong_value_is_named(environment, name, argument, message):
+def test_a_value_that_cannot_be_used_is_named_and_the_default_applies(environment, caplog, name, argument, message):
     environment({"OTEL_TRACES_SAMPLER": name, "OTEL_TRACES_SAMPLER_ARG": argument})
-    with pytest.raises(UsageError, match=message):
-        sampler_from_environment()
+    assert sampler_from_environment()("f" * 32, None)
+    [warning] = caplog.messages
+    assert warning.startswith(message)

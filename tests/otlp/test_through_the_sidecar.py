@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import sys
 import urllib.request
 
 import pytest
@@ -11,6 +12,9 @@ from tests.support.sidecar import PATIENCE, eventually, run_cli
 from tests.support.wire import Upstream
 
 both_protocols = pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+
+PING = '{"jsonrpc":"2.0","id":1,"method":"ping"}'
+PONG = '{"jsonrpc":"2.0","id":1,"result":{}}'
 
 
 @pytest.fixture(scope="module")
@@ -77,10 +81,14 @@ def test_calls_go_on_while_the_collector_hangs(start_sidecar, upstream, protocol
         assert dropped(sidecar) == [0, 0]
 
 
-def test_a_wrong_variable_stops_the_start_with_one_line(upstream, tmp_path):
-    addresses = ("--listen", "0", "--admin", "off", "--console", "off")
-    variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": "localhost"}
-    done = run_cli("run", "--upstream", upstream, *addresses, "--data-dir", tmp_path, env=variables, timeout=PATIENCE)
-    assert done.returncode == 2
-    [line] = done.stderr.splitlines()
-    assert "OTEL_EXPORTER_OTLP_ENDPOINT: expected an http(s) URL" in line
+def test_a_wrapped_server_starts_under_variables_that_were_meant_for_itself(collector, tmp_path):
+    variables = collector.env | {
+        "OTEL_TRACES_SAMPLER": "xray",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
+        "OTEL_TRACES_EXPORTER": "console,otlp",
+    }
+    server = (sys.executable, "-c", "import sys; sys.stdin.readline(); print(sys.argv[1])", PONG)
+    done = run_cli("stdio", "--data-dir", tmp_path, "--", *server, input=f"{PING}\n", env=variables, timeout=PATIENCE)
+    assert (done.returncode, done.stdout) == (0, f"{PONG}\n")
+    assert all(name in done.stderr for name in variables.keys() - collector.env.keys())
+    assert [span["name"] for span in collector.spans()] == ["ping"]

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
+from google.rpc import error_details_pb2, status_pb2
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
@@ -32,11 +33,14 @@ class OtlpReceiver:
 
     `protocol` is `http/protobuf` or `grpc`. With `tls`, a `trustme.CA`, it serves TLS and demands a client certificate.
     To misbehave: clear `answering` to hang, add HTTP statuses to `refusals` to use up one a request, or set `reply`.
+    A refusal gives `explanation` and `retry_after` (seconds) in the way that the OpenTelemetry Collector does.
     """
 
     def __init__(self, protocol="http/protobuf", tls=None):
         self.protocol, self._tls = protocol, tls
         self.exports, self.refusals, self.reply = [], [], b""
+        self.explanation = "refused"
+        self.retry_after = None
         self.answering = threading.Event()
         self.answering.set()
 
@@ -98,6 +102,12 @@ class OtlpReceiver:
         self.exports.append(Export(path, {name.lower(): value for name, value in headers}, body))
         return 200
 
+    def _refusal(self):
+        status = status_pb2.Status(message=self.explanation)
+        if self.retry_after:
+            status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay={"seconds": self.retry_after}))
+        return status.SerializeToString()
+
     def _serve_http(self):
         receiver = self
 
@@ -111,12 +121,16 @@ class OtlpReceiver:
             def do_POST(self):
                 decode = {"gzip": gzip.decompress, "deflate": zlib.decompress, None: bytes}
                 body = decode[self.headers["Content-Encoding"]](self.rfile.read(int(self.headers["Content-Length"])))
-                self.send_response(receiver._receive(self.path, self.headers.items(), body))
+                status = receiver._receive(self.path, self.headers.items(), body)
+                reply = receiver.reply if status == 200 else receiver._refusal()
+                self.send_response(status)
+                if status != 200 and receiver.retry_after:
+                    self.send_header("Retry-After", str(receiver.retry_after))
                 self.send_header("Content-Type", "application/x-protobuf")
-                self.send_header("Content-Length", str(len(receiver.reply)))
+                self.send_header("Content-Length", str(len(reply)))
                 self.send_header("Connection", "close")  # so that a stopped receiver is really gone
                 self.end_headers()
-                self.wfile.write(receiver.reply)
+                self.wfile.write(reply)
 
             def log_message(self, *_):
                 pass
@@ -140,7 +154,8 @@ class OtlpReceiver:
         def handler(path):
             def export(body, context):
                 if (status := self._receive(path, context.invocation_metadata(), body)) != 200:
-                    context.abort(codes.get(status, grpc.StatusCode.UNAVAILABLE), "refused")
+                    context.set_trailing_metadata([("grpc-status-details-bin", self._refusal())])
+                    context.abort(codes.get(status, grpc.StatusCode.UNAVAILABLE), self.explanation)
                 return self.reply
 
             methods = {"Export": grpc.unary_unary_rpc_method_handler(export)}

@@ -1,4 +1,4 @@
-"""Prometheus metrics, counted from redacted reports."""
+"""Prometheus metrics, counted from redacted events."""
 
 from mcp_sidecar.export.metrics.sink import MetricsSink
 

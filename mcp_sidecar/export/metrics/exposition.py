@@ -14,7 +14,7 @@ from mcp_sidecar.export.metrics.families import FAMILIES, Family
 from mcp_sidecar.export.metrics.series import Distribution, Reading
 
 _END = b"# EOF\n"  # closes OpenMetrics, and only that
-_SAMPLES_A_SLICE = 64
+_SAMPLES_PER_SLICE = 64
 
 
 class _Metrics(Collector):
@@ -28,8 +28,8 @@ class _Metrics(Collector):
 class Exposition:
     """Encodes a slice of series at a time.
 
-    The encoder holds several copies of all that it is given, and takes some 10 µs a line. Slices keep its memory small,
-    let the event loop in, and need no encoding while their tools are idle, as most of a long list are.
+    The encoder holds several copies of all that it is given, and takes some 10 µs a line. Slices keep its memory small
+    and let the event loop run in between. A slice that has not changed since the last scrape is not encoded again.
     """
 
     def __init__(self, server: str) -> None:
@@ -38,18 +38,20 @@ class Exposition:
 
     def render(self, readings: Mapping[Family, Sequence[Reading]], accept: str) -> tuple[bytes, str]:
         encode, content_type = choose_encoder(accept)
-        body, slices = io.BytesIO(), {}
+        body = io.BytesIO()
+        slices = {}
         for family in FAMILIES:
             heading = self._encode(encode, family, ())
             body.write(heading)
-            series, step = readings.get(family, ()), _SAMPLES_A_SLICE // (len(family.buckets) + 1)
+            series = readings.get(family, ())
+            step = _SAMPLES_PER_SLICE // (len(family.buckets) + 1)
             for start in range(0, len(series), step):
                 part = series[start : start + step]
                 key = hash((content_type, *part))
                 if (packed := self._last_slices.get(key)) is None:
                     packed = zlib.compress(self._encode(encode, family, part).removeprefix(heading), 1)
                 slices[key] = packed
-                body.write(zlib.decompress(packed))  # zlib lets go of the GIL
+                body.write(zlib.decompress(packed))  # zlib releases the GIL
         self._last_slices = slices
         body.write(encode(_Metrics(*self._process_metrics())))
         return body.getvalue(), content_type
@@ -72,8 +74,11 @@ def _samples(reading: Reading, server: str) -> Iterator[Sample]:
         yield Sample(family.name, labels, value)
         return
     bounds = (*map(str, family.buckets), "+Inf")
-    for bound, count, example in zip(bounds, accumulate(value.counts), value.examples, strict=True):
-        exemplar = example and Exemplar({"trace_id": example[0], "span_id": example[1]}, example[2], example[3])
+    for bound, count, latest in zip(bounds, accumulate(value.counts), value.exemplars, strict=True):
+        exemplar = None
+        if latest:
+            trace_id, span_id, observed, at = latest
+            exemplar = Exemplar({"trace_id": trace_id, "span_id": span_id}, observed, at)
         yield Sample(f"{family.name}_bucket", labels | {"le": bound}, count, None, exemplar)
     yield Sample(f"{family.name}_count", labels, sum(value.counts))
     yield Sample(f"{family.name}_sum", labels, value.total)

@@ -36,6 +36,8 @@ _OPERATION_SECONDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120,
 _SERVER_SECONDS = (0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 120, 600, 3600)
 _WAIT_SECONDS = (1, 5, 15, 60, 300, 900, 3600, 14400)
 _RESULT_BYTES = (1_000, 4_000, 16_000, 64_000, 256_000, 1_000_000, 8_000_000)
+# The conventions renamed the status code. Queries written for the earlier name, which comes last, keep working.
+_ERROR_LABELS = "error_type rpc_status_code rpc_response_status_code"
 
 # Calls
 STARTED = _counter("mcp_tool_started_total", "tool", "Calls, including those that are then rejected.")
@@ -49,7 +51,11 @@ SERVER_TIME = _histogram(
     "mcp_tool_server_seconds", "tool task", "A finished call's time, less its waits for input.", _SERVER_SECONDS
 )
 WAIT_TIME = _histogram("mcp_tool_input_wait_seconds", "tool", "A call's time waiting for input, if any.", _WAIT_SECONDS)
-RESULT_SIZE = _histogram("mcp_tool_result_bytes", "tool", "The size of a successful call's reply.", _RESULT_BYTES)
+RESULT_SIZE = _histogram("mcp_tool_result_bytes", "tool", "A successful result, without `_meta`.", _RESULT_BYTES)
+ERROR_GROUPS = _counter(
+    "mcp_tool_error_groups_total", "tool error_ref reason error_summary", "Calls that did not succeed, by error group."
+)
+LOOPS = _counter("mcp_tool_loops_total", "tool", "Findings that an agent repeats one call and gets nowhere.")
 
 # Tasks
 TASK_CREATED = _counter("mcp_task_created_total", "tool", "Tasks created.")
@@ -71,19 +77,25 @@ CHANGES = _counter("mcp_tool_changes_total", "tool breaking", "Changes of a tool
 LAST_CHANGE = _gauge("mcp_tool_last_change_timestamp_seconds", "tool breaking", "When a definition last changed.")
 DEFINITION_HASH = _gauge("mcp_tool_definition_hash", "tool", "A number that changes when the definition does.")
 DEFINITION_SIZE = _gauge("mcp_tool_definition_bytes", "tool", "The size of the definition in a tool list.")
-FINDINGS = _counter("mcp_compat_findings_total", "client kind", "Protocol mistakes seen in traffic.")
+FINDINGS = _counter("mcp_compat_findings_total", "client kind", "Protocol mistakes, hidden failures and loops.")
+RELEASE = _gauge("mcp_server_release_info", "release", "Always 1, for the release that is now behind this sidecar.")
+
+# Tenants, with --tenant-labels
+TENANT_CALLS = _counter("mcp_tenant_calls_total", "tenant outcome", "A tenant's calls that have ended.")
+TENANT_SERVER_TIME = _counter("mcp_tenant_server_seconds_total", "tenant", "The server time of those calls.")
+TENANT_RESULT_SIZE = _counter("mcp_tenant_result_bytes_total", "tenant", "The size of their successful results.")
 
 # Exchanges and sessions
 REQUESTS = _counter("mcp_requests_total", "client protocol_version outcome", "Requests and notifications from clients.")
 SERVER_OPERATION = _histogram(
     "mcp_server_operation_duration_seconds",
-    "gen_ai_tool_name gen_ai_prompt_name mcp_method_name gen_ai_operation_name error_type rpc_response_status_code",
+    f"gen_ai_tool_name gen_ai_prompt_name mcp_method_name gen_ai_operation_name {_ERROR_LABELS}",
     "One exchange that a client began.",
     _OPERATION_SECONDS,
 )
 CLIENT_OPERATION = _histogram(
     "mcp_client_operation_duration_seconds",
-    "mcp_method_name error_type rpc_response_status_code",
+    f"mcp_method_name {_ERROR_LABELS}",
     "One exchange that the server began.",
     _OPERATION_SECONDS,
 )
@@ -95,7 +107,8 @@ BUILD = _gauge("mcp_sidecar_build_info", "version", "Always 1.")
 DROPPED = _counter("mcp_sidecar_dropped_total", "sink", "Events or spans that a sink lost.")
 UNCORRELATED = _counter("mcp_sidecar_uncorrelated_total", "", "Events of calls whose start was never seen.")
 REDACTIONS = _counter("mcp_sidecar_redactions_total", "rule", "Values that were masked.")
-UNINSPECTED = _counter("mcp_sidecar_uninspected_total", "reason", "Messages relayed unread.")
+UNINSPECTED = _counter("mcp_sidecar_uninspected_total", "reason", "Messages relayed without inspection.")
+UNREAD = _counter("mcp_sidecar_unread_total", "reason", "Requests that could not be read for sure.")
 REFUSED = _counter("mcp_sidecar_refused_total", "limit", "Requests turned away at a limit.")
 UPSTREAM_ERRORS = _counter("mcp_sidecar_upstream_errors_total", "reason", "Failures to reach or hear the server.")
 ERRORS = _counter("mcp_sidecar_errors_total", "component", "Failures inside the sidecar, kept away from traffic.")
@@ -104,4 +117,6 @@ CHILD_RESTARTS = _counter("mcp_sidecar_child_restarts_total", "", "Restarts of a
 CHILDREN = _gauge("mcp_sidecar_children", "", "Running stdio server processes.")
 CONNECTIONS = _gauge("mcp_sidecar_connections", "", "Open client connections.")
 BUFFERED = _gauge("mcp_sidecar_buffered_bytes", "", "Bytes held for inspection.")
-LABELS = _gauge("mcp_sidecar_label_usage_ratio", "label", "The share of the tool or client label cap in use.")
+HUB_SHIPPED = _counter("mcp_sidecar_hub_shipped_total", "", "Records that the hub has acknowledged.")
+HUB_LAG = _gauge("mcp_sidecar_hub_lag_seconds", "", "The age of the oldest record that the hub has not acknowledged.")
+LABELS = _gauge("mcp_sidecar_label_usage_ratio", "label", "The share of the tool, client or tenant label cap in use.")

@@ -1,15 +1,15 @@
-"""What may become a label value. A client can neither grow a label set nor hold its places with idle names."""
+"""What may become a label value. A client cannot grow a label set, or fill it with names that it then leaves idle."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 
+from mcp_sidecar.counting.rules import OTHER
 from mcp_sidecar.export.metrics.series import Group, Reading
+from mcp_sidecar.model.revisions import REVISIONS
 
-OTHER = "_other"
 UNKNOWN = "_unknown"
 
-REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28")
 METHODS = frozenset(
     """initialize server/discover ping tools/list tools/call prompts/list prompts/get completion/complete
     resources/list resources/templates/list resources/read resources/subscribe resources/unsubscribe logging/setLevel
@@ -37,7 +37,7 @@ _MOST_REVISIONS = 16
 
 
 def printable(name: str) -> str:
-    """A lone surrogate or a control character in one label would cost the whole scrape."""
+    """A lone surrogate or a control character in one label would make the whole scrape fail."""
     name = name[:_LONGEST]
     return name if name.isprintable() else "".join(char if char.isprintable() else "\ufffd" for char in name)
 
@@ -51,38 +51,40 @@ class Revisions(dict[str | None, str]):
     def __missing__(self, _: str) -> str:
         return OTHER
 
-    def vouch(self, revision: str) -> None:
+    def add(self, revision: str) -> None:
         if len(self) <= _MOST_REVISIONS and _REVISION.fullmatch(revision):
             self[revision] = revision
 
 
 class Busiest:
-    """A group for each of at most `cap` names that nobody can vouch for.
+    """Series for at most `cap` names that come from traffic. All other names share the label `_other`.
 
-    First come is first served. Once the places are full, a name that is used twice as much as the quietest holder takes
-    its place, so invented names keep theirs only by outdoing real traffic. Swaps are rationed, because each one is a
-    new series to Prometheus.
+    The first names to arrive get a label. Once the cap is reached, a name that is used twice as much as the quietest
+    labelled one replaces it, so invented names keep a label only by outdoing real traffic. Replacements are limited,
+    because each one is a new series to Prometheus.
     """
 
     _PERIOD_SECONDS = 600
-    _SWAPS_A_PERIOD = 10
-    _USES_A_CHALLENGE = 8
-    _WAITING_A_PLACE = 4
+    _SWAPS_PER_PERIOD = 10
+    _USES_BETWEEN_COMPARISONS = 8
+    _CANDIDATES_PER_LABEL = 4
 
     def __init__(self, cap: int, *labels: str) -> None:
-        self._cap, self._labels = cap, labels
+        self.other = Group(*labels, OTHER)
+        self._cap = cap
+        self._labels = labels
         self._groups: dict[str, Group] = {}
-        self._other = Group(*labels, OTHER)
         self._uses: dict[str, int] = {}
-        self._waiting: Counter[str] = Counter()
-        self._swaps_left, self._period_ends = 0, float("-inf")
+        self._candidates: Counter[str] = Counter()
+        self._swaps_left = 0
+        self._period_ends = float("-inf")
 
-    def __len__(self) -> int:
-        return len(self._groups)
+    def share_in_use(self) -> float:
+        return len(self._groups) / max(self._cap, 1)
 
     def find(self, name: str) -> Group:
-        """The name's group if it has one, without earning it any."""
-        return self._groups.get(printable(name), self._other)
+        """The name's group if it has one. This does not count as a use."""
+        return self._groups.get(printable(name), self.other)
 
     def use(self, name: str, now: float) -> Group:
         if now >= self._period_ends:
@@ -90,36 +92,38 @@ class Busiest:
         if name not in self._uses:
             name = printable(name)
             if name not in self._uses and not self._admit(name):
-                return self._other
+                return self.other
         self._uses[name] += 1
         return self._groups[name]
 
     def read(self) -> Iterator[Reading]:
-        for group in (*self._groups.values(), self._other):
+        for group in (*self._groups.values(), self.other):
             yield from group.read()
 
     def _begin_period(self, now: float) -> None:
         self._uses = {name: uses // 2 for name, uses in self._uses.items()}
-        self._swaps_left, self._period_ends = self._SWAPS_A_PERIOD, now + self._PERIOD_SECONDS
+        self._swaps_left = self._SWAPS_PER_PERIOD
+        self._period_ends = now + self._PERIOD_SECONDS
 
     def _admit(self, name: str) -> bool:
-        if name in (OTHER, "") or (len(self._groups) >= self._cap and not self._displace_for(name)):
+        if name in (OTHER, "") or (len(self._groups) >= self._cap and not self._make_room_for(name)):
             return False
         self._groups[name] = Group(*self._labels, name)
-        self._uses[name] = self._waiting.pop(name, 0)
+        self._uses[name] = self._candidates.pop(name, 0)
         return True
 
-    def _displace_for(self, name: str) -> bool:
-        self._waiting[name] += 1
-        uses = self._waiting[name]
-        if len(self._waiting) > self._cap * self._WAITING_A_PLACE:
-            # Misra and Gries's summary: frequent names outlast any number of rare ones, in bounded memory.
-            self._waiting = Counter({other: count - 1 for other, count in self._waiting.items() if count > 1})
-        if uses % self._USES_A_CHALLENGE or not self._swaps_left or not self._uses:
+    def _make_room_for(self, name: str) -> bool:
+        self._candidates[name] += 1
+        uses = self._candidates[name]
+        if len(self._candidates) > self._cap * self._CANDIDATES_PER_LABEL:
+            # The Misra-Gries summary: frequent names outlast any number of rare ones, in bounded memory.
+            self._candidates = Counter({other: count - 1 for other, count in self._candidates.items() if count > 1})
+        if uses % self._USES_BETWEEN_COMPARISONS or not self._swaps_left or not self._uses:
             return False
         quietest = min(self._uses, key=self._uses.__getitem__)
         if uses <= 2 * self._uses[quietest]:
             return False
-        del self._groups[quietest], self._uses[quietest]
+        self._groups.pop(quietest)
+        self._uses.pop(quietest)
         self._swaps_left -= 1
         return True

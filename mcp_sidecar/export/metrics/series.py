@@ -12,13 +12,13 @@ from mcp_sidecar.model.report import Span
 # A family, then the values of the labels that its group does not supply.
 Key = tuple[Any, ...]
 # A trace id, a span id, the observed value and its time.
-Example = tuple[str, str, float, float]
+Exemplar = tuple[str, str, float, float]
 
 
 class Distribution(NamedTuple):
     counts: tuple[int, ...]  # by bucket, not cumulative
     total: float
-    examples: tuple[Example | None, ...]
+    exemplars: tuple[Exemplar | None, ...]
 
 
 # A family, its label values and its value at one moment.
@@ -26,12 +26,12 @@ Reading = tuple[Family, tuple[str, ...], float | Distribution]
 
 
 class Histogram:
-    __slots__ = ("bounds", "counts", "examples", "total")
+    __slots__ = ("bounds", "counts", "exemplars", "total")
 
     def __init__(self, bounds: tuple[float, ...]) -> None:
         self.bounds = bounds
         self.counts = [0] * (len(bounds) + 1)
-        self.examples: list[Example | None] = [None] * len(self.counts)
+        self.exemplars: list[Exemplar | None] = [None] * len(self.counts)
         self.total = 0.0
 
     def observe(self, value: float, span: Span | None = None) -> None:
@@ -39,7 +39,10 @@ class Histogram:
         self.counts[bucket] += 1
         self.total += value
         if span is not None and (context := span.context).sampled:
-            self.examples[bucket] = (context.trace_id, context.span_id, value, span.end)
+            self.exemplars[bucket] = (context.trace_id, context.span_id, value, span.end)
+
+    def read(self) -> Distribution:
+        return Distribution(tuple(self.counts), self.total, tuple(self.exemplars))
 
 
 class Histograms(dict[Key, Histogram]):
@@ -59,8 +62,8 @@ class Group:
     def read(self) -> Iterator[Reading]:
         for key, value in self.values.items():
             yield key[0], self.labels + key[1:], value
-        for key, held in self.histograms.items():
-            yield key[0], self.labels + key[1:], Distribution(tuple(held.counts), held.total, tuple(held.examples))
+        for key, histogram in self.histograms.items():
+            yield key[0], self.labels + key[1:], histogram.read()
 
 
 class Window:
@@ -70,9 +73,11 @@ class Window:
     _SLOTS = 30
 
     def __init__(self, seconds: float, width: int) -> None:
-        self._slot_seconds, self._width = seconds / self._SLOTS, width
+        self._slot_seconds = seconds / self._SLOTS
+        self._width = width
         self._counts = array("L")
-        self._slot = self._offset = 0
+        self._slot = 0
+        self._offset = 0
         self._ends = float("-inf")
 
     def add(self, field: int, now: float) -> None:
@@ -89,5 +94,6 @@ class Window:
         slot = int(now // self._slot_seconds)
         passed = min(slot - self._slot, self._SLOTS) if self._counts else self._SLOTS
         self._counts = self._counts[passed * self._width :] + array("L", [0]) * (passed * self._width)
-        self._slot, self._ends = slot, (slot + 1) * self._slot_seconds
+        self._slot = slot
+        self._ends = (slot + 1) * self._slot_seconds
         self._offset = len(self._counts) - self._width

@@ -1,4 +1,4 @@
-"""Which report moves which metric."""
+"""Counts events into series, by the rules in `counting`. A report's span is read only for its exemplar."""
 
 import threading
 import time
@@ -6,13 +6,21 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from mcp_sidecar import __version__
+from mcp_sidecar.counting.rules import (
+    OTHER,
+    is_counted,
+    result_size,
+    server_time_ms,
+    starts_call,
+    tool_label,
+    wait_time_ms,
+)
 from mcp_sidecar.export.metrics import families as f
 from mcp_sidecar.export.metrics.exposition import Exposition
+from mcp_sidecar.export.metrics.health import read_health
 from mcp_sidecar.export.metrics.labels import (
     ERROR_CODES,
     METHODS,
-    OTHER,
     TASK_ENDS,
     TASK_STATES,
     UNKNOWN,
@@ -38,9 +46,17 @@ from mcp_sidecar.model.health import Health
 from mcp_sidecar.model.report import Report, Snapshot, Span
 from mcp_sidecar.settings import Settings
 
-_MOST_PROMPTS = 50
+_MAX_PROMPTS = 50
 _OPEN_STATES = ("running", "input_required", "task_working")
-_STARTED, _RESULT_SIZE = (f.STARTED,), (f.RESULT_SIZE,)
+_NO_ERROR = ("", "", "")
+
+# The keys that every successful call needs are built once.
+_STARTED = (f.STARTED,)
+_RESULT_SIZE = (f.RESULT_SIZE,)
+_DIRECT_SERVER_TIME = (f.SERVER_TIME, "false")
+_TASK_SERVER_TIME = (f.SERVER_TIME, "true")
+_TOOL_OPERATION = (f.SERVER_OPERATION, "", "tools/call", "execute_tool")
+_SUCCESSFUL_TOOL_OPERATION = _TOOL_OPERATION + _NO_ERROR
 
 
 class MetricsSink:
@@ -56,31 +72,39 @@ class MetricsSink:
         snapshot: Callable[[], Snapshot],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._settings, self._health = settings, health
+        self._health = health
+        self._snapshot = snapshot
+        self._clock = clock
         self._exposition = Exposition(printable(server))
-        self._snapshot, self._clock = snapshot, clock
         # A scrape holds this for one tool at a time, so each tool's numbers agree and traffic never waits long.
         self._lock = threading.Lock()
+        self._release = settings.release
         self._tools = Tools(settings)
         self._clients = Busiest(settings.max_client_labels)
-        self._prompts = Busiest(_MOST_PROMPTS, "")
+        self._tenants = Busiest(settings.tenant_labels) if settings.tenant_labels else None
+        self._prompts = Busiest(_MAX_PROMPTS, "")
         self._revisions = Revisions()
-        self._rest = Group()
-        self._rest.values[(f.UNCORRELATED,)] = 0
-        self._sessions = self._rest.histograms[(f.SESSION_TIME,)]
+        self._whole_server = Group()
+        self._whole_server.values[(f.UNCORRELATED,)] = 0
+        self._sessions = self._whole_server.histograms[(f.SESSION_TIME,)]
 
     def accept(self, reports: Sequence[Report]) -> None:
         with self._lock:
-            now, tools = self._clock(), self._tools
+            now = self._clock()
+            labelled_tools = self._tools.by_name
             for report in reports:
                 event = report.event
-                if event.correlated is False:
-                    self._rest.values[(f.UNCORRELATED,)] += 1
+                # Several events of one request can have `unread`, but only one ends its exchange.
+                if event.unread and event.exchange_ms is not None:
+                    self._whole_server.values[f.UNREAD, event.unread] += 1
+                if not is_counted(event):
+                    self._whole_server.values[(f.UNCORRELATED,)] += 1
                     continue
-                tool = tools.other
-                if report.vouched:
-                    tool = tools.get(event.tool) or tools.vouch(event.tool, listed=False)
-                if report.counts_start:
+                if event.release != self._release:
+                    self._note_release(event)
+                label = tool_label(event)
+                tool = labelled_tools.get(label) or self._tools.admit(label, listed=False)
+                if starts_call(event):
                     tool.values[_STARTED] += 1
                     tool.rejections.add(CALLS, now)
                     tool.inputs.add(CALLS, now)
@@ -88,11 +112,11 @@ class MetricsSink:
                     self._count_ending(event, tool, now)
                 elif event.event != "tool.started":
                     self._count_step(event, tool, now)
-                if report.task_state is not None:
-                    state, seconds = report.task_state
-                    tool.histograms[f.TASK_STATE_TIME, state if state in TASK_STATES else OTHER].observe(seconds)
-                if report.span is not None:
-                    self._count_exchange(event, report.span, tool, now)
+                if event.previous_status_ms is not None:
+                    state = event.previous_status if event.previous_status in TASK_STATES else OTHER
+                    tool.histograms[f.TASK_STATE_TIME, state].observe(event.previous_status_ms / 1000)
+                if event.exchange_ms is not None:
+                    self._count_exchange(event, event.exchange_ms / 1000, report.span, tool, now)
 
     def close(self, timeout: float) -> None:
         """Nothing is queued."""
@@ -104,21 +128,31 @@ class MetricsSink:
             readings[reading[0]].append(reading)
         return self._exposition.render(readings, accept)
 
+    def _note_release(self, event: Event) -> None:
+        """The later events of a long call may still name the release that the call began under."""
+        if event.release and (event.call_id is None or event.event == "tool.started" or self._release is None):
+            self._release = event.release
+
     def _count_ending(self, event: Event, tool: Tool, now: float) -> None:
         tool.values[ENDINGS[event.reason]] += 1
-        outcome = event.outcome
         if event.event == "tool.rejected":
-            tool.rejections.add(INVALID if outcome == "invalid_input" else OTHERWISE_REJECTED, now)
-        elif event.event == "tool.finished" and event.server_ms is not None and outcome != "unavailable":
-            tool.histograms[f.SERVER_TIME, "true" if event.task_ref else "false"].observe(event.server_ms / 1000)
-        if outcome == "success" and event.response_bytes is not None:
-            tool.histograms[_RESULT_SIZE].observe(event.response_bytes)
-        # An unobserved wait may have ended long ago at another replica.
-        if event.wait_ms and event.reason != "unobserved":
-            tool.histograms[(f.WAIT_TIME,)].observe(event.wait_ms / 1000)
+            tool.rejections.add(INVALID if event.outcome == "invalid_input" else OTHERWISE_REJECTED, now)
+        if (server_ms := server_time_ms(event)) is not None:
+            tool.histograms[_TASK_SERVER_TIME if event.task_ref else _DIRECT_SERVER_TIME].observe(server_ms / 1000)
+        if (size := result_size(event)) is not None:
+            tool.histograms[_RESULT_SIZE].observe(size)
+        if event.wait_ms and (wait_ms := wait_time_ms(event)) is not None:
+            tool.histograms[(f.WAIT_TIME,)].observe(wait_ms / 1000)
         if event.violations:
             for violation in event.violations:
                 tool.count_violation(violation, now)
+        if event.error_ref:
+            tool.count_error(event.error_ref, event, now)
+        if self._tenants is not None:
+            tenant = _caller_group(self._tenants, event.tenant, event, now)
+            tenant.values[f.TENANT_CALLS, event.outcome] += 1
+            tenant.values[(f.TENANT_SERVER_TIME,)] += (server_ms or 0) / 1000
+            tenant.values[(f.TENANT_RESULT_SIZE,)] += size or 0
 
     def _count_step(self, event: Event, tool: Tool, now: float) -> None:
         match event.event:
@@ -134,61 +168,73 @@ class MetricsSink:
             case "task.finished":
                 tool.values[f.TASK_FINISHED, event.status if event.status in TASK_ENDS else OTHER] += 1
             case "catalog.listed":
-                tool = self._tools.vouch(event.tool, listed=True)
+                tool = self._tools.admit(event.tool, listed=True)
                 if tool is not self._tools.other and event.definition_hash:
-                    # A value, not a label: a definition that never settles must not make new series.
+                    # A value, not a label: a definition that keeps changing must not keep making series.
                     tool.values[(f.DEFINITION_HASH,)] = zlib.crc32(event.definition_hash.encode())
                     tool.values[(f.DEFINITION_SIZE,)] = event.definition_bytes or 0
             case "tool.changed":
-                tool = self._tools.vouch(event.tool, listed=True)
+                tool = self._tools.admit(event.tool, listed=True)
                 breaking = "true" if event.breaking else "false"
                 tool.values[f.CHANGES, breaking] += 1
                 tool.values[f.LAST_CHANGE, breaking] = event.time.timestamp()
             case "compat.finding":
-                self._clients.use(event.client or UNKNOWN, now).values[f.FINDINGS, event.kind or OTHER] += 1
+                client = self._clients.use(event.client or UNKNOWN, now)
+                client.values[f.FINDINGS, event.kind or OTHER] += 1
+                if event.kind == "agent_loop":
+                    tool.values[(f.LOOPS,)] += 1
             case "session.ended" if event.duration_ms is not None:
                 self._sessions.observe(event.duration_ms / 1000)
             case "server.discover":
                 for revision in event.supported_versions or ():
-                    self._revisions.vouch(revision)
+                    self._revisions.add(revision)
 
-    def _count_exchange(self, event: Event, span: Span, tool: Tool, now: float) -> None:
+    def _count_exchange(self, event: Event, seconds: float, span: Span | None, tool: Tool, now: float) -> None:
         method = event.method if event.method in METHODS else OTHER
         outcome = event.outcome or "success"  # an exchange that leaves its call open went well
-        error, code = ("", "") if outcome == "success" else _error_labels(event)
-        seconds = span.end - span.start if span.end > span.start else 0.0  # the wall clock can step back
+        errors = _NO_ERROR if outcome == "success" else _error_labels(event)
         if event.initiator == "server":
-            self._rest.histograms[f.CLIENT_OPERATION, method, error, code].observe(seconds, span)
+            self._whole_server.histograms[f.CLIENT_OPERATION, method, *errors].observe(seconds, span)
             return
 
-        name = event.client or UNKNOWN
-        client = self._clients.find(name) if outcome == "denied" else self._clients.use(name, now)
+        client = _caller_group(self._clients, event.client, event, now)
         client.values[f.REQUESTS, self._revisions[event.protocol_version], outcome] += 1
 
         if method == "tools/call":
-            histogram = tool.histograms[f.SERVER_OPERATION, "", method, "execute_tool", error, code]
+            key = _SUCCESSFUL_TOOL_OPERATION if outcome == "success" else _TOOL_OPERATION + errors
+            histogram = tool.histograms[key]
         elif method == "prompts/get" and event.prompt:
             prompt = self._prompts.use(event.prompt, now) if outcome == "success" else self._prompts.find(event.prompt)
-            histogram = prompt.histograms[f.SERVER_OPERATION, method, "", error, code]
+            histogram = prompt.histograms[f.SERVER_OPERATION, method, "", *errors]
         elif method == "subscriptions/listen":  # stays open for hours
             return
         else:
-            histogram = self._rest.histograms[f.SERVER_OPERATION, "", "", method, "", error, code]
+            histogram = self._whole_server.histograms[f.SERVER_OPERATION, "", "", method, "", *errors]
         histogram.observe(seconds, span)
 
     def _read(self) -> Iterator[Reading]:
         yield from self._read_open_work()
-        yield from _read_health(self._health)
+        yield from read_health(self._health)
         with self._lock:
-            tools = [*self._tools.values(), self._tools.other]
-            readings = [*self._clients.read(), *self._prompts.read(), *self._rest.read()]
+            tools = [*self._tools.by_name.values(), self._tools.other]
+            readings = list(self._read_all_but_tools())
         yield from readings
-        yield f.LABELS, ("tool",), (len(tools) - 1) / max(self._settings.max_tool_labels, 1)
-        yield f.LABELS, ("client",), len(self._clients) / max(self._settings.max_client_labels, 1)
         for tool in tools:
             with self._lock:
                 readings = [*tool.read(), *tool.ratios(self._clock())]
             yield from readings
+
+    def _read_all_but_tools(self) -> Iterator[Reading]:
+        yield from self._clients.read()
+        yield from self._prompts.read()
+        yield from self._whole_server.read()
+        yield f.LABELS, ("tool",), self._tools.share_in_use()
+        yield f.LABELS, ("client",), self._clients.share_in_use()
+        if self._tenants is not None:
+            yield from self._tenants.read()
+            yield f.LABELS, ("tenant",), self._tenants.share_in_use()
+        if self._release:
+            yield f.RELEASE, (printable(self._release),), 1
 
     def _read_open_work(self) -> Iterator[Reading]:
         snapshot = self._snapshot()
@@ -196,37 +242,24 @@ class MetricsSink:
         calls = defaultdict(int, {(OTHER, state): 0 for state in _OPEN_STATES})
         waits = defaultdict(float, {OTHER: 0.0})
         for (name, state), count in snapshot.open_calls.items():
-            calls[self._tools[name].labels[0], state] += count
+            calls[self._tools.label_of(name), state] += count
         for name, seconds in snapshot.oldest_wait.items():
-            label = self._tools[name].labels[0]
+            label = self._tools.label_of(name)
             waits[label] = max(waits[label], seconds)
         yield from ((f.OPEN_CALLS, labels, count) for labels, count in calls.items())
         yield from ((f.OLDEST_WAIT, (label,), seconds) for label, seconds in waits.items())
         yield f.SESSIONS, (), snapshot.sessions
 
 
-def _error_labels(event: Event) -> tuple[str, str]:
-    """`error.type` and `rpc.response.status_code`."""
-    error, code = error_type(event) or "", "" if event.rpc_code is None else str(event.rpc_code)
+def _caller_group(callers: Busiest, name: str | None, event: Event, now: float) -> Group:
+    """A denied request earns its client or tenant no label, since anyone can send one under any name."""
+    return callers.find(name or UNKNOWN) if event.outcome == "denied" else callers.use(name or UNKNOWN, now)
+
+
+def _error_labels(event: Event) -> tuple[str, str, str]:
+    """`error.type`, and `rpc.status_code` under its two names."""
+    error = error_type(event) or ""
+    code = "" if event.rpc_code is None else str(event.rpc_code)
     if code and event.rpc_code not in ERROR_CODES:
-        return OTHER if error == code else error, OTHER
-    return error, code
-
-
-def _read_health(health: Health) -> Iterator[Reading]:
-    for family, counts in (
-        (f.DROPPED, health.dropped),
-        (f.REDACTIONS, health.redactions),
-        (f.UNINSPECTED, health.uninspected),
-        (f.REFUSED, health.refused),
-        (f.UPSTREAM_ERRORS, health.upstream_errors),
-        (f.ERRORS, health.errors),
-    ):
-        # Copied in one step, because other threads go on counting.
-        yield from ((family, (label,), count) for label, count in dict(counts).items())
-    yield f.STRAY_LINES, (), health.stray_lines
-    yield f.CHILD_RESTARTS, (), health.child_restarts
-    yield f.CHILDREN, (), health.children
-    yield f.CONNECTIONS, (), health.connections
-    yield f.BUFFERED, (), health.buffered_bytes
-    yield f.BUILD, (__version__,), 1
+        return OTHER if error == code else error, OTHER, OTHER
+    return error, code, code

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from mcp_sidecar.counting import rules
+from mcp_sidecar.counting.rules import OTHER
 from mcp_sidecar.export.metrics import families as f
-from mcp_sidecar.export.metrics.labels import KEYWORDS, OTHER, TASK_ENDS, Busiest, printable
+from mcp_sidecar.export.metrics.labels import KEYWORDS, TASK_ENDS, Busiest, printable
 from mcp_sidecar.export.metrics.series import Group, Key, Reading, Window
-from mcp_sidecar.model.event import Violation
+from mcp_sidecar.model.event import Event, Violation
 from mcp_sidecar.model.outcomes import VERDICTS
 from mcp_sidecar.settings import Settings
 
@@ -19,77 +21,95 @@ ENDINGS: dict[str | None, Key] = {
     for reason, verdict in VERDICTS.items()
 }
 
-# rate() misses the event that creates a series, so counters start at zero. With every ending that is some fifty series
-# a tool, so a very long tool list gets only the likeliest endings from here on.
+# rate() misses the event that creates a series, so counters start at zero. Every ending makes some fifty series a
+# tool, so in a very long tool list the later tools start with the likeliest endings only.
 _TOOLS_WITH_EVERY_ZERO = 100
 _LIKELY_REASONS = ("ok", "is_error", "invalid_arguments", "forbidden", "connect_refused", "upstream_reset", "no_input")
-_EVENTS: list[Key] = [(f.STARTED,), (f.INPUT_REQUIRED,), (f.TASK_CREATED,), (f.TASK_INPUT,)]
+_EVENTS: list[Key] = [(f.STARTED,), (f.INPUT_REQUIRED,), (f.TASK_CREATED,), (f.TASK_INPUT,), (f.LOOPS,)]
 _LIKELY_ZEROS = dict.fromkeys([*_EVENTS, *map(ENDINGS.__getitem__, _LIKELY_REASONS), (f.TASK_FINISHED, "completed")], 0)
 _EVERY_ZERO = dict.fromkeys([*_EVENTS, *ENDINGS.values(), *((f.TASK_FINISHED, status) for status in TASK_ENDS)], 0)
 
-_ARGUMENTS_A_TOOL = 20
-_NAMED_BY_THE_CALLER = ("additionalProperties", "unevaluatedProperties")
+_ARGUMENTS_PER_TOOL = 20
+_ERROR_GROUPS_PER_TOOL = 10
+# With these keywords the path is a name that the caller chose.
+_UNDECLARED_ARGUMENT = ("additionalProperties", "unevaluatedProperties")
 
 
 class Tool(Group):
     def __init__(self, name: str, settings: Settings, zeros: dict[Key, int]) -> None:
         super().__init__(name)
+        self.name = name
         self.values.update(zeros)
         self.rejections = Window(settings.ratio_window, 3)
         self.inputs = Window(settings.input_ratio_window, 4)
+        # Made at first use, since most tools of a long list are never called.
         self._arguments: Busiest | None = None
+        self._error_groups: Busiest | None = None
 
     def count_violation(self, violation: Violation, now: float) -> None:
         if self._arguments is None:
-            self._arguments = Busiest(_ARGUMENTS_A_TOOL, *self.labels)
-        argument = self._arguments.use("*" if violation.keyword in _NAMED_BY_THE_CALLER else violation.path, now)
+            self._arguments = Busiest(_ARGUMENTS_PER_TOOL, self.name)
+        argument = self._arguments.use("*" if violation.keyword in _UNDECLARED_ARGUMENT else violation.path, now)
         argument.values[f.VIOLATIONS, violation.keyword if violation.keyword in KEYWORDS else OTHER] += 1
+
+    def count_error(self, error_ref: str, event: Event, now: float) -> None:
+        if self._error_groups is None:
+            self._error_groups = Busiest(_ERROR_GROUPS_PER_TOOL, self.name)
+        group = self._error_groups.use(error_ref, now)
+        summary = "" if group is self._error_groups.other else printable(event.error_summary or "")
+        group.values[f.ERROR_GROUPS, event.reason, summary] += 1
 
     def read(self) -> Iterator[Reading]:
         yield from super().read()
-        if self._arguments is not None:
-            yield from self._arguments.read()
+        for busiest in (self._arguments, self._error_groups):
+            if busiest is not None:
+                yield from busiest.read()
 
     def ratios(self, now: float) -> Iterator[Reading]:
-        calls, invalid, otherwise = self.rejections.totals(now)
-        # A call's start can leave the window before its rejection does, and a share must not pass 1.
-        if calls:
-            yield f.REJECTED_RATIO, self.labels, min(1, (invalid + otherwise) / calls)
-        if calls > otherwise:
-            yield f.INVALID_INPUT_RATIO, self.labels, min(1, invalid / (calls - otherwise))
+        started, invalid, otherwise_rejected = self.rejections.totals(now)
+        rejected = invalid + otherwise_rejected
         calls, rounds, tasks, task_inputs = self.inputs.totals(now)
-        if calls:
-            yield f.TOOL_INPUT_RATIO, self.labels, rounds / calls
-        if tasks:
-            yield f.TASK_INPUT_RATIO, self.labels, task_inputs / tasks
+        for family, value in (
+            (f.REJECTED_RATIO, rules.rejected_ratio(rejected, started)),
+            (f.INVALID_INPUT_RATIO, rules.invalid_input_ratio(invalid, rejected, started)),
+            (f.TOOL_INPUT_RATIO, rules.ratio(rounds, calls)),
+            (f.TASK_INPUT_RATIO, rules.ratio(task_inputs, tasks)),
+        ):
+            if value is not None:
+                yield family, self.labels, value
 
 
-class Tools(dict[str | None, Tool]):
-    """The tools that have a label. Looking up any other name gives `other`."""
+class Tools:
+    """The tools that have a label. All others are counted in `other`."""
 
     def __init__(self, settings: Settings) -> None:
-        super().__init__()
-        self._settings = settings
-        self._unlisted: dict[str, None] = {}
+        self.by_name: dict[str, Tool] = {}
         self.other = Tool(OTHER, settings, _EVERY_ZERO)
+        self._settings = settings
+        self._cap = settings.max_tool_labels
+        self._unlisted: dict[str, None] = {}
 
-    def __missing__(self, name: str | None) -> Tool:
-        return self.get(name and printable(name), self.other)
+    def share_in_use(self) -> float:
+        return len(self.by_name) / max(self._cap, 1)
 
-    def vouch(self, name: str | None, *, listed: bool) -> Tool:
+    def label_of(self, name: str | None) -> str:
+        return self.by_name.get(printable(name or ""), self.other).name
+
+    def admit(self, name: str | None, *, listed: bool) -> Tool:
+        """Gives a known tool a label if there is room."""
         if not name or name == OTHER:
             return self.other
-        name, cap = printable(name), self._settings.max_tool_labels
-        if name not in self:
-            # A server that answers to any name vouches for invented ones too, so those give way to listed tools.
-            if len(self) >= cap and listed and self._unlisted:
-                del self[self._unlisted.popitem()[0]]
-            if len(self) >= cap:
+        name = printable(name)
+        tools = self.by_name
+        if name not in tools:
+            # A server that answers to any name makes invented ones look known, so those give way to listed tools.
+            if len(tools) >= self._cap and listed and self._unlisted:
+                del tools[self._unlisted.popitem()[0]]
+            if len(tools) >= self._cap:
                 return self.other
-            self[name] = Tool(
-                name, self._settings, _EVERY_ZERO if len(self) < _TOOLS_WITH_EVERY_ZERO else _LIKELY_ZEROS
-            )
+            zeros = _EVERY_ZERO if len(tools) < _TOOLS_WITH_EVERY_ZERO else _LIKELY_ZEROS
+            tools[name] = Tool(name, self._settings, zeros)
             self._unlisted[name] = None
         if listed:
             self._unlisted.pop(name, None)
-        return self[name]
+        return tools[name]

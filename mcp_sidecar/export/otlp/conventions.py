@@ -1,4 +1,4 @@
-"""An event in the terms of the OpenTelemetry conventions for MCP."""
+"""An event in the terms of the OpenTelemetry conventions for MCP, on semantic conventions 1.45."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,7 +13,7 @@ _CONVENTIONAL = {
     "protocol_version": "mcp.protocol.version",
     "session_ref": "mcp.session.id",
     "rpc_id": "jsonrpc.request.id",
-    "rpc_code": "rpc.response.status_code",
+    "rpc_code": "rpc.status_code",
     "http_status": "http.response.status_code",
     "run_id": "gen_ai.conversation.id",
     "subject": "enduser.id",
@@ -21,9 +21,12 @@ _CONVENTIONAL = {
     "argument_values": "gen_ai.tool.call.arguments",
     "result": "gen_ai.tool.call.result",
 }
+# The earlier name of `rpc.status_code`. Both are sent, since saved queries and the Python SDK still use this one.
+EARLIER_STATUS_CODE = "rpc.response.status_code"
+# The conventions do not count these codes as errors of the server.
 _CALLERS_FAULTS = frozenset({-32700, -32600, -32601, -32602, -32002})
 # The outcomes that a result with `isError` can have.
-_SAID_IN_A_RESULT = frozenset({"tool_error", "invalid_input", "denied", "throttled"})
+_RESULT_OUTCOMES = frozenset({"tool_error", "declined", "invalid_input", "denied", "throttled"})
 
 
 def attribute_of(field: str) -> str:
@@ -43,6 +46,6 @@ def error_type(event: Event) -> str | None:
     if event.rpc_code is not None:
         excused = event.rpc_code in _CALLERS_FAULTS and event.initiator != "server" and event.reason != "invalid_output"
         return None if excused else str(event.rpc_code)
-    if event.outcome in _SAID_IN_A_RESULT and (event.http_status or 200) < 300:
+    if event.outcome in _RESULT_OUTCOMES and (event.http_status or 200) < 300:
         return "tool_error"
     return event.reason

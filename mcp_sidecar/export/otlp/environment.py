@@ -1,8 +1,11 @@
 """Where a signal goes, read from the `OTEL_*` variables.
 
 The exporter would read most of them itself, but it passes over a wrong value and then loses every batch.
+No value stops the sidecar, since the variables are often meant for the server that it wraps. As the specification asks,
+a value that cannot be used gets a warning.
 """
 
+import logging
 import math
 import os
 import re
@@ -10,15 +13,16 @@ import ssl
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
-from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import values
 
+log = logging.getLogger(__name__)
 Value = TypeVar("Value")
 
 _DELAYS = {"traces": ("OTEL_BSP_SCHEDULE_DELAY", "5000"), "logs": ("OTEL_BLRP_SCHEDULE_DELAY", "1000")}
 _HEADER_NAME = re.compile(r"[\w.-]+", re.ASCII)
+_SHORTEST_CREDENTIAL = 6
 
 
 @dataclass(frozen=True)
@@ -34,54 +38,108 @@ class Destination:
     certificate_file: str | None
     key_file: str | None
 
-
-def destination_of(signal: str) -> Destination | None:
-    """None if the signal is not to be exported."""
-
-    def names(option: str) -> tuple[str, str]:
-        return f"OTEL_EXPORTER_OTLP_{signal.upper()}_{option}", f"OTEL_EXPORTER_OTLP_{option}"
-
-    if not _read(names("ENDPOINT"), str, "") or _read(("OTEL_SDK_DISABLED",), _true_or_false, "false"):
-        return None
-    if _read((f"OTEL_{signal.upper()}_EXPORTER",), values.choice("otlp", "none"), "otlp") == "none":
-        return None
-
-    grpc = _read(names("PROTOCOL"), values.choice("http/protobuf", "grpc"), "http/protobuf") == "grpc"
-    if grpc:
-        insecure = _read(names("INSECURE"), _true_or_false, "false")
-        endpoint = _read(names("ENDPOINT"), lambda text: _grpc_url(text, insecure), "")
-    else:
-        endpoint = _read(names("ENDPOINT"), _url, "")
-        if not _read(names("ENDPOINT")[:1], str, ""):
-            endpoint = _below(endpoint, f"/v1/{signal}")
-    key_file = _read(names("CLIENT_KEY"), _file, "")
-    delay_variable, default_delay = _DELAYS[signal]
-    return Destination(
-        signal=signal,
-        grpc=grpc,
-        endpoint=endpoint,
-        headers=_read(names("HEADERS"), _headers, ""),
-        compression=_read(names("COMPRESSION"), values.choice("none", "gzip", "deflate"), "none"),
-        timeout=_read(names("TIMEOUT"), _timeout, "10000"),
-        delay=_read((delay_variable,), _milliseconds, default_delay),
-        ca_file=_read(names("CERTIFICATE"), _ca_file, ""),
-        certificate_file=_read(names("CLIENT_CERTIFICATE"), lambda text: _certificate_file(text, key_file), ""),
-        key_file=key_file,
-    )
+    def credentials(self) -> list[str]:
+        """Whatever in the headers and the URL may be a secret, the longest first."""
+        url = urlsplit(self.endpoint)
+        texts = [*self.headers.values(), unquote(url.password or ""), *(value for _, value in parse_qsl(url.query))]
+        words = {word for text in texts for word in text.split() if len(word) >= _SHORTEST_CREDENTIAL}
+        return sorted(words, key=len, reverse=True)
 
 
-def resource_attributes() -> dict[str, str]:
-    named = {"service.name": name} if (name := _read(("OTEL_SERVICE_NAME",), str, "")) else {}
-    return _read(("OTEL_RESOURCE_ATTRIBUTES",), _pairs, "") | named
+class _UnusableError(Exception):
+    """A variable that has no safe default is wrong."""
 
 
-def _read(names: tuple[str, ...], parse: Callable[[str], Value], default: str) -> Value:
-    """The first of these variables that is set and not blank."""
+class Environment:
+    def __init__(self) -> None:
+        self._warnings: set[str] = set()
+
+    def destination(self, signal: str) -> Destination | None:
+        """None if the signal is not to be exported."""
+        if not _required(_names(signal, "ENDPOINT"), str):
+            return None
+        if self.optional(("OTEL_SDK_DISABLED",), _true_or_false, "false") or not self._wants_otlp(signal):
+            return None
+        try:
+            return self._destination(signal)
+        except _UnusableError as error:
+            self._warn(f"{error}; no {signal} are exported")
+            return None
+
+    def resource_attributes(self) -> dict[str, str]:
+        attributes = self.optional(("OTEL_RESOURCE_ATTRIBUTES",), _pairs, "")
+        if name := self.optional(("OTEL_SERVICE_NAME",), str, ""):
+            attributes["service.name"] = name
+        return attributes
+
+    def optional(self, names: tuple[str, ...], parse: Callable[[str], Value], default: str) -> Value:
+        """The first of these variables that is set and usable."""
+        for name in names:
+            if text := os.environ.get(name, "").strip():
+                try:
+                    return parse(text)
+                except ValueError as error:
+                    self._warn(f"{name}: {error}; it is ignored")
+        return parse(default)
+
+    def _wants_otlp(self, signal: str) -> bool:
+        name = f"OTEL_{signal.upper()}_EXPORTER"
+        exporters = {word.strip() for word in self.optional((name,), str.lower, "otlp").split(",")}
+        if exporters - {"otlp", "none", ""}:
+            effect = "the others are ignored" if "otlp" in exporters else f"no {signal} are exported"
+            self._warn(f"{name}: otlp is the only exporter that the sidecar has; {effect}")
+        return "otlp" in exporters
+
+    def _destination(self, signal: str) -> Destination:
+        protocol = self.optional(_names(signal, "PROTOCOL"), values.choice("http/protobuf", "grpc"), "http/protobuf")
+        compressions = values.choice("none", "gzip", "deflate")
+        key_file = _required(_names(signal, "CLIENT_KEY"), _file)
+        delay_variable, default_delay = _DELAYS[signal]
+        return Destination(
+            signal=signal,
+            grpc=protocol == "grpc",
+            endpoint=self._grpc_endpoint(signal) if protocol == "grpc" else _http_endpoint(signal),
+            headers=_required(_names(signal, "HEADERS"), _headers),
+            compression=self.optional(_names(signal, "COMPRESSION"), compressions, "none"),
+            timeout=self.optional(_names(signal, "TIMEOUT"), _timeout, "10000"),
+            delay=self.optional((delay_variable,), _milliseconds, default_delay),
+            ca_file=_required(_names(signal, "CERTIFICATE"), _ca_file),
+            certificate_file=_required(
+                _names(signal, "CLIENT_CERTIFICATE"), lambda text: _certificate_file(text, key_file)
+            ),
+            key_file=key_file,
+        )
+
+    def _grpc_endpoint(self, signal: str) -> str:
+        insecure = self.optional(_names(signal, "INSECURE"), _true_or_false, "false")
+        return _required(_names(signal, "ENDPOINT"), lambda text: _grpc_url(text, insecure))
+
+    def _warn(self, message: str) -> None:
+        """Both signals read the common variables, and one warning is enough."""
+        if message not in self._warnings:
+            self._warnings.add(message)
+            log.warning("%s", message)
+
+
+def _names(signal: str, option: str) -> tuple[str, str]:
+    """The signal's own variable, and then the common one."""
+    return f"OTEL_EXPORTER_OTLP_{signal.upper()}_{option}", f"OTEL_EXPORTER_OTLP_{option}"
+
+
+def _required(names: tuple[str, ...], parse: Callable[[str], Value]) -> Value:
+    """For addresses, credentials and certificates. Ignoring a wrong one could send records to the wrong place."""
     name = next((name for name in names if os.environ.get(name, "").strip()), names[-1])
     try:
-        return parse(os.environ.get(name, "").strip() or default)
+        return parse(os.environ.get(name, "").strip())
     except ValueError as error:
-        raise UsageError(f"{name}: {error}") from None
+        raise _UnusableError(f"{name}: {error}") from None
+
+
+def _http_endpoint(signal: str) -> str:
+    own, common = _names(signal, "ENDPOINT")
+    if _required((own,), str):
+        return _required((own,), _url)
+    return _below(_required((common,), _url), f"/v1/{signal}")
 
 
 def _true_or_false(text: str) -> bool:

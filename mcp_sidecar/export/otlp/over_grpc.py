@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import grpc
+from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from opentelemetry.exporter.otlp.proto.grpc.exporter import OTLPExporterMixin
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace.export import SpanExportResult
 
-from mcp_sidecar.export.otlp.courier import ExportError, not_served
 from mcp_sidecar.export.otlp.environment import Destination
+from mcp_sidecar.export.otlp.sender import NO_REQUEST, ExportError, not_served
 
 _METHODS = {
     "traces": "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
@@ -20,13 +22,14 @@ _COMPRESSIONS = {
     "gzip": grpc.Compression.Gzip,
     "deflate": grpc.Compression.Deflate,
 }
+_RETRYABLE_CODES = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.RESOURCE_EXHAUSTED)
 
 
 class _Stub:
     def __init__(self, signal: str) -> None:
         self._signal = signal
-        self.body = self.reply = b""
-        self.failure = ""
+        self.body = b""
+        self.last_answer: bytes | ExportError = ExportError(NO_REQUEST)
 
     def attach(self, channel: grpc.Channel) -> "_Stub":
         """The exporter calls this for each new channel. With no serialisers, gRPC passes bytes as they are."""
@@ -35,11 +38,26 @@ class _Stub:
 
     def Export(self, request: object, **options: Any) -> None:
         try:
-            self.reply = self._call(self.body, **options)
+            self.last_answer = self._call(self.body, **options)
         except grpc.RpcError as error:
-            remedy = f"; {not_served(self._signal)}" * (error.code() == grpc.StatusCode.UNIMPLEMENTED)
-            self.failure = f"gRPC {error.code().name}: {error.details()}{remedy}"
-            raise
+            cause = f"gRPC {error.code().name}"
+            if error.code() == grpc.StatusCode.UNIMPLEMENTED:
+                cause += f"; {not_served(self._signal)}"
+            self.last_answer = ExportError(f"{cause}; {error.details()}", _retry_after(error))
+            if self.last_answer.retry_after is None:
+                raise
+            # The exporter does not read the rich status, and would retry too soon. The sink does the waiting.
+
+
+def _retry_after(error: grpc.RpcError) -> float | None:
+    """The delay comes in the call's rich status, as the Collector sends it, or in a trailer of its own."""
+    trailers: dict[str, Any] = dict(error.trailing_metadata() or ())  # type: ignore[arg-type]
+    status = Status.FromString(trailers.get("grpc-status-details-bin", b""))
+    delays = [detail.value for detail in status.details if detail.Is(RetryInfo.DESCRIPTOR)]
+    packed = delays[0] if delays else trailers.get("google.rpc.retryinfo-bin")
+    if packed is None or error.code() not in _RETRYABLE_CODES:
+        return None
+    return float(RetryInfo.FromString(packed).retry_delay.ToTimedelta().total_seconds())
 
 
 class _Exporter(OTLPSpanExporter):
@@ -49,7 +67,7 @@ class _Exporter(OTLPSpanExporter):
         OTLPExporterMixin.__init__(self, **options)
 
 
-class GrpcCourier:
+class GrpcSender:
     def __init__(self, destination: Destination) -> None:
         self._stub = _Stub(destination.signal)
         files = (
@@ -70,8 +88,10 @@ class GrpcCourier:
 
     def send(self, request: bytes) -> bytes:
         self._stub.body = request
-        result = self._exporter.export([])
+        self._exporter.export([])
         self._stub.body = b""
-        if result is not SpanExportResult.SUCCESS:
-            raise ExportError(self._stub.failure)
-        return self._stub.reply
+        answer = self._stub.last_answer
+        self._stub.last_answer = ExportError(NO_REQUEST)
+        if isinstance(answer, ExportError):
+            raise answer
+        return answer

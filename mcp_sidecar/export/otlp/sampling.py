@@ -1,26 +1,27 @@
 """The standard samplers, as plain functions: the SDK's need a context object for each request."""
 
-import os
+import math
 from collections.abc import Callable
 
-from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.export.otlp.environment import Environment
+from mcp_sidecar.settings import values
 
 # Takes the trace id in hex and the parent's sampled flag, which is None for a root.
 Sampler = Callable[[str, bool | None], bool]
 
 _ROOT_SAMPLERS = ("always_on", "always_off", "traceidratio")
+_sampler_name = values.choice(*_ROOT_SAMPLERS, *(f"parentbased_{name}" for name in _ROOT_SAMPLERS))
 
 
 def sampler_from_environment() -> Sampler:
-    name = os.environ.get("OTEL_TRACES_SAMPLER", "").strip().lower() or "parentbased_always_on"
+    environment = Environment()
+    name = environment.optional(("OTEL_TRACES_SAMPLER",), _sampler_name, "parentbased_always_on")
     root = name.removeprefix("parentbased_")
-    if root not in _ROOT_SAMPLERS:
-        raise UsageError(
-            f"OTEL_TRACES_SAMPLER: {name!r} is not supported; use one of {', '.join(_ROOT_SAMPLERS)},"
-            " with or without parentbased_ before it"
-        )
     follows_parent = root != name
-    ratio = _ratio() if root == "traceidratio" else float(root == "always_on")
+    if root == "traceidratio":
+        ratio = environment.optional(("OTEL_TRACES_SAMPLER_ARG",), _ratio, "1")
+    else:
+        ratio = 1.0 if root == "always_on" else 0.0
     # As in the SDK, a trace is kept if the low 64 bits of its id are under this bound.
     bound = round(ratio * 2**64)
     keeps_all = ratio == 1
@@ -33,11 +34,11 @@ def sampler_from_environment() -> Sampler:
     return sampled
 
 
-def _ratio() -> float:
-    text = os.environ.get("OTEL_TRACES_SAMPLER_ARG", "").strip() or "1"
+def _ratio(text: str) -> float:
     try:
-        if 0 <= (ratio := float(text)) <= 1:
-            return ratio
+        ratio = float(text)
     except ValueError:
-        pass
-    raise UsageError(f"OTEL_TRACES_SAMPLER_ARG: {text!r} is not a ratio; use a number from 0 to 1, such as 0.25")
+        ratio = math.nan
+    if not 0 <= ratio <= 1:
+        raise ValueError("expected a number from 0 to 1, such as 0.25")
+    return ratio

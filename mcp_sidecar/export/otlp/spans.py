@@ -2,15 +2,15 @@
 
 import functools
 import struct
-from collections.abc import Iterable
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, Status
 
-from mcp_sidecar.export.otlp.conventions import attribute_of, attributes_of, error_type
+from mcp_sidecar.export.otlp.conventions import EARLIER_STATUS_CODE, attribute_of, attributes_of, error_type
 from mcp_sidecar.export.otlp.wire import Prefixes, fixed_64_tag, key_values, text_attribute
-from mcp_sidecar.model.event import Event
+from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
 from mcp_sidecar.model.report import Report
 from mcp_sidecar.model.trace import TraceContext
 
@@ -20,6 +20,7 @@ _SHARED = (
     "method",
     "initiator",
     "tool",
+    "known_tool",
     "prompt",
     "protocol_version",
     "transport",
@@ -29,6 +30,7 @@ _SHARED = (
     "status",
     "outcome",
     "reason",
+    "release",
     "rounds",
     "http_status",
     "rpc_code",
@@ -36,11 +38,13 @@ _SHARED = (
 # Texts that differ from call to call.
 _OWN = ("rpc_id", "call_id", "request_id", "run_id", "session_ref", "task_ref", "resource", "subject", "tenant")
 # Fields that most spans lack.
-_RARE = ("wait_ms", "violations", "argument_values", "result", "error_text")
+_RARE = ("wait_ms", "violations", "error_ref", "error_summary", "unread", "argument_values", "result", "error_text")
 
 _shared_values, _own_values, _rare_values = attrgetter(*_SHARED), attrgetter(*_OWN), attrgetter(*_RARE)
 _OWN_PREFIXES = [text_attribute(Span.ATTRIBUTES_FIELD_NUMBER, attribute_of(field)) for field in _OWN]
 _PEER = text_attribute(Span.ATTRIBUTES_FIELD_NUMBER, "client.address")
+_CALL_OUTCOME = "mcp_sidecar.call_outcome"
+_CALL_OUTCOME_PREFIX = text_attribute(Span.ATTRIBUTES_FIELD_NUMBER, _CALL_OUTCOME)
 _SPAN = Prefixes(ScopeSpans.SPANS_FIELD_NUMBER)
 _TRACE_STATE = Prefixes(Span.TRACE_STATE_FIELD_NUMBER)
 _TRACE_ID = Prefixes(Span.TRACE_ID_FIELD_NUMBER)[16].hex()
@@ -52,18 +56,20 @@ _pack_times = struct.Struct("<cQcQ").pack
 _SAMPLED = 1
 
 
-def encode_spans(reports: Iterable[Report]) -> list[bytes]:
+def encode_spans(reports: Sequence[Report]) -> list[bytes]:
     """Each sampled span, as a field of `ScopeSpans`."""
     encoded = []
+    task_outcomes = None
     for report in reports:
-        span, event = report.span, report.event
+        span = report.span
+        event = report.event
         if span is None or not (context := span.context).sampled:
             continue
         ids = f"{_TRACE_ID}{context.trace_id}{_SPAN_ID}{context.span_id}"
         parts = [
             bytes.fromhex(f"{ids}{_PARENT_ID}{context.parent_id}" if context.parent_id else ids),
             _pack_times(_START, int(span.start * 1e9), _END, int(span.end * 1e9)),
-            _template(report.vouched, _shared_values(event)),
+            _template(_shared_values(event)),
         ]
         for index, text in enumerate(_own_values(event)):
             if text is not None:
@@ -72,6 +78,11 @@ def encode_spans(reports: Iterable[Report]) -> list[bytes]:
         if span.peer and event.initiator != "server":
             value = span.peer.encode()
             parts += (_PEER[len(value)], value)
+        if event.task_ref and event.event not in TERMINAL_EVENTS:
+            if task_outcomes is None:
+                task_outcomes = _task_outcomes(reports)
+            if outcome := task_outcomes.get(event.span_id):
+                parts += (_CALL_OUTCOME_PREFIX[len(outcome)], outcome.encode())
         if context.tracestate:
             value = context.tracestate.encode()
             parts += (_TRACE_STATE[len(value)], value)
@@ -82,34 +93,44 @@ def encode_spans(reports: Iterable[Report]) -> list[bytes]:
     return encoded
 
 
+def _task_outcomes(reports: Sequence[Report]) -> dict[str | None, str | None]:
+    """By span id. A poll succeeds even when it finds that the task failed, so the call's outcome is another event's."""
+    events = (report.event for report in reports)
+    return {event.span_id: event.outcome for event in events if event.task_ref and event.event in TERMINAL_EVENTS}
+
+
 @functools.lru_cache(maxsize=4096)
-def _template(vouched: bool, shared: tuple[Any, ...]) -> bytes:
+def _template(shared: tuple[Any, ...]) -> bytes:
     fields = dict(zip(_SHARED, shared, strict=True))
     # An event of the shared fields alone, so that nothing of one call can end up in another's span.
     event = Event(schema=0, time=None, server="", instance="", **fields)  # type: ignore[arg-type]
     failure = error_type(event)
     fields |= {
         "initiator": None,
+        "known_tool": None,
         "transport": "pipe" if event.transport == "stdio" else "tcp",
         "rpc_code": None if event.rpc_code is None else str(event.rpc_code),
     }
-    operation = "execute_tool" if event.method == "tools/call" else None
+    derived = {
+        "gen_ai.operation.name": "execute_tool" if event.method == "tools/call" else None,
+        "error.type": failure,
+        EARLIER_STATUS_CODE: fields["rpc_code"],
+        _CALL_OUTCOME: event.outcome if event.event in TERMINAL_EVENTS else None,
+    }
     return Span(
-        name=_name(event, vouched),
+        name=_name(event),
         kind=Span.SPAN_KIND_CLIENT if event.initiator == "server" else Span.SPAN_KIND_SERVER,
         flags=_SAMPLED,
-        attributes=key_values(
-            attributes_of(fields.items()) | {"gen_ai.operation.name": operation, "error.type": failure}
-        ),
+        attributes=key_values(attributes_of(fields.items()) | derived),
         status=Status(code=Status.STATUS_CODE_ERROR, message=event.reason or "") if failure else None,
     ).SerializeToString()
 
 
-def _name(event: Event, vouched: bool) -> str:
+def _name(event: Event) -> str:
     """Backends index span names, so a name that only the client knows stays in the attributes."""
     if event.method is None or event.reason == "unknown_method":
         return "mcp"
-    if event.method == "tools/call" and event.tool and vouched:
+    if event.method == "tools/call" and event.tool and event.known_tool is not False:
         return f"{event.method} {event.tool}"
     if event.method == "prompts/get" and event.prompt and event.outcome == "success":
         return f"{event.method} {event.prompt}"
