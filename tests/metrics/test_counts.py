@@ -148,7 +148,7 @@ def test_the_operation_histogram_follows_the_convention(meter):
                 "rpc_status_code": "-32603",
                 "rpc_response_status_code": "-32603",
             },
-            {"mcp_method_name": "tools/list", "rpc_response_status_code": "-32602"},
+            {"mcp_method_name": "tools/list", "rpc_status_code": "-32602", "rpc_response_status_code": "-32602"},
             {
                 "mcp_method_name": "tools/call",
                 "gen_ai_tool_name": "search",
