@@ -30,7 +30,7 @@ class _Handler(logging.Handler):
         if self._seen[record.pathname, record.lineno] > _BURST:
             return
         entry = {"level": record.levelname.lower(), "message": self._mask(record.getMessage())}
-        entry |= {name: value for name in _SHOWN_EXTRAS if (value := getattr(record, name, None))}
+        entry |= {name: self._mask(str(value)) for name in _SHOWN_EXTRAS if (value := getattr(record, name, None))}
         if record.exc_info and record.exc_info[0]:
             # Where it happened, but neither locals nor the exception's text: both may hold traffic.
             frames = traceback.extract_tb(record.exc_info[2])

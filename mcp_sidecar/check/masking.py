@@ -12,6 +12,7 @@ from mcp_sidecar.model.health import Health
 from mcp_sidecar.redaction.echoes import DISTINCTIVE, echoes_of
 from mcp_sidecar.redaction.scanner import MARKERS, Scanner
 from mcp_sidecar.redaction.stream import secrets_in_environment
+from mcp_sidecar.redaction.urls import secrets_in_path
 from mcp_sidecar.settings import Settings
 
 _MAX_LINE_BYTES = 400
@@ -22,6 +23,7 @@ def secrets_in(target: Target, *tokens: str | None) -> set[str]:
     found = {token for token in tokens if token}
     if not isinstance(target, Endpoint):
         return found | set(secrets_in_environment(os.environ, target))
+    found.update(secrets_in_path(urlsplit(target.url).path))
     found.update(value for _, value in parse_qsl(urlsplit(target.url).query))
     return found | {form for value in target.headers.values() for form in (value, value.rpartition(" ")[2])}
 

@@ -107,7 +107,9 @@ def check(url: str | None, command: tuple[str, ...], **given: Any) -> int:
 def _target(url: str | None, command: tuple[str, ...], given: dict[str, Any]) -> tuple["Target", str]:
     """With a name for reports, which leaves out arguments and queries: they may hold a key."""
     from mcp_sidecar.check.http_channel import Endpoint, with_token
+    from mcp_sidecar.check.masking import without_secrets
     from mcp_sidecar.export.terminal import printable
+    from mcp_sidecar.redaction.urls import secrets_in_path
 
     if bool(url) == bool(command):
         raise UsageError("give either the server's URL, or -- and its command; see `mcp-sidecar check --help`")
@@ -122,7 +124,8 @@ def _target(url: str | None, command: tuple[str, ...], given: dict[str, Any]) ->
     if given["ca"]:
         _parsed("--ca", lambda path: ssl.create_default_context(cafile=path), str(given["ca"]))
     endpoint = Endpoint(base + mark + query, headers, upstream.socket, given["ca"])
-    return endpoint, printable(str(upstream) if upstream.socket else base)
+    name = without_secrets(base, secrets_in_path(upstream.path))
+    return endpoint, printable(str(upstream) if upstream.socket else name)
 
 
 def _header(text: str) -> tuple[str, str]:

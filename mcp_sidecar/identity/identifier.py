@@ -10,8 +10,10 @@ from mcp_sidecar.identity.credentials import api_key, credentials_of, decode_bas
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.model.report import Identity
+from mcp_sidecar.redaction.echoes import DISTINCTIVE
 from mcp_sidecar.redaction.keyed import keyed_hash, pseudonym
 from mcp_sidecar.redaction.keys import SecretKeys
+from mcp_sidecar.redaction.urls import secrets_in_path
 from mcp_sidecar.settings import Settings
 
 if TYPE_CHECKING:
@@ -29,7 +31,9 @@ _QUESTION_MARK = ord("?")
 
 class Identifier:
     def __init__(self, settings: Settings, key: bytes, health: Health) -> None:
-        self._key, self._health, self._pseudonyms = key, health, settings.subject == "pseudonym"
+        self._key = key
+        self._health = health
+        self._pseudonyms = settings.subject == "pseudonym"
         self._keys = SecretKeys(settings.redact_key)
         self._subject_claims = (settings.subject_claim, *jwt_claims.FALLBACK_SUBJECT_CLAIMS)
         self._tenant_claims = settings.tenant_claim or jwt_claims.TENANT_CLAIMS
@@ -55,18 +59,17 @@ class Identifier:
         names = self._relevant.get(tuple(headers))
         if names is None:
             names = self._learn_names(tuple(headers))
-        query = target.partition(b"?")[2] if _QUESTION_MARK in target else b""
-        if not names and not query:
+        if not names and len(target) <= DISTINCTIVE and _QUESTION_MARK not in target:
             return _ANONYMOUS
-        inputs: tuple[object, ...] = (names, query)
+        inputs: tuple[object, ...] = (names, target)
         for name in names:
             inputs += (headers[name],)
         known = self._known.get(inputs)
         if known is None or (known[1] and known[1] <= time.time()):
             values = {name.decode("latin-1"): headers[name].decode(errors="replace") for name in names}
-            known = self._work_out(values, query.decode(errors="replace"))
+            known = self._work_out(values, target.decode(errors="replace"))
             # The text is held as sent and as credentials.
-            self._known_bytes += _BYTES_AN_ENTRY + 3 * (len(query) + sum(map(len, values.values())))
+            self._known_bytes += _BYTES_AN_ENTRY + 3 * (len(target) + sum(map(len, values.values())))
             if self._known_bytes > _CACHE_BYTES:
                 self._forget()
             self._known[inputs] = known
@@ -92,10 +95,11 @@ class Identifier:
         """A trusted header goes by its last word, so that `X-Auth-Request-User` is a name and `X-Team-Key` a secret."""
         return self._keys.is_credential(header.rpartition("-")[2] if header in self._trusted else header)
 
-    def _work_out(self, headers: dict[str, str], query: str) -> tuple[Identity, float]:
+    def _work_out(self, headers: dict[str, str], target: str) -> tuple[Identity, float]:
         """The identity, and when it must be worked out again."""
+        path, _, query = target.partition("?")
         secret_headers = {name: value for name, value in headers.items() if self._holds_secret(name)}
-        credentials = credentials_of(secret_headers, query, self._keys)
+        credentials = (*credentials_of(secret_headers, query, self._keys), *secrets_in_path(path))
         scheme, token = split_authorization(headers.get("authorization", ""))
         who, expiry = self._from_token(scheme, token or api_key(secret_headers, query), bool(token))
 
@@ -153,7 +157,9 @@ class Identifier:
         return f"key:{keyed_hash(self._key, 'credential', credential)}"
 
     def _make_verifier(self, settings: Settings) -> "Verifier | None":
-        url, issuer, audience = settings.jwks_url, settings.jwt_issuer, settings.jwt_audience
+        url = settings.jwks_url
+        issuer = settings.jwt_issuer
+        audience = settings.jwt_audience
         if not (url or issuer or audience):
             return None
         if not (url and issuer and audience):

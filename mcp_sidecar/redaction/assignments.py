@@ -28,6 +28,15 @@ _NO_VALUE = re.compile(
     rb"|(?:expected|must|not|is|input should) [a-z ,]{1,80})[.,;]?"
 )
 
+# In a sentence about a flag, as in "set --token and try again", the next word is not its value.
+_WORD_AFTER_A_FLAG = re.compile(rb"(?:and|or|is|are|was|has|to|in|if|on|of|for|with|too|there|needs|takes|must)[.,;:]?")
+
+
+def assignment_hint(keys: SecretKeys) -> str:
+    """An RE2 pattern that matches wherever `find_assignments` may find something, and in little else."""
+    stem = f"(?i:{keys.stems})"
+    return rf"""{stem}[\w.\x80-\xff-]*(?:["']|[ \t]*[=:>]|\r?\n[ \t]*value:)|--[\w-]*{stem}"""
+
 
 def find_assignments(data: bytes, keys: SecretKeys, prose: bool) -> Iterator[Finding]:
     """Outside prose, `secrets:read` is taken for a name, such as a scope."""
@@ -41,7 +50,7 @@ def find_assignments(data: bytes, keys: SecretKeys, prose: bool) -> Iterator[Fin
         if match["pair"] and b"alue" not in match["pair"] and not _opens_pair(data, match):
             continue
         start, end = _value(data, match)
-        if start < end:
+        if start < end and not (match["flag"] and _WORD_AFTER_A_FLAG.fullmatch(data, start, end)):
             yield start, end, "key"
             position = end
 

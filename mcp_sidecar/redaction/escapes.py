@@ -10,6 +10,7 @@ _ESCAPE = re.compile(
     rb"%[0-9a-fA-F]{2}|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}"
     rb"""|\\x[0-9a-fA-F]{2}|\\[nrt"'\\/]|&(?:amp|quot);|\x1b\[[0-9;]{0,32}m"""
 )
+ESCAPE_HINT = r"%[0-9a-fA-F]|\\|&(?:amp|quot);|\x1b"  # in RE2's syntax; it matches wherever `_ESCAPE` does
 _NAMED_ESCAPES = {rb"\n": b"\n", rb"\r": b"\r", rb"\t": b"\t", b"&amp;": b"&", b"&quot;": b'"'}
 _LAYERS = 3
 

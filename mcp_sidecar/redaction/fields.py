@@ -51,7 +51,9 @@ class Fields:
     """Masks an event's fields in place. One that cannot be masked is dropped, and `failed` is told."""
 
     def __init__(self, names: Names, has_custom_patterns: bool, failed: Callable[[], None]) -> None:
-        self._names, self._has_custom_patterns, self._failed = names, has_custom_patterns, failed
+        self._names = names
+        self._has_custom_patterns = has_custom_patterns
+        self._failed = failed
         self._fields = [
             field.name
             for field in msgspec.structs.fields(Event)
@@ -69,6 +71,9 @@ class Fields:
             if len(self._listed) >= 4 * _MOST_REMEMBERED:
                 self._listed.clear()
             self._listed.add(name)
+
+    def has_seen_a_list(self) -> bool:
+        return bool(self._listed)
 
     def is_listed(self, name: str) -> bool:
         return name in self._listed

@@ -1,6 +1,10 @@
-"""Stand-ins that only the holder of the key can link to a value."""
+"""Stand-ins that only someone with the key can link to a value."""
 
 import hmac
+
+
+def subkey(key: bytes, purpose: str) -> bytes:
+    return hmac.digest(key, f"subkey\0{purpose}".encode(), "sha256")
 
 
 def keyed_hash(key: bytes, purpose: str, value: str) -> str:

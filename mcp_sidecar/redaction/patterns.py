@@ -136,17 +136,28 @@ def _compile_custom(pattern: str) -> Any:
 class Patterns:
     """One pass tells which rules match; only those are then compiled and run."""
 
-    def __init__(self, custom: Sequence[str] = ()) -> None:
+    def __init__(self, custom: Sequence[str], hints: Sequence[str]) -> None:
+        """`hints` are further patterns, of which that pass only tells whether they match."""
         self._custom = [_compile_custom(pattern) for pattern in custom]
+        self.has_custom = bool(custom)
         self._options = _options(re2.Options.Encoding.LATIN1)  # any bytes, UTF-8 or not
         self._compiled: dict[int, Any] = {}
+        self._first_rule = len(hints)
         self._any = re2.Set.SearchSet(self._options)
-        for rule in _RULES:
-            self._any.Add(rule.pattern.encode())
+        for pattern in (*hints, *(rule.pattern for rule in _RULES)):
+            self._any.Add(pattern.encode())
         self._any.Compile()
 
-    def find(self, data: bytes) -> list[Finding]:
-        found = [finding for index in self._any.Match(data) or () for finding in self._run(index, data)]
+    def matching(self, data: bytes) -> Sequence[int]:
+        """The numbers of the patterns that match. The hints come first, from 0."""
+        numbers: Sequence[int] = self._any.Match(data) or ()
+        return numbers
+
+    def find(self, data: bytes, matching: Sequence[int]) -> list[Finding]:
+        found: list[Finding] = []
+        for number in matching:
+            if number >= self._first_rule:
+                found += self._run(number - self._first_rule, data)
         for pattern in self._custom:
             found += [(match.start(), match.end(), "custom") for match in pattern.finditer(data) if match.group()]
         return found
@@ -156,10 +167,13 @@ class Patterns:
         if index not in self._compiled:
             self._compiled[index] = re2.compile(rule.pattern.encode(), self._options)
         pattern = self._compiled[index]
-        group, position, second_looks = pattern.groups, 0, 0
+        group = pattern.groups
+        position = 0
+        second_looks = 0
         while match := pattern.search(data, position):
             start, position = match.span(group)
             if rule.confirm is None or rule.confirm(data[start:position]):
                 yield start, position, rule.name
             elif rule.name in ("card", "iban") and second_looks < _MOST_SECOND_LOOKS:
-                position, second_looks = start + 1, second_looks + 1  # a real one may start inside this one
+                position = start + 1  # a real one may start inside this one
+                second_looks += 1

@@ -13,10 +13,10 @@ REFUSED = (ValueError, RecursionError)  # msgspec's errors are ValueErrors
 decode = msgspec.json.Decoder().decode
 
 _TOKEN = re.compile(r'([\[{])|([\]}])|("(?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\[^u])*+)"?|([^\s,:\[\]{}"]++)')
-_MOST_TOKENS = 4096
+_LONGEST_NUMBER = 1000
 
 
-def read_start(raw: Raw, size: int) -> tuple[Any, bool]:
+def read_start(raw: Raw, size: int, most_tokens: int = 4096) -> tuple[Any, bool]:
     """The values that begin in the first `size` characters, and whether those are all.
 
     Accepts what servers accept and msgspec does not. A string that is cut short had `size` bytes before the cut.
@@ -32,7 +32,7 @@ def read_start(raw: Raw, size: int) -> tuple[Any, bool]:
     document: list[Any] = []
     open_containers: list[Any] = [document]
     key = None
-    for token in itertools.islice(_TOKEN.finditer(text), _MOST_TOKENS):
+    for token in itertools.islice(_TOKEN.finditer(text), most_tokens):
         opening, closing, string, literal = token.groups()
         if token.start() >= horizon:
             break
@@ -46,7 +46,8 @@ def read_start(raw: Raw, size: int) -> tuple[Any, bool]:
             elif key is None:
                 key = str(value)
             else:
-                parent[key], key = value, None
+                parent[key] = value
+                key = None
             if opening:
                 open_containers.append(value)
         if len(open_containers) == 1:
@@ -58,8 +59,8 @@ def _value(opening: str | None, string: str | None, literal: str) -> Any:
     if opening:
         return {} if opening == "{" else []
     if string:
-        return json.loads(string + '"', strict=False)
-    return json.loads(literal) if len(literal) < 1000 else float("inf")
+        return json.loads(string + '"', strict=False) if "\\" in string else string[1:]
+    return json.loads(literal) if len(literal) < _LONGEST_NUMBER else float("inf")
 
 
 class _Key(str):

@@ -4,19 +4,24 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NewType
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.model.report import Payload, Report, Span
+from mcp_sidecar.redaction.arguments import ArgumentRefs, read_arguments
 from mcp_sidecar.redaction.capture import Capture
 from mcp_sidecar.redaction.echoes import echoes_of
 from mcp_sidecar.redaction.fields import Fields
 from mcp_sidecar.redaction.keyed import keyed_hash
 from mcp_sidecar.redaction.names import Names
+from mcp_sidecar.redaction.prose import is_tool_name
+from mcp_sidecar.redaction.reading import REFUSED
 from mcp_sidecar.redaction.scanner import ELLIPSIS, Scanner
 from mcp_sidecar.redaction.schemas import NOWHERE, Place
-from mcp_sidecar.redaction.shapes import Shapes
+from mcp_sidecar.redaction.shapes import Shapes, has_secret
+from mcp_sidecar.redaction.urls import secrets_in_path
 from mcp_sidecar.settings import Settings
 
 if TYPE_CHECKING:  # mypy 2.5 crashes on a NewType of a Struct
@@ -41,30 +46,38 @@ class Redactor:
 
     def __init__(self, settings: Settings, key: bytes, health: Health, secrets: Sequence[str] = ()) -> None:
         """`secrets` are masked in every event and text, whoever is calling: a child's own, for instance."""
-        self.scanner = Scanner(settings, health, secrets)
-        self._key, self._health, self._max_capture = key, health, settings.max_capture
+        in_upstream_path = secrets_in_path(settings.upstream.path) if settings.upstream else []
+        self.scanner = Scanner(settings, health, [*secrets, *in_upstream_path])
+        self._key = key
+        self._health = health
+        self._max_capture = settings.max_capture
+        self._refs = ArgumentRefs(key)
         self._names = Names(self.scanner)
         self._fields = Fields(self._names, bool(settings.redact_pattern), self._failed)
         self._shapes = Shapes(self._names, self.scanner.keys)
-        self._mode, self._tool_modes = settings.capture, dict(settings.capture_tool)
+        self._mode = settings.capture
+        self._tool_modes = dict(settings.capture_tool)
         self._strictest_mode = min([self._mode, *self._tool_modes.values()], key=_MODES.index)
         self._may_capture = {self._mode, *self._tool_modes.values()} != {"shape"}
         self._places: dict[int, Place] = {}  # by the schema's id; the place keeps the schema alive
 
     def redact(self, report: Report, payload: Payload) -> Redacted:
         """Changes `report` in place. Never raises: a field that cannot be redacted is dropped."""
-        event, credentials = report.event, payload.credentials
+        event = report.event
+        credentials = payload.credentials
         mode = self._mode_for(event, payload) if self._may_capture else "shape"
         try:
             if event.tool is not None and (payload.input_schema is not None or event.definition_hash is not None):
                 self._fields.note_listed(event.tool)
             self._fields.mask(event, credentials)
+            if event.known_tool is False and event.tool is not None:
+                event.tool = self._unknown_tool(event.tool)
         except Exception:
             self._fields.drop(event)
             self._failed()
         if event.arguments is None and payload.arguments is not None:
             try:
-                event.arguments = self._shapes.of(payload.arguments, self._place(payload.input_schema), credentials)
+                self._describe_arguments(event, payload.arguments, self._place(payload.input_schema), credentials)
             except Exception:
                 self._failed()
         if event.resource is not None:
@@ -93,6 +106,21 @@ class Redactor:
         self.scanner.marker("error")
         self._health.errors["redaction"] += 1
 
+    def _unknown_tool(self, name: str) -> str:
+        if self._fields.is_listed(name) or is_tool_name(name, may_be_title=not self._fields.has_seen_a_list()):
+            return name
+        return self.scanner.marker("prose")
+
+    def _describe_arguments(self, event: Event, raw: Raw, place: Place, credentials: Sequence[str]) -> None:
+        try:
+            arguments = read_arguments(raw)
+        except REFUSED:
+            event.arguments = self._shapes.of_bytes(raw, place, credentials)
+            event.arguments_ref = self._refs.of_bytes(raw)
+        else:
+            event.arguments = self._shapes.of_value(arguments, place, credentials)
+            event.arguments_ref = self._refs.of_value(arguments, raw)
+
     def _place(self, schema: dict[str, Any] | None) -> Place:
         if schema is None:
             return NOWHERE
@@ -118,7 +146,8 @@ class Redactor:
         return mode if has_failed or mode == "all" else "shape"
 
     def _capture(self, event: Event, payload: Payload, *, with_values: bool) -> None:
-        error_text, event.error_text = event.error_text or payload.error_text, None
+        error_text = event.error_text or payload.error_text
+        event.error_text = None
         if error_text is None and payload.arguments is None and payload.result is None:
             return
         try:
@@ -126,6 +155,10 @@ class Redactor:
             capture = Capture(self.scanner, self._max_capture, payload.arguments, place, payload.credentials)
             if with_values and event.argument_values is None:
                 event.argument_values = capture.arguments()
+            has_lost_a_secret = payload.arguments is None and has_secret(event.arguments or {})
+            if has_lost_a_secret or not capture.knows_all_secrets:
+                self.scanner.marker("error")  # the answer may echo a secret that we cannot look for
+                return
             if error_text is not None:
                 event.error_text = capture.text(error_text)
             if with_values and event.result is None and payload.result:
@@ -135,7 +168,7 @@ class Redactor:
 
     def _resource(self, uri: str, payload: Payload, captures: bool) -> str:
         hashed = _HASHED_RESOURCE.fullmatch(uri)
-        if hashed and hashed[2] == self._seal(hashed[1]):
+        if hashed and hashed[2] == self._proof(hashed[1]):
             return uri
         if captures and uri != payload.listed_resource:
             return self._names.mask(uri, payload.credentials, _URI_SIZE)
@@ -146,9 +179,9 @@ class Redactor:
         scheme = _SCHEME.match(uri)
         known = scheme and self._names.mask(scheme[0], payload.credentials) == scheme[0]
         stand_in = f"{scheme[0].lower() if scheme and known else 'other'}:#{keyed_hash(self._key, 'resource', uri)}"
-        return stand_in + self._seal(stand_in)
+        return stand_in + self._proof(stand_in)
 
-    def _seal(self, stand_in: str) -> str:
+    def _proof(self, stand_in: str) -> str:
         """Tells our own hash, met again, from a URI that imitates one."""
         return keyed_hash(self._key, "seal", stand_in)[:8]
 

@@ -6,20 +6,25 @@ import threading
 from collections.abc import Sequence
 
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.redaction.assignments import find_assignments
+from mcp_sidecar.redaction.assignments import assignment_hint, find_assignments
 from mcp_sidecar.redaction.echoes import Echoes
-from mcp_sidecar.redaction.escapes import before_unescaping, readings
+from mcp_sidecar.redaction.escapes import ESCAPE_HINT, before_unescaping, readings
 from mcp_sidecar.redaction.keys import SecretKeys
 from mcp_sidecar.redaction.patterns import RULE_NAMES, Finding, Patterns
+from mcp_sidecar.redaction.urls import outside_sign_in_links
 from mcp_sidecar.settings import Settings
 
 # A closed set: imitating a marker hides nothing, because no marker has room for data.
-MARKERS = {rule: f"[redacted:{rule}]" for rule in ("credential", "key", "schema", *RULE_NAMES, "error")}
+MARKERS = {rule: f"[redacted:{rule}]" for rule in ("credential", "key", "schema", "prose", *RULE_NAMES, "error")}
 ELLIPSIS = "…"
 # How far past a cut the text is read, so that a secret which straddles the cut is recognised.
 LOOKAHEAD = 1024
 _NAME_LOOKAHEAD = 256
 _SHORTEST_IN_A_NAME = 16
+# The numbers of the hints.
+_HAS_ESCAPE = 0
+_HAS_ASSIGNMENT = 1
+_BETWEEN_TEXTS = "\n\0\n"  # every rule takes it for the end of one text and the start of the next
 
 _MARKER = re.compile(b"|".join(re.escape(marker.encode()) for marker in MARKERS.values()))
 _RANK = {rule: rank for rank, rule in enumerate(("credential", *RULE_NAMES, "key"))}
@@ -56,9 +61,10 @@ class Scanner:
     def __init__(self, settings: Settings, health: Health, secrets: Sequence[str] = ()) -> None:
         # A short one may be no secret but a word, as in PARTITION_KEY=customer, and must not blot out names.
         long_secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_IN_A_NAME]
-        self._in_prose, self._in_names = Echoes(secrets), Echoes(long_secrets, prose=False)
+        self._in_prose = Echoes(secrets) if secrets else None
+        self._in_names = Echoes(long_secrets, prose=False) if long_secrets else None
         self.keys = SecretKeys(settings.redact_key)
-        self._patterns = Patterns(settings.redact_pattern)
+        self._patterns = Patterns(settings.redact_pattern, [ESCAPE_HINT, assignment_hint(self.keys)])
         self._counts = health.redactions
         self._counting = threading.Lock()
         self._counts.update(dict.fromkeys(MARKERS, 0))  # no thread adds a key while the metrics are read
@@ -69,21 +75,51 @@ class Scanner:
             self._counts[rule] += 1
         return MARKERS[rule]
 
+    def is_clean(self, texts: Sequence[str], echoes: Echoes | None) -> bool:
+        """True only if `mask` would change none of the texts. It costs about as much as masking one."""
+        if self._patterns.has_custom:  # an operator's pattern may be anchored to the ends of a text
+            return False
+        try:
+            data = _BETWEEN_TEXTS.join(texts).encode()
+        except UnicodeEncodeError:
+            return False
+        matching = self._patterns.matching(data)
+        for reading in readings(data) if _HAS_ESCAPE in matching else (data,):
+            if reading is not data:
+                matching = self._patterns.matching(reading)
+            if matching and max(matching) > _HAS_ESCAPE:
+                return False
+            if (echoes and echoes.find(reading)) or (self._in_prose and self._in_prose.find(reading)):
+                return False
+        return True
+
     def find(
-        self, data: bytes, echoes: Echoes | None, prose: bool = True, spare: frozenset[str] = frozenset()
+        self,
+        data: bytes,
+        echoes: Echoes | None,
+        prose: bool = True,
+        spare: frozenset[str] = frozenset(),
+        keep_sign_in_links: bool = False,
     ) -> list[Finding]:
         """What to mask, in order and without overlaps. The rules in `spare` do not apply."""
         found: list[Finding] = []
-        for reading in reversed(list(readings(data))):
+        own_secrets = self._in_prose if prose else self._in_names
+        matching_as_is = self._patterns.matching(data)
+        for reading in reversed(list(readings(data))) if _HAS_ESCAPE in matching_as_is else (data,):
             if found:
                 found = before_unescaping(found, reading)
-            found += self._patterns.find(reading)
-            found += find_assignments(reading, self.keys, prose)
-            found += (self._in_prose if prose else self._in_names).find(reading)
+            matching = matching_as_is if reading is data else self._patterns.matching(reading)
+            found += self._patterns.find(reading, matching)
+            if _HAS_ASSIGNMENT in matching:
+                found += find_assignments(reading, self.keys, prose)
+            if own_secrets:
+                found += own_secrets.find(reading)
             if echoes:
                 found += echoes.find(reading)
         if not found:
             return found
+        if keep_sign_in_links:
+            found = outside_sign_in_links(found, data, self.keys)
         return _merged(_outside_markers([finding for finding in found if finding[2] not in spare], data))
 
     def apply(self, data: bytes, found: list[Finding], start: int, end: int) -> bytes:
@@ -102,6 +138,8 @@ class Scanner:
         window = size + (LOOKAHEAD if prose else _NAME_LOOKAHEAD)
         data = text[:window].encode(errors="replace")[:window]
         found = self.find(data, echoes, prose, spare)
+        if not found and len(data) <= size:
+            return data.decode()
         shown_whole = len(data) <= size or (len(data) < window and found and found[-1][1] == len(data))
         masked = self.apply(data, found, 0, len(data) if shown_whole else size).decode(errors="ignore")
         return shorten(masked if shown_whole else masked + ELLIPSIS, size)

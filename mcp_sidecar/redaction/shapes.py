@@ -6,16 +6,18 @@ from typing import Any
 
 from msgspec import Raw
 
+from mcp_sidecar.redaction.arguments import MOST_NAMES
 from mcp_sidecar.redaction.keys import SecretKeys
 from mcp_sidecar.redaction.names import Names
-from mcp_sidecar.redaction.reading import REFUSED, SMALL, decode, read_members, read_start
+from mcp_sidecar.redaction.prose import is_argument_name
+from mcp_sidecar.redaction.reading import SMALL, read_start
 from mcp_sidecar.redaction.schemas import Place
 
 UNNAMED = "*"
-_MOST_NAMES = 64
-_LONGEST_UNDECLARED = 64  # a longer key is a value that lost its way
 _DEEPEST = 3
 _MOST_REMEMBERED = 4096
+# A name that is or holds a secret costs far more than another, and no honest call has many that its schema lacks.
+_MOST_SUSPECT_NAMES = 8
 _SIZED: dict[type, str] = {str: "string", list: "array", dict: "object"}
 _UNSIZED = {int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _BY_FIRST_BYTE = {ord('"'): "string", ord("["): "array", ord("{"): "object"}
@@ -23,37 +25,43 @@ _BY_FIRST_BYTE = {ord('"'): "string", ord("["): "array", ord("{"): "object"}
 
 class Shapes:
     def __init__(self, names: Names, keys: SecretKeys) -> None:
-        self._names, self._keys = names, keys
+        self._names = names
+        self._keys = keys
         # Names that need no masking and hold no secret, and whether a schema declares them.
         self._ordinary: dict[Place, dict[str, bool]] = {}
         self._remembered = 0
 
-    def of(self, raw: Raw, place: Place, credentials: Sequence[str]) -> dict[str, Any]:
-        try:
-            arguments = decode(raw) if len(raw) <= SMALL else _members(raw)
-        except REFUSED:
-            arguments, complete = read_start(raw, SMALL)
-            if not complete:
-                if type(arguments) is not dict or not arguments:
-                    return {UNNAMED: _describe(raw)}
-                arguments.popitem()  # its size is not known
-                return self._object(arguments, place, credentials, 0, _MOST_NAMES) | {UNNAMED: _describe(raw)}
+    def of_value(self, arguments: Any, place: Place, credentials: Sequence[str]) -> dict[str, Any]:
         if type(arguments) is not dict:
             return {} if arguments is None else {UNNAMED: _describe(arguments)}
-        return self._object(arguments, place, credentials, 0, _MOST_NAMES)
+        return self._object(arguments, place, credentials, 0, MOST_NAMES)
+
+    def of_bytes(self, raw: Raw, place: Place, credentials: Sequence[str]) -> dict[str, Any]:
+        """For arguments that `read_arguments` refuses."""
+        arguments, complete = read_start(raw, SMALL)
+        if complete:
+            return self.of_value(arguments, place, credentials)
+        if type(arguments) is not dict or not arguments:
+            return {UNNAMED: _describe(raw)}
+        arguments.popitem()  # its size is not known
+        return self.of_value(arguments, place, credentials) | {UNNAMED: _describe(raw)}
 
     def _object(
         self, members: dict[str, Any], place: Place, credentials: Sequence[str], depth: int, most: int
     ) -> dict[str, Any]:
         shape: dict[str, Any] = {}
         ordinary = self._ordinary.get(place) or {}
+        suspects = 0
         for name, value in members.items() if len(members) <= most else itertools.islice(members.items(), most):
-            shown, secret = name, False
+            shown = name
+            secret = False
             declared = ordinary.get(name)
             if not declared and (declared is None or (credentials and _holds_any(name, credentials))):
-                if (place.free_form or len(name) > _LONGEST_UNDECLARED) and name not in place.declared:
+                declared = name in place.declared
+                if not declared and (place.free_form or suspects >= _MOST_SUSPECT_NAMES or not is_argument_name(name)):
                     continue
                 shown, secret = self._learn(name, place, credentials)
+                suspects += not declared and (secret or shown != name)
             kind = type(value)
             if secret:  # even its length would help to guess it
                 shape[shown] = _describe(value).partition("(")[0]
@@ -69,15 +77,22 @@ class Shapes:
         return shape
 
     def _learn(self, name: str, place: Place, credentials: Sequence[str]) -> tuple[str, bool]:
+        """The name as it is shown, and whether its value is a secret."""
         declared = name in place.declared
         shown = self._names.mask(name, () if declared else credentials)
         secret = self._keys.is_secret(name) or place.member(name).secret
-        if shown == name and not secret and (declared or name.replace("-", "_").isidentifier()):
+        if shown == name and not secret:
             if self._remembered >= _MOST_REMEMBERED:
-                self._ordinary, self._remembered = {}, 0
+                self._ordinary = {}
+                self._remembered = 0
             self._ordinary.setdefault(place, {})[name] = declared
             self._remembered += 1
         return shown, secret
+
+
+def has_secret(shape: dict[str, Any]) -> bool:
+    """Whether a shape shows a secret, which is the only value that has a type and no size."""
+    return any(has_secret(part) if isinstance(part, dict) else part in _SIZED.values() for part in shape.values())
 
 
 def _holds_any(name: str, credentials: Sequence[str]) -> bool:
@@ -85,11 +100,6 @@ def _holds_any(name: str, credentials: Sequence[str]) -> bool:
         if credential in name:
             return True
     return False
-
-
-def _members(raw: Raw) -> dict[str, Any]:
-    members = read_members(raw, _MOST_NAMES)
-    return {name: decode(value) if len(value) <= SMALL else value for name, value in members.items()}
 
 
 def _describe(value: Any) -> str:

@@ -7,15 +7,17 @@ from urllib.parse import unquote
 
 from mcp_sidecar.redaction.echoes import DISTINCTIVE, SHORTEST_SECRET, Echoes
 from mcp_sidecar.redaction.keys import SecretKeys
-from mcp_sidecar.redaction.patterns import PEM_BEGIN
+from mcp_sidecar.redaction.patterns import PEM_BEGIN, Finding
 from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.redaction.scanner import LOOKAHEAD
+from mcp_sidecar.redaction.urls import secrets_in_path
 
 _LONGEST_HELD = 32 * LOOKAHEAD
 _LONGEST_PEM_LINES = 256
 _PEM_EDGE = re.compile(f"({PEM_BEGIN})|-----END".encode())
 _PEM_BODY = re.compile(rb"[A-Za-z0-9+/]{40}|[A-Za-z0-9+/]{16}$|=$")
 _URL_SECRET = re.compile(r"://(?:[^\s/:@]*+:)?([^\s/]+)@")
+_URL_PATH = re.compile(r"""https?://[^\s/]*+(/[^\s?#"']*+)""")
 _NAMED_VALUE = re.compile(r"""(?<![\w.-])([\w.-]++)["']?(?:=|: ?)["']?+(?=((?:(?:Bearer|Basic) )?[^\s"'&;]{1,4096}))""")
 _SCHEME = re.compile(r"^(?:Bearer|Basic|Token) +", re.IGNORECASE)
 _NO_SECRET = re.compile(r"true|false|none|null|(?:enabl|disabl|requir)ed", re.IGNORECASE)
@@ -45,12 +47,18 @@ class StreamMasker:
         """What is still held, for when the stream has ended."""
         return self._lines(b"")
 
+    def _find(self, data: bytes) -> list[Finding]:
+        return self._scanner.find(data, self._echoes, keep_sign_in_links=True)
+
     def _lines(self, rest: bytes) -> bytes:
         if self._inside_secret:
             rest = rest[len(rest.splitlines()[0]) :] if rest else rest
-        data, skip = bytes(self._held) + rest, self._already_written
-        self._held, self._already_written, self._inside_secret = bytearray(), 0, False
-        if not self._pem_lines_left and not self._scanner.find(data, self._echoes):
+        data = bytes(self._held) + rest
+        skip = self._already_written
+        self._held = bytearray()
+        self._already_written = 0
+        self._inside_secret = False
+        if not self._pem_lines_left and not self._find(data):
             return data[skip:]
         skips = itertools.chain([skip], itertools.repeat(0))
         return b"".join(map(self._line, data.splitlines(keepends=True), skips))
@@ -60,14 +68,15 @@ class StreamMasker:
         if not text:
             return line
         # Log prefixes and other threads' lines may come between the lines of a key. Its last line can be short.
-        in_pem, was_body = self._pem_lines_left > 0, self._after_pem_body
+        in_pem = self._pem_lines_left > 0
+        was_body = self._after_pem_body
         self._after_pem_body = in_pem and _PEM_BODY.search(text) is not None
         self._pem_lines_left -= in_pem
         self._track_pem(text)
         if self._after_pem_body or (self._pem_lines_left and was_body):
             masked = self._scanner.marker("private_key").encode()
         else:
-            masked = self._scanner.apply(text, self._scanner.find(text, self._echoes), skip, len(text))
+            masked = self._scanner.apply(text, self._find(text), skip, len(text))
         return masked + line[len(text) :]
 
     def _track_pem(self, text: bytes) -> None:
@@ -76,7 +85,7 @@ class StreamMasker:
 
     def _part_of_line(self) -> bytes:
         data = bytes(self._held)
-        found = [(0, len(data), "private_key")] if self._pem_lines_left else self._scanner.find(data, self._echoes)
+        found = [(0, len(data), "private_key")] if self._pem_lines_left else self._find(data)
         self._track_pem(data)
         cut = len(data) - LOOKAHEAD
         cut = next((end for start, end, _ in found if start < cut < end), cut)
@@ -101,6 +110,7 @@ def secrets_in_environment(env: Mapping[str, str], argv: Sequence[str], keys: Se
         yield from (value for name, value in variables + flags + assigned if is_credential(name))
         for text in (*env.values(), *argv):
             yield from (form for secret in _URL_SECRET.findall(text) for form in (secret, unquote(secret)))
+            yield from (secret for path in _URL_PATH.findall(text) for secret in secrets_in_path(path))
             yield from (value for name, value in _NAMED_VALUE.findall(text) if is_credential(name))
 
     secrets = (_SCHEME.sub("", candidate.strip()) for candidate in candidates())

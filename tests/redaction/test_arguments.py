@@ -1,6 +1,7 @@
 """Shapes, and the values that `--capture` adds."""
 
 import json
+import re
 import tracemalloc
 
 import msgspec
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mcp_sidecar.redaction.echoes import echoes_of
 from tests.redaction.samples import noise
 
 TOKEN = "ghp_" + noise(36)
@@ -66,7 +68,8 @@ def test_names_are_masked(desk):
     ("raw", "shape"),
     [
         (b'{"a": NaN, "b": -Infinity, "c": 1e999}', {"a": "number", "b": "number", "c": "number"}),
-        (b'{"a\\ud800": "\\udc00x"}', {"a?": "string(2)"}),
+        (b'{"a\\ud800": "\\udc00x"}', {"*": "keys(1)"}),
+        (b'{"a": "\\udc00x"}', {"a": "string(2)"}),
         (b'{"a": "\xff"}', {"a": "string(1)"}),
         (b'{"a": ' + b"9" * 5000 + b"}", {"a": "number"}),
         (b'{"a": ' + b"[" * 1500 + b"]" * 1500 + b', "b": 1}', {"a": "array(1)", "b": "integer"}),
@@ -75,7 +78,7 @@ def test_names_are_masked(desk):
         (b'"text"', {"*": "string(4)"}),
         (b"null", {}),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_odd_arguments_have_a_shape_and_can_be_captured(capturing, raw, shape):
     assert capturing.finish(raw, result=raw).arguments == shape
@@ -91,7 +94,8 @@ def test_huge_arguments_are_not_built(capturing, form):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(raw) / 4
-    assert event.arguments and event.argument_values and event.result
+    assert event.arguments and event.argument_values
+    assert bool(event.result) == (form == b'{"a":"%s"}')  # the others could hold a secret that the result echoes
     assert len(msgspec.json.encode(event)) < 12_000
 
 
@@ -250,3 +254,76 @@ def test_any_json_is_captured_within_the_limit(tight, value):
 @given(JSON)
 def test_a_shape_holds_no_value(tight, value):
     assert "canary" not in repr(tight.shape(json.dumps({"a": "canary", "b": {"canary": value}, "c": value}).encode()))
+
+
+def ref(desk, raw):
+    return desk.redact(payload=desk.payload(raw)).arguments_ref
+
+
+def test_equal_arguments_have_one_ref_however_they_are_written(desk, make_desk):
+    first = ref(desk, b'{"a":{"x":1,"y":"\xc3\xa9"},"b":[1,2]}')
+    assert re.fullmatch("[0-9a-f]{16}", first)
+    assert first == ref(desk, b'{ "b": [1, 2], "a": {"y": "\\u00e9", "x": 1} }')
+    assert first != ref(desk, b'{"a":{"x":1,"y":"\xc3\xa9"},"b":[2,1]}')
+    assert first != ref(make_desk(b"other key"), b'{"a":{"x":1,"y":"\xc3\xa9"},"b":[1,2]}')
+    assert ref(desk, b'{"a":NaN}') == ref(desk, b'{"a":NaN}') != ref(desk, b'{"b":NaN}')
+
+
+def test_large_arguments_are_hashed_whole_or_not_at_all(desk):
+    def with_middle(middle, half):
+        return b'"' + b"x" * half + middle + b"x" * half + b'"'
+
+    large = with_middle(b"a", 500_000)
+    assert ref(desk, b'{"t":%s,"n":1}' % large) == ref(desk, b'{"n": 1, "t": %s}' % large)
+    assert ref(desk, b'{"t":%s}' % large) != ref(desk, b'{"t":%s}' % with_middle(b"b", 500_000))
+    assert ref(desk, b'{"t":%s}' % with_middle(b"a", 3_000_000)) is None
+
+
+@pytest.mark.parametrize("prose", ["Ada has diabetes", "tell_ada_that_her_test_came_back_positive_today", "病" * 20])
+def test_prose_in_place_of_a_name_is_not_recorded(desk, prose):
+    assert desk.shape({prose: 1, "filter[a].b": 1}) == {"filter[a].b": "integer", "*": "keys(1)"}
+    assert desk.shape({prose: 1}, {"properties": {prose: {}}}) == {prose: "integer"}
+
+
+def test_a_call_has_few_undeclared_names_that_look_like_secrets(desk):
+    shape = desk.shape({f"password_{n}": "x" for n in range(64)})
+    assert (len(shape), shape["*"]) == (9, "keys(56)")
+
+
+def test_a_password_after_a_long_text_is_masked_where_it_is_echoed(capturing):
+    event = capturing.finish({"text": "x " * 100_000, "password": "hunter22"}, error_text="bad login hunter22")
+    assert event.error_text == "bad login [redacted:credential]"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"job": {"text": "x " * 100_000, "password": "hunter22"}},
+        {"a": [0] * 9000, "b": {"c": {"password": "hunter22"}}},
+        {f"k{n}": "x" * 500 for n in range(100)} | {"password": "hunter22"},
+    ],
+    ids=["nested", "many values", "many members"],
+)
+def test_an_answer_is_dropped_if_a_password_may_lie_past_what_was_read(capturing, arguments):
+    event = capturing.finish(arguments, error_text="bad login hunter22", result={"text": "hunter22"})
+    assert "hunter22" not in repr(event)
+    assert event.argument_values
+
+
+def test_an_answer_is_dropped_if_the_password_is_no_longer_held(capturing):
+    started = capturing.redact(payload=capturing.payload({"password": "hunter22"}))
+    ended = capturing.again(started, capturing.payload(error_text="bad login hunter22"), event="tool.finished")
+    assert ended.error_text is None
+
+
+TRICKY = st.sampled_from(
+    [TOKEN, "ada@example.org", "4111111111111111", "password", "=", ": ", "--token ", "%3D", "\\", '"', " ", "hunter22"]
+)
+TEXTS = st.lists(TRICKY | st.text(max_size=3), max_size=4).map("".join)
+
+
+@given(st.lists(TEXTS, max_size=4))
+def test_one_scan_of_many_texts_misses_nothing_that_masking_each_finds(tight, texts):
+    scanner, echoes = tight.redactor.scanner, echoes_of(("hunter22",))
+    if scanner.is_clean(texts, echoes):
+        assert [scanner.mask(text, 4096, echoes) for text in texts] == texts

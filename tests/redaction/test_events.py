@@ -15,7 +15,7 @@ TOKEN = "ghp_" + noise(36)
 OURS = {
     *("event", "server", "instance", "trace_id", "span_id", "exchange_trace_id", "call_id", "session_ref", "task_ref"),
     *("outcome", "reason", "decision", "identity", "transport", "initiator", "kind", "definition_hash", "mac"),
-    "key_id",
+    *("key_id", "parent_span_id", "evidence", "error_ref", "arguments_ref", "unread"),
 }
 WHO = {"subject", "tenant", "scopes"}
 
@@ -190,3 +190,15 @@ def test_a_field_that_cannot_be_redacted_is_dropped_and_counted(desk):
     event = desk.redact(tool="search", client=b"bytes", resource=b"bytes", payload=Payload(arguments=object()))
     assert (event.tool, event.client, event.resource, event.arguments) == ("search", None, None, None)
     assert desk.health.errors == {"redaction": 3}
+
+
+def test_prose_in_place_of_an_unknown_tools_name_is_not_recorded(desk):
+    def recorded(name):
+        return desk.redact(tool=name, known_tool=False).tool
+
+    names = ["serach", "github/create_issue.v2", "météo", "Get Weather"]
+    assert list(map(recorded, names)) == names
+    assert recorded("Tell Ada that she has diabetes") == recorded("[redacted:prose]") == "[redacted:prose]"
+    desk.redact("catalog.listed", tool="Look up the weather, by city", definition_hash="0a")
+    assert recorded("Look up the weather, by city") == "Look up the weather, by city"
+    assert recorded("Ada Lovelace") == "[redacted:prose]"

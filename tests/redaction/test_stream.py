@@ -96,3 +96,31 @@ def test_a_childs_secrets_are_found_in_its_environment_and_arguments():
     argv += ["--no-auth", "--verbose", "https://host/mcp?api_key=secret-8&mode=fast"]
     found = set(secrets_in_environment(env, argv, ["salary"]))
     assert found == {"secret%2D3", *(f"secret-{n}" for n in range(1, 10))}
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        b"https://login.example.test/authorize?client_id=app&state=4f1d&code_challenge=E9Melhoa2OwvFrEMTJguCHaoeK1t8URW",
+        b"https://a.test/o?response_type=code&client_id=a&redirect_uri=http%3A%2F%2Flocalhost%3A9%2Fcb%3Fx%3D1&scope=a+b",
+        b"https://a.test/device?user_code=WDJB-MJHT",
+    ],
+)
+def test_a_sign_in_link_still_works(redactor, link):
+    assert through(redactor, b"Open %s now\n" % link, 9) == b"Open %s now\n" % link
+
+
+def test_secrets_in_and_beside_a_sign_in_link_stay_masked(redactor):
+    link = b"https://a.test/o?client_id=a&state=s&client_secret=hunter2&code=hunter3&x=%s&y=opensesame" % TOKEN
+    masked = through(redactor, link + b" https://a.test/cb?state=hunter4\n", 9, ["opensesame"])
+    assert b"client_id=a&state=s&" in masked
+    assert not [secret for secret in (b"hunter", TOKEN, b"opensesame") if secret in masked]
+
+
+@pytest.mark.parametrize(
+    "key",
+    ["fc-0a1b2c3d4e5f60718293a4b5c6d7e8f9", "0b0e7c1e-5b0a-4b53-9d43-6a1f6f0c1a11", "k3J9xQ2m", "QWxhZGRpbjpvcGVu"],
+)
+def test_a_key_in_a_urls_path_is_one_of_a_childs_secrets(key):
+    url = f"https://a.test/@acme-corp/github-enterprise-tools/2026-07-28/v1beta1/myWeatherServer/{key}/v2/mcp"
+    assert secrets_in_environment({}, ["mcp-remote", url]) == (key,)

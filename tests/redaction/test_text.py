@@ -1,7 +1,9 @@
+import ast
 import base64
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -194,3 +196,15 @@ def test_time_is_linear_in_the_input(text, unit):
     # 32 times the input would take 1,000 times as long if it were quadratic.
     small = max(min(cost(1000) for _ in range(3)), 50e-6)
     assert any(cost(32_000) < 200 * small for _ in range(3))
+
+
+def test_our_own_messages_survive(text):
+    messages = [
+        node.args[0].value.replace("%s", "(x)")
+        for path in (Path(__file__).parents[2] / "mcp_sidecar").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and ast.unparse(node.func.value) == "log"
+        if node.args and isinstance(node.args[0], ast.Constant)
+    ]
+    assert any("--jwt-issuer" in message for message in messages)
+    assert [text(message) for message in messages if text(message) != message] == []
