@@ -6,12 +6,15 @@ from grafana_foundation_sdk.builders import dashboard, logs, loki, table, tempo
 from grafana_foundation_sdk.models.common import LogsSortOrder
 from grafana_foundation_sdk.models.dashboard import DataSourceRef
 
-from grafana.panels import IN_SERVERS, IN_TOOLS, Query, frame, graph, listing, number
-from grafana.promql import SERVER, TOOL, Scope, ratio, share
+from grafana.frame import frame
+from grafana.panels import IN_SERVERS, IN_TOOLS, Query, graph, listing, number
+from grafana.promql import SERVER, TOOL, Scope, ratio
 from grafana.thresholds import json_number
 
-_NOW, _RANGE = "$__rate_interval", "$__range"
-_SERVER_NAME, _TOOL_NAME = "{{namespace}} {{server}}", "{{namespace}} {{server}} {{tool}}"
+_NOW = "$__rate_interval"
+_RANGE = "$__range"
+_SERVER_NAME = "{{namespace}} {{server}}"
+_TOOL_NAME = "{{namespace}} {{server}} {{tool}}"
 _OPERATION = "mcp_server_operation_duration_seconds"
 _DIRECT = 'task="false"'
 
@@ -56,11 +59,8 @@ _INVALID = "As the rejected ratio, less denials, protocol errors and throttling.
 _TASK_INPUT = "Requests for input over tasks created, in an hour. A rise means that tasks start with too little."
 _EXEMPLARS = "One exchange, at the 95th percentile. Each dot opens a trace."
 _CALLS_IN_TOOLS = Scope(f"{SERVER}, gen_ai_tool_name", _NOW, f'{IN_SERVERS}, gen_ai_tool_name=~"$tool"')
-_FAILED = "Failed calls over finished ones, in 5 minutes. Rejected and cancelled calls are left out."
-
-
-def _failed_ratio(by: str) -> str:
-    return share(_tools(by, "5m").failed(), _tools(by, "5m").budgeted())
+_FAILED = "Failed calls over failed and successful ones, in 5 minutes. Rejected, declined and cancelled are left out."
+_CAUSE_UNKNOWN = "Of the failed calls, those whose reply does not show why. A verdict rule can place them."
 
 
 def _overview() -> list[object]:
@@ -72,13 +72,16 @@ def _overview() -> list[object]:
         number("Calls", "Calls a second.", "reqps", _tools("").rate("mcp_tool_started_total")),
         number("Invalid input", _INVALID, "percentunit", _tools("", "5m").invalid_input_ratio(),
                red_from=json_number("invalidInputRatio")),
-        number("Failed", _FAILED, "percentunit", _failed_ratio("")),
+        number("Failed", _FAILED, "percentunit", _tools("", "5m").failed_ratio()),
+        number("Cause unknown", _CAUSE_UNKNOWN, "percentunit", _tools("", _RANGE).cause_unknown_ratio()),
+        number("Gave up", "Finished calls whose client stopped waiting, in 15 minutes.", "percentunit",
+               _tools("", "15m").gave_up_ratio(), red_from=json_number("cancelledRatio")),
         number("Open calls", "Running, or waiting for input.", "short", _current(_tools(""), "mcp_tool_open_calls")),
         number("Oldest wait", "For input.", "s", _largest(_tools(""), "mcp_tool_oldest_wait_seconds"),
                red_from=json_number("waitSeconds")),
         number("Telemetry dropped", "Events and spans lost in the time range.", "short",
                f"round({_servers('', _RANGE).increase('mcp_sidecar_dropped_total')})", red_from=1),
-        graph("Calls by outcome", "Rejected calls are the caller's doing. Failed ones are the server's.", "reqps",
+        graph("Calls by outcome", "A rejected call was refused, a declined one got no for an answer.", "reqps",
               _by("outcome", "mcp_tool_finished_total", _tools()), _by("outcome", "mcp_tool_rejected_total", _tools()),
               stacked=True),
         graph("Latency", _EXEMPLARS, "s",
@@ -96,10 +99,10 @@ def _tool_panels() -> list[object]:
     return [
         graph("Invalid-input ratio", _INVALID, "percentunit", (_tools(window="5m").invalid_input_ratio(), _TOOL_NAME),
               threshold="invalidInputRatio"),
-        graph("Failed ratio", _FAILED, "percentunit", (_failed_ratio(TOOL), _TOOL_NAME)),
-        graph("Calls", "`_other` holds names that the server has not vouched for.", "reqps",
+        graph("Failed ratio", _FAILED, "percentunit", (_tools(window="5m").failed_ratio(), _TOOL_NAME)),
+        graph("Calls", "`_other` holds names that the server is not known to have.", "reqps",
               (_active(_tools().rate("mcp_tool_started_total")), _TOOL_NAME), stacked=True),
-        graph("Server time", "At the 95th percentile, without tasks or waits for input.", "s",
+        graph("Server time", "At the 95th percentile, with cancelled calls. Tasks and waits are left out.", "s",
               (_tools().quantile(0.95, "mcp_tool_server_seconds", _DIRECT), _TOOL_NAME), threshold="latencySeconds"),
         graph("Violations", "Breaches of the input schema, by argument.", "ops",
               (_tools(f"{TOOL}, argument").rate("mcp_tool_violations_total"), _TOOL_NAME + " {{argument}}")),
@@ -114,8 +117,54 @@ def _tool_panels() -> list[object]:
     ]  # fmt: skip
 
 
+def _by_release(outcomes: str) -> str:
+    """Each pod's calls count for the release that the pod fronts."""
+    pod = f"{SERVER}, instance"
+    calls = _tools(pod, "5m").finished(f'outcome=~"{outcomes}"')
+    releases = f"group by ({pod}, release) ({_servers().select('mcp_server_release_info')})"
+    return f"sum by ({SERVER}, release) ({releases} * on ({pod}) group_left {calls})"
+
+
+def _error_panels() -> list[object]:
+    tools = _tools(window="5m")
+    by_release = ratio(_by_release("${failedOutcomes}"), _by_release("success|${failedOutcomes}"))
+    return [
+        listing("Error groups", "Errors that differ only in their values are one group.", "short", "Calls",
+                _in_range(_tools(f"{TOOL}, reason, error_summary, error_ref"), "mcp_tool_error_groups_total"), span=24),
+        graph("Failures by reason", "The calls that spend the error budget.", "reqps",
+              (_active(_tools("reason").rate("mcp_tool_finished_total", 'outcome=~"${failedOutcomes}"')), "{{reason}}"),
+              stacked=True),
+        graph("Failed ratio by release", _FAILED, "percentunit", (by_release, _SERVER_NAME + " {{release}}")),
+        graph("Calls that do not succeed", "Whatever the cause, in 5 minutes. Above the line, it pages.", "percentunit",
+              (Scope(TOOL, "5m", f'{IN_TOOLS}, tool!="_other"').unsuccessful_ratio(), _TOOL_NAME),
+              threshold="outageRatio"),
+        graph("Failed by a dependency", "Of finished calls, in 5 minutes.", "percentunit",
+              (tools.dependency_ratio(), _TOOL_NAME), threshold="dependencyRatio"),
+        graph("Callers gave up", "Finished calls whose client stopped waiting, in 15 minutes.", "percentunit",
+              (_tools(window="15m").gave_up_ratio(), _TOOL_NAME), threshold="cancelledRatio"),
+        graph("Cause unknown", _CAUSE_UNKNOWN, "percentunit", (tools.cause_unknown_ratio(), _TOOL_NAME)),
+    ]  # fmt: skip
+
+
+def _usage_panels() -> list[object]:
+    def by_tenant(title: str, description: str, unit: str, metric: str) -> object:
+        query = _servers(f"{SERVER}, tenant").rate(metric), _SERVER_NAME + " {{tenant}}"
+        panel = graph(title, description, unit, query, stacked=True)
+        return panel.no_value("Metrics by tenant are off until the sidecar has --tenant-labels.")
+
+    return [
+        by_tenant("Calls by tenant", "Calls that ended.", "reqps", "mcp_tenant_calls_total"),
+        by_tenant("Server time by tenant", "Seconds of server time a second.", "short",
+                  "mcp_tenant_server_seconds_total"),
+        by_tenant("Results by tenant", "What enters the model's context.", "Bps", "mcp_tenant_result_bytes_total"),
+        graph("Agent loops", "An agent repeated one call and got nowhere. `mcp-sidecar runs` names the run.", "short",
+              (_tools().occurrences("mcp_tool_loops_total"), _TOOL_NAME)),
+    ]  # fmt: skip
+
+
 def _task_panels() -> list[object]:
-    waits, stays = _tools(window="5m"), _tools("state", "5m")
+    waits = _tools(window="5m")
+    stays = _tools("state", "5m")
     mean_stay = ratio(stays.rate("mcp_task_state_seconds_sum"), stays.rate("mcp_task_state_seconds_count"))
     return [
         graph("Task input ratio", _TASK_INPUT, "percentunit", (_tools(window="1h").task_input_ratio(), _TOOL_NAME),
@@ -146,7 +195,7 @@ def _client_panels() -> list[object]:
               _by("protocol_version", "mcp_requests_total"), stacked=True),
         listing("Who uses which revision", "Over the time range.", "short", "Requests",
                 _in_range(_servers(f"{SERVER}, client, protocol_version"), "mcp_requests_total")),
-        listing("Compatibility findings", "Protocol mistakes seen in the time range.", "short", "Findings",
+        listing("Compatibility findings", "Protocol mistakes, hidden failures and loops.", "short", "Findings",
                 _in_range(_servers(f"{SERVER}, kind, client"), "mcp_compat_findings_total")),
         graph("Requests that did not succeed", "By client.", "reqps", (refused, "{{client}} {{outcome}}")),
         graph("Latency by method", _EXEMPLARS, "s",
@@ -158,8 +207,12 @@ def _client_panels() -> list[object]:
     ]  # fmt: skip
 
 
+_NO_HUB = "No sidecar has --hub."
+
+
 def _health_panels() -> list[object]:
-    pods, pod = _servers(f"{SERVER}, instance"), "{{server}} {{instance}}"
+    pods = _servers(f"{SERVER}, instance")
+    pod = "{{server}} {{instance}}"
     return [
         graph("Dropped", "Events and spans that a sink lost. Traffic goes on.", "ops",
               _by("sink", "mcp_sidecar_dropped_total"), span=8),
@@ -169,10 +222,17 @@ def _health_panels() -> list[object]:
               (_servers().rate("mcp_sidecar_uncorrelated_total"), _SERVER_NAME), span=8),
         graph("Refused at a limit", "Requests that the sidecar turned away.", "short",
               _rare("limit", "mcp_sidecar_refused_total"), span=8),
-        graph("Relayed unread", "Messages that were too large to inspect, or could not be read.", "short",
+        graph("Not inspected", "Messages that were too large to inspect, or could not be parsed.", "short",
               _rare("reason", "mcp_sidecar_uninspected_total"), span=8),
         graph("Contained errors", "Failures inside the sidecar. Its stderr has the details.", "short",
               _rare("component", "mcp_sidecar_errors_total"), span=8),
+        graph("Unread requests", "The server may have read these otherwise than the audit trail says.", "short",
+              _rare("reason", "mcp_sidecar_unread_total"), span=8),
+        graph("Hub lag", "The age of the oldest record that the hub has not acknowledged.", "s",
+              (_largest(pods, "mcp_sidecar_hub_lag_seconds"), pod), threshold="shippingLagSeconds",
+              span=8).no_value(_NO_HUB),
+        graph("Shipped to the hub", "Records that it has acknowledged.", "ops",
+              (_servers().rate("mcp_sidecar_hub_shipped_total"), _SERVER_NAME), span=8).no_value(_NO_HUB),
         graph("CPU", "Of one core.", "percentunit", (pods.rate("process_cpu_seconds_total"), pod), span=8),
         graph("Memory", "Resident, and the part that holds messages.", "bytes",
               (_current(pods, "process_resident_memory_bytes"), pod),
@@ -189,30 +249,50 @@ def _health_panels() -> list[object]:
     ]  # fmt: skip
 
 
+# Events are told from other programs' lines by their content, because the stream's labels depend on how they reached
+# Loki. Its namespace label has one name over OTLP and another from stdout, and is missing outside Kubernetes.
+_EVENTS = (
+    '{service_name=~"$service"} |= `"schema":1,"event":` |= ${id:doublequote}'
+    ' | k8s_namespace_name=~"$namespace" or k8s_namespace_name="" | namespace=~"$namespace" or namespace=""'
+    ' | json event_server="server", event_tool="tool" | event_server=~"$server" | event_tool=~"$tool"'
+)
+# The span's status is no guide: rejected calls have an error, and the poll that finds a failed task has none.
+# With no id given, the pattern for the call id matches every call.
+_FAILED_CALLS = (
+    '{resource.mcp_sidecar.server=~"${server:pipe}" && span.gen_ai.tool.name=~"${tool:pipe}"'
+    ' && span.mcp_sidecar.call_outcome=~"${failedOutcomes}"'
+    " && (span.mcp_sidecar.call_id=~`${id:regex}.*` || trace:id=${id:doublequote}"
+    " || span.mcp_sidecar.request_id=${id:doublequote} || span.gen_ai.conversation.id=${id:doublequote})}"
+    " | select(span.mcp_sidecar.call_outcome, span.mcp_sidecar.error_summary)"
+)
+
+
 def _event_panels() -> list[object]:
-    events = '{service_name=~"$server"} |= ${id:doublequote} | json called="tool" | called=~"$tool"'
-    spans = '{resource.service.name=~"${server:pipe}" && span.mcp.method.name="tools/call" && status=error}'
     chain = logs.Panel().title("Events").description("Give an id above to see its chain.").span(24).height(14)
-    chain.datasource(DataSourceRef("loki", "${logs}")).with_target(loki.Dataquery().ref_id("A").expr(events))
+    chain.datasource(DataSourceRef("loki", "${logs}")).with_target(loki.Dataquery().ref_id("A").expr(_EVENTS))
     chain.show_time(True).wrap_log_message(True).enable_log_details(True).sort_order(LogsSortOrder.DESCENDING)
     failed = table.Panel().title("Traces of failed calls").description("Each id opens its trace.").span(24).height(10)
     failed.datasource(DataSourceRef("tempo", "${traces}"))
-    failed.with_target(tempo.TempoQuery().ref_id("A").query_type("traceql").query(spans).limit(50))
+    failed.with_target(tempo.TempoQuery().ref_id("A").query_type("traceql").query(_FAILED_CALLS).limit(50))
     return [chain, failed]
 
 
 _EVENT_VARIABLES = (
     dashboard.DatasourceVariable("logs").label("Logs").type("loki"),
     dashboard.DatasourceVariable("traces").label("Traces").type("tempo"),
+    # In a large Loki, naming the service makes the search much quicker.
+    dashboard.TextBoxVariable("service").label("Loki service (a pattern)").default_value(".+"),
     dashboard.TextBoxVariable("id").label("Trace, call, request or run id").default_value(""),
 )
 
 DASHBOARDS = [
-    frame("overview", "Overview", "Was it the model's fault or the tool's?", _overview()),
-    frame("tools", "Tools", "Why each tool is rejected, how it fails, and what changed.", _tool_panels()),
-    frame("tasks", "Tasks and waiting", "Work that waits for input or runs as a task.", _task_panels()),
-    frame("clients", "Clients", "Who calls, with which protocol version.", _client_panels()),
-    frame("health", "Sidecar health", "What the sidecar costs, and what it has lost.", _health_panels()),
-    frame("events", "Events and traces", "What happened to one call. Needs Loki and Tempo.", _event_panels(),
+    frame("overview", "Overview", "Was it the model's fault or the tool's?", _overview(), "overview"),
+    frame("tools", "Tools", "Why each tool is rejected, how it fails, and what changed.", _tool_panels(), "tools"),
+    frame("errors", "Errors", "What fails, why, and since which release.", _error_panels(), "errors"),
+    frame("tasks", "Tasks and waiting", "Work that waits for input or runs as a task.", _task_panels(), "calls"),
+    frame("clients", "Clients", "Who calls, with which protocol version.", _client_panels(), "clients"),
+    frame("usage", "Usage", "Which tenant uses the server up, and whether an agent loops.", _usage_panels(), "usage"),
+    frame("health", "Sidecar health", "What the sidecar costs, and what it has lost.", _health_panels(), "servers"),
+    frame("events", "Events and traces", "What happened to one call. Needs Loki and Tempo.", _event_panels(), "calls",
           _EVENT_VARIABLES),
 ]  # fmt: skip

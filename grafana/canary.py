@@ -1,4 +1,4 @@
-"""The Argo Rollouts analysis: the ratios of the canary's pods alone."""
+"""The Argo Rollouts analysis: the ratios of the canary's pods, and how much more they fail than the other pods."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from grafana.promql import Scope
 
 _SERVER = 'namespace="{{args.namespace}}", server="{{args.server}}"'
 _CANARY = Scope("", "5m", _SERVER + ', rollouts_pod_template_hash="{{args.canary-hash}}"')
+_STABLE = Scope("", "5m", _SERVER + ', rollouts_pod_template_hash!="{{args.canary-hash}}"')
 _ENOUGH_CALLS = f"{_CANARY.calls()} >= {{{{args.min-calls}}}}"
 
 
@@ -26,6 +27,11 @@ def _metric(name: str, limit: str, *query: str) -> dict[str, Any]:
     }
 
 
+def _rise(name: str, canary: str, stable: str, calls: str) -> dict[str, Any]:
+    """A dependency that is down fails both sets of pods alike, and rolling back would not help."""
+    return _metric(name, f"max-{name}", canary, f"- ({stable} or vector(0))", f"and {calls} >= {{{{args.min-calls}}}}")
+
+
 TEMPLATE: dict[str, Any] = {
     "apiVersion": "argoproj.io/v1alpha1",
     "kind": "AnalysisTemplate",
@@ -39,6 +45,8 @@ TEMPLATE: dict[str, Any] = {
             {"name": "max-invalid-input-ratio", "value": _quoted("${invalidInputRatio}")},
             {"name": "max-task-input-ratio", "value": _quoted("${inputRatio}")},
             {"name": "max-tool-input-ratio", "value": _quoted("${inputRatio}")},
+            {"name": "max-failed-ratio-rise", "value": _quoted("0.05")},
+            {"name": "max-unsuccessful-ratio-rise", "value": _quoted("0.2")},
             {"name": "min-calls", "value": _quoted("${minCalls}")},
             {"name": "min-tasks", "value": _quoted("${minTasks}")},
         ],
@@ -59,6 +67,10 @@ TEMPLATE: dict[str, Any] = {
                 f"  unless {Scope('', '1d', _SERVER).tasks()} > 0",
             ),
             _metric("tool-input-ratio", "max-tool-input-ratio", _CANARY.tool_input_ratio(), f"and {_ENOUGH_CALLS}"),
+            _rise("failed-ratio-rise", _CANARY.failed_ratio(), _STABLE.failed_ratio(), _CANARY.budgeted()),
+            _rise(
+                "unsuccessful-ratio-rise", _CANARY.unsuccessful_ratio(), _STABLE.unsuccessful_ratio(), _CANARY.ended()
+            ),
         ],
     },
 }

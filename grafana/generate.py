@@ -48,7 +48,8 @@ def _object(**properties: Any) -> dict[str, Any]:
 
 
 def _chart_schema() -> dict[str, Any]:
-    switch, strings = {"type": "boolean"}, {"type": "object", "additionalProperties": {"type": "string"}}
+    switch = {"type": "boolean"}
+    strings = {"type": "object", "additionalProperties": {"type": "string"}}
     names = {"type": "array", "items": {"enum": ALERTS}}
     return {"$schema": "http://json-schema.org/draft-07/schema#"} | _object(
         rules=_object(enabled=switch, labels=strings, alertLabels=strings, disabled=names),
@@ -59,7 +60,8 @@ def _chart_schema() -> dict[str, Any]:
 
 
 def _yaml(document: Any, source: str) -> str:
-    yaml, text = YAML(), io.StringIO()
+    yaml = YAML()
+    text = io.StringIO()
     yaml.width = 4096
     yaml.indent(sequence=4, offset=2)
     walk_tree(document)  # text of several lines becomes a block

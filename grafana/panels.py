@@ -1,6 +1,6 @@
-"""The few kinds of panel that the dashboards are made of, and the frame around them."""
+"""The few kinds of panel that the dashboards are made of."""
 
-from collections.abc import Sequence
+import re
 from typing import Any
 
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
@@ -8,7 +8,6 @@ from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from grafana.promql import TOOL
 from grafana.thresholds import json_number
 
 IN_SERVERS = 'namespace=~"$namespace", server=~"$server"'
@@ -20,6 +19,7 @@ Query = tuple[str, str]
 
 _OUTCOME_COLOURS = {
     "success": "green",
+    "declined": "super-light-green",
     "tool_error": "red",
     "unavailable": "dark-red",
     "unknown": "purple",
@@ -29,6 +29,29 @@ _OUTCOME_COLOURS = {
     "protocol_error": "yellow",
     "throttled": "light-purple",
 }
+
+
+def console_url(page: str, **filters: str) -> str:
+    """A page of the hub's console, over the dashboard's time range."""
+    query = {"since": "${__from}", "until": "${__to}"} | filters
+    return f"${{console:raw}}/#/{page}?" + "&".join(f"{name}={value}" for name, value in query.items())
+
+
+def _link_to_console(panel: Any, labels: list[str], prefix: str) -> None:
+    """A click on a series or a row opens its calls in the console. `prefix` is where Grafana keeps the labels."""
+
+    def value(label: str) -> str:
+        return f"${{{prefix}.{label}:percentencode}}"
+
+    if "error_ref" in labels:
+        url = console_url(f"errors/{value('error_ref')}", server=value("server"))
+    elif "tool" in labels:
+        url = console_url(f"tools/{value('tool')}", server=value("server"))
+    elif "tenant" in labels:
+        url = console_url("calls", server=value("server"), tenant=value("tenant"))
+    else:
+        return
+    panel.data_links([dashboard.DashboardLink("Open in the console").url(url).target_blank(True)])
 
 
 def _described(panel: Any, title: str, description: str, unit: str, span: int, height: int) -> Any:
@@ -59,6 +82,7 @@ def graph(
     for ref, (expression, name) in zip("ABCDEF", queries, strict=False):
         query = prometheus.Dataquery().ref_id(ref).expr(expression).legend_format(name).range()
         panel.with_target(query.exemplar(exemplars))
+    _link_to_console(panel, re.findall(r"{{(\w+)}}", queries[0][1]), "__field.labels")
     if threshold:
         # The soft maximum keeps the line in view while all is well.
         panel.thresholds(_steps(json_number(threshold))).axis_soft_max(json_number(threshold))
@@ -73,7 +97,7 @@ def graph(
 
 
 def number(title: str, description: str, unit: str, expression: str, *, red_from: Any = None) -> stat.Panel:
-    panel: stat.Panel = _described(stat.Panel(), title, description, unit, 4, 4)
+    panel: stat.Panel = _described(stat.Panel(), title, description, unit, 3, 4)
     panel.with_target(prometheus.Dataquery().ref_id("A").expr(expression).instant())
     panel.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"])).graph_mode(styles.BigValueGraphMode.NONE)
     panel.color_mode(styles.BigValueColorMode.NONE if red_from is None else styles.BigValueColorMode.VALUE)
@@ -86,76 +110,27 @@ def listing(title: str, description: str, unit: str, column: str, expression: st
     # On the whole table, a date unit would have the labels read as dates too.
     panel.override_by_name(column, [models.DynamicConfigValue("unit", unit)])
     panel.with_target(prometheus.Dataquery().ref_id("A").expr(expression).instant().format(PromQueryFormat.TABLE))
+    grouping = re.findall(r"by \((.*?)\)", expression)[0]
+    _link_to_console(panel, grouping.split(", "), "__data.fields")
     organize = {"excludeByName": {"Time": True}, "renameByName": {"Value": column}}
     panel.with_transformation(models.DataTransformerConfig("organize", options=organize))
     return panel.sort_by([common.TableSortByFieldState().display_name(column).desc(True)]).no_value("None")
 
 
-def _choice(label: str, query: str, everything: str) -> dashboard.QueryVariable:
-    variable = dashboard.QueryVariable(label).label(label.title()).datasource(PROMETHEUS).query(query)
-    variable.refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED).sort(models.VariableSort.ALPHABETICAL_ASC)
-    return variable.multi(True).include_all(True).all_value(everything).current(_ALL)
-
-
-_ALL = models.VariableOption(selected=True, text="All", value="$__all")
-
-
-class _Changes(models.AnnotationQuery):
-    """The SDK's model lacks the fields that the Prometheus data source adds to an annotation."""
-
-    def to_json(self) -> dict[str, object]:
-        return super().to_json() | {
-            "titleFormat": self.name,
-            "textFormat": "{{tool}} on {{server}}",
-            "tagKeys": "server,tool",
-            "useValueForTime": True,
-            "step": "60s",
-        }
-
-
-def _changes(name: str, colour: str, expression: str) -> _Changes:
-    return _Changes(name=name, datasource=PROMETHEUS, icon_color=colour, expr=f"{expression} * 1000", built_in=None)
-
-
-def _last_change(breaking: str) -> str:
-    series = f'mcp_tool_last_change_timestamp_seconds{{{IN_TOOLS}, breaking="{breaking}"}}'
-    return f"min by ({TOOL}) (last_over_time({series}[1m]))"
-
-
-# For pods that start with no memory of the old definition.
-_HASH = f"mcp_tool_definition_hash{{{IN_TOOLS}}}"
-_KNOWN = f"last_over_time({_HASH}[1d] offset 1m)"
-_NEW_HASH = (
-    f'timestamp(group by ({TOOL}) (count_values by ({TOOL}) ("hash", {_HASH})'
-    f' unless count_values by ({TOOL}) ("hash", {_KNOWN})) and on ({TOOL}) {_KNOWN}'
-    f" unless on ({TOOL}) (time() - mcp_tool_last_change_timestamp_seconds{{{IN_TOOLS}}} < 300))"
+_WHAT_TO_CHECK = (
+    "No sidecar is being scraped. Check the data source, namespace and server above. Then check that the PodMonitor"
+    " has the labels that your Prometheus selects (for kube-prometheus-stack, release=ITS-HELM-RELEASE),"
+    " and that Prometheus's Targets page shows the admin port as up."
 )
 
 
-def frame(
-    name: str, title: str, description: str, panels: Sequence[Any], variables: Sequence[Any] = ()
-) -> models.Dashboard:
-    board = dashboard.Dashboard(f"MCP / {title}").uid(f"mcp-{name}").description(description).tags(["mcp-sidecar"])
-    board.time("now-30m", "now").refresh("30s").timezone("browser").tooltip(models.DashboardCursorSync.CROSSHAIR)
-    siblings = dashboard.DashboardLink("MCP").type(models.DashboardLinkType.DASHBOARDS).tags(["mcp-sidecar"])
-    board.link(siblings.include_vars(True).keep_time(True))
-    board.with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
-    # `.*` also matches series that have no namespace. Loki refuses it as a selector's only matcher.
-    board.with_variable(_choice("namespace", "label_values(mcp_sidecar_build_info, namespace)", ".*"))
-    board.with_variable(
-        _choice("server", 'label_values(mcp_sidecar_build_info{namespace=~"$namespace"}, server)', ".+")
+def scrape_status() -> stat.Panel:
+    """One line at the top of each dashboard, so that an empty one says what to check."""
+    description = "If this is empty, so is the rest of the dashboard."
+    panel: stat.Panel = _described(stat.Panel(), "Sidecars being scraped", description, "none", 24, 3)
+    panel.with_target(
+        prometheus.Dataquery().ref_id("A").expr(f"count(mcp_sidecar_build_info{{{IN_SERVERS}}})").instant()
     )
-    board.with_variable(_choice("tool", f"label_values(mcp_tool_started_total{{{IN_SERVERS}}}, tool)", ".*"))
-    for variable in variables:
-        board.with_variable(variable)
-    for position, panel in enumerate(panels, 1):
-        board.with_panel(panel.id(position))
-    built = board.build()
-    built.annotations = models.AnnotationContainer(
-        [
-            _changes("Breaking change", "red", _last_change("true")),
-            _changes("Compatible change", "blue", _last_change("false")),
-            _changes("New definition", "orange", _NEW_HASH),
-        ]
-    )
-    return built
+    panel.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"])).graph_mode(styles.BigValueGraphMode.NONE)
+    panel.text(common.VizTextDisplayOptions().value_size(14)).color_mode(styles.BigValueColorMode.NONE)
+    return panel.no_value(_WHAT_TO_CHECK)

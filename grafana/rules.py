@@ -6,8 +6,13 @@ from grafana.promql import SERVER, TOOL, Scope, ratio, share
 
 Rule = dict[str, Any]
 
-_TOOL_5M, _TOOL_15M, _TOOL_1H = Scope(TOOL, "5m"), Scope(TOOL, "15m"), Scope(TOOL, "1h")
-_SERVER_5M, _SERVER_15M = Scope(SERVER, "5m"), Scope(SERVER, "15m")
+_TOOL_5M = Scope(TOOL, "5m")
+_TOOL_15M = Scope(TOOL, "15m")
+_TOOL_1H = Scope(TOOL, "1h")
+_SERVER_5M = Scope(SERVER, "5m")
+_SERVER_15M = Scope(SERVER, "15m")
+_SUCCEEDED = 'outcome="success"'
+_DECLINED = 'outcome="declined"'
 _ON_SERVER = "{{ $labels.server }}"
 _ON_TOOL = "{{ $labels.tool }} on {{ $labels.server }}"
 _PERCENT = "{{ $value | humanizePercentage }}"
@@ -48,7 +53,8 @@ def _refusals(name: str, outcome: str, threshold: str, what: str) -> Rule:
 
 def _burn(name: str, severity: str, factor: float, long: str, short: str, sustain: str) -> Rule:
     """The long window shows that it matters, and the short one that it still goes on."""
-    failed, budgeted = "server:mcp_failed:increase5m", "server:mcp_budgeted:increase5m"
+    failed = "server:mcp_failed:increase5m"
+    budgeted = "server:mcp_budgeted:increase5m"
 
     def over(window: str) -> str:
         errors = ratio(f"sum_over_time({failed}[{window}])", f"sum_over_time({budgeted}[{window}])")
@@ -57,6 +63,12 @@ def _burn(name: str, severity: str, factor: float, long: str, short: str, sustai
     summary = f"{_ON_SERVER} failed {_PERCENT} of its calls in {long}"
     enough = f"and {Scope(SERVER, long).budgeted()} >= ${{minCalls}}"
     return _alert(name, severity, summary, over(long), f"and {over(short)}", enough, sustain=sustain)
+
+
+def _nearly_all_fail(window: str) -> str:
+    """Invented tool names never succeed, so `_other` is left out."""
+    scope = Scope(TOOL, window, 'tool!="_other"')
+    return f"{scope.unsuccessful_ratio()} > ${{outageRatio}} and {scope.ended()} >= ${{minCalls}}"
 
 
 def _definitions(series: str) -> str:
@@ -72,6 +84,8 @@ _RECORDED = [
     _record("tool:mcp_judged:increase5m", _TOOL_5M.judged()),
     _record("tool:mcp_invalid:increase5m", _TOOL_5M.invalid()),
     _record("tool:mcp_input_required:increase5m", _TOOL_5M.increase("mcp_tool_input_required_total")),
+    _record("tool:mcp_ended:increase5m", _TOOL_5M.ended()),
+    _record("tool:mcp_declined:increase5m", _TOOL_5M.finished(_DECLINED)),
     _record("server:mcp_failed:increase5m", _SERVER_5M.failed()),
     _record("server:mcp_budgeted:increase5m", _SERVER_5M.budgeted()),
 ]
@@ -113,6 +127,13 @@ _CALLERS = [
         f"and {_TOOL_1H.calls()} >= ${{minCalls}}",
     ),
     _alert(
+        "McpAgentLooping",
+        "warning",
+        f"An agent keeps making the same call of {_ON_TOOL}",
+        _TOOL_15M.occurrences("mcp_tool_loops_total") + " > 0",
+        sustain=None,
+    ),
+    _alert(
         "McpWorkAbandoned",
         "warning",
         f"Clients abandon {_PERCENT} of the calls of {_ON_TOOL}",
@@ -124,14 +145,42 @@ _CALLERS = [
 
 # Without shared state, a call that went on at another replica looks open here.
 _UNLESS_SPLIT = f"unless on ({SERVER}) {Scope(SERVER, '1h').increase('mcp_sidecar_uncorrelated_total')} > 0"
-# A call under a name that is not yet vouched for is open as `_other`, and ends under its own name.
-_AT_WORK = _TOOL_5M.sum('mcp_tool_open_calls{state!="input_required", tool!="_other"}')
-_ANSWERED = Scope(SERVER, "2m").increase("mcp_requests_total", 'outcome=~"success|tool_error|invalid_input"')
+# The first call of a tool that is not yet known is open as `_other`, and ends under the tool's name.
+_IN_PROGRESS = _TOOL_5M.sum('mcp_tool_open_calls{state!="input_required", tool!="_other"}')
+_ANSWERED = Scope(SERVER, "2m").increase("mcp_requests_total", 'outcome=~"success|declined|tool_error|invalid_input"')
 _POD = f"{SERVER}, instance"
 
 _SERVERS = [
     _burn("McpErrorBudgetBurnFast", "critical", 14.4, "1h", "5m", "${downFor}"),
     _burn("McpErrorBudgetBurnSlow", "warning", 6, "6h", "30m", "${sustain}"),
+    # The error budget misses this outage where the calls are denied or throttled, or the tool is one of many.
+    _alert(
+        "McpToolFailing",
+        "critical",
+        f"{_PERCENT} of the calls of {_ON_TOOL} do not succeed",
+        "(",
+        f"  {_nearly_all_fail('5m')}",
+        # A quiet tool needs an hour to gather enough calls.
+        f"  or ({_nearly_all_fail('1h')} unless {_TOOL_15M.finished(_SUCCEEDED)} > 0)",
+        ")",
+        # Some lookups have always answered "not found" to most calls.
+        f"unless (tool:mcp_tool_declined_ratio:past_day > 0.5 and {_TOOL_15M.finished(_DECLINED)} > 0)",
+        sustain="${downFor}",
+    ),
+    _alert(
+        "McpDependencyFailing",
+        "warning",
+        f"Something that {_ON_TOOL} depends on fails {_PERCENT} of its calls",
+        _TOOL_5M.dependency_ratio() + " > ${dependencyRatio}",
+        f"and {_TOOL_5M.finished()} >= ${{minCalls}}",
+    ),
+    _alert(
+        "McpCallersGiveUp",
+        "warning",
+        f"Callers give up on {_PERCENT} of the calls of {_ON_TOOL}",
+        _TOOL_15M.gave_up_ratio() + " > ${cancelledRatio}",
+        f"and {_TOOL_15M.finished()} >= ${{minCalls}}",
+    ),
     _alert(
         "McpToolSlow",
         "warning",
@@ -143,7 +192,7 @@ _SERVERS = [
         "McpUnknownOutcomes",
         "warning",
         f"{_WHOLE} calls of {_ON_TOOL} may or may not have run",
-        _TOOL_15M.finished("unknown") + " >= ${unknownOutcomes}",
+        _TOOL_15M.finished('outcome="unknown"') + " >= ${unknownOutcomes}",
         sustain=None,
     ),
     _alert(
@@ -156,8 +205,8 @@ _SERVERS = [
     _alert(
         "McpWorkStalled",
         "warning",
-        f"{_ON_TOOL} has {_WHOLE} calls at work and finishes none",
-        f"{_AT_WORK} > 0",
+        f"{_ON_TOOL} has {_WHOLE} calls in progress and finishes none",
+        f"{_IN_PROGRESS} > 0",
         f"unless {_TOOL_5M.increase('mcp_tool_finished_total')} > 0",
         _UNLESS_SPLIT,
         sustain="${stalledFor}",
@@ -186,7 +235,27 @@ _SIDECARS = [
         "McpTelemetryDropped",
         "warning",
         f"The {{{{ $labels.sink }}}} sink of {_ON_SERVER} dropped {_WHOLE} records",
-        Scope(f"{SERVER}, sink", "15m").increase("mcp_sidecar_dropped_total") + " > 0",
+        Scope(f"{SERVER}, sink", "15m").increase("mcp_sidecar_dropped_total", 'sink!="hub"') + " > 0",
+    ),
+    _alert(
+        "McpRequestsUnread",
+        "warning",
+        f"{_ON_SERVER} got {_WHOLE} requests that the sidecar could not read for sure ({{{{ $labels.reason }}}})",
+        Scope(f"{SERVER}, reason", "15m").occurrences("mcp_sidecar_unread_total") + " > 0",
+        sustain=None,
+    ),
+    _alert(
+        "McpHubLagging",
+        "warning",
+        f"The hub is {{{{ $value | humanizeDuration }}}} behind {_ON_SERVER} at {{{{ $labels.instance }}}}",
+        f"max by ({_POD}) (mcp_sidecar_hub_lag_seconds) > ${{shippingLagSeconds}}",
+    ),
+    _alert(
+        "McpHubRecordsLost",
+        "warning",
+        f"{_WHOLE} records of {_ON_SERVER} will never reach the hub",
+        _SERVER_15M.occurrences("mcp_sidecar_dropped_total", 'sink="hub"') + " > 0",
+        sustain=None,
     ),
     _alert(
         "McpCallsUncorrelated",
@@ -211,7 +280,7 @@ _CONTRACT = [
         "McpCompatFinding",
         "info",
         f"{{{{ $labels.kind }}}} between {{{{ $labels.client }}}} and {_ON_SERVER}",
-        Scope(f"{SERVER}, kind, client", "1h").occurrences("mcp_compat_findings_total") + " > 0",
+        Scope(f"{SERVER}, kind, client", "1h").occurrences("mcp_compat_findings_total", 'kind!="agent_loop"') + " > 0",
         sustain=None,
     ),
 ]
@@ -225,6 +294,10 @@ _HISTORY = [
     _record(
         "tool:mcp_tool_input_ratio:past_day",
         _past_day("tool:mcp_input_required:increase5m", "tool:mcp_started:increase5m"),
+    ),
+    _record(
+        "tool:mcp_tool_declined_ratio:past_day",
+        _past_day("tool:mcp_declined:increase5m", "tool:mcp_ended:increase5m"),
     ),
     # A new pod with a new disk has no old definition to compare with, but Prometheus has the old pod's hash.
     _alert(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import Field
 from typing import Any, NamedTuple
 
+from mcp_sidecar.counting.rules import FAILED_OUTCOMES
 from mcp_sidecar.settings.thresholds import DECLARED
 
 Value = float | str
@@ -31,9 +32,10 @@ def _shared_with_console(declared: Field[Any]) -> Threshold:
 THRESHOLDS = {name: _shared_with_console(declared) for name, declared in DECLARED.items()} | {
     "sustain": Threshold("5m", _DURATION, "How long a condition must hold before it alerts."),
     "downFor": Threshold("2m", _DURATION, "The same, for the critical alerts and a sidecar that is down."),
-    "stalledFor": Threshold("30m", _DURATION, "How long a tool may have calls at work and finish none."),
-    "failedOutcomes": Threshold("tool_error|unavailable|unknown", _OUTCOMES, "The outcomes that spend the budget."),
+    "stalledFor": Threshold("30m", _DURATION, "How long a tool may have calls in progress and finish none."),
+    "failedOutcomes": Threshold("|".join(sorted(FAILED_OUTCOMES)), _OUTCOMES, "The outcomes that spend the budget."),
     "runbookUrl": Threshold("docs/runbooks.md", _URL, "Where your people can read the runbooks."),
+    "consoleUrl": Threshold("http://localhost:9465", _URL, "The hub's console, which the dashboards link to."),
 }
 DEFAULTS = {name: threshold.default for name, threshold in THRESHOLDS.items()}
 SCHEMA = {

@@ -16,6 +16,10 @@ spec:
       value: "0.5"
     - name: max-tool-input-ratio
       value: "0.5"
+    - name: max-failed-ratio-rise
+      value: "0.05"
+    - name: max-unsuccessful-ratio-rise
+      value: "0.2"
     - name: min-calls
       value: "20"
     - name: min-tasks
@@ -65,3 +69,33 @@ spec:
           query: |-
             sum(increase(mcp_tool_input_required_total{namespace="{{args.namespace}}", server="{{args.server}}", rollouts_pod_template_hash="{{args.canary-hash}}"}[5m])) / (sum(increase(mcp_tool_started_total{namespace="{{args.namespace}}", server="{{args.server}}", rollouts_pod_template_hash="{{args.canary-hash}}"}[5m])) > 0)
             and sum(increase(mcp_tool_started_total{namespace="{{args.namespace}}", server="{{args.server}}", rollouts_pod_template_hash="{{args.canary-hash}}"}[5m])) >= {{args.min-calls}}
+    - name: failed-ratio-rise
+      initialDelay: 2m
+      interval: 1m
+      count: 8
+      failureLimit: 1
+      inconclusiveLimit: 3
+      successCondition: len(result) > 0 && result[0] <= {{args.max-failed-ratio-rise}}
+      failureCondition: len(result) > 0 && result[0] > {{args.max-failed-ratio-rise}}
+      provider:
+        prometheus:
+          address: '{{args.prometheus}}'
+          query: |-
+            clamp_max(sum(increase(mcp_tool_finished_total{namespace="{{args.namespace}}", server="{{args.server}}", rollouts_pod_template_hash="{{args.canary-hash}}", outcome=~"tool_error|unavailable|unknown", reason!="not_inspected"}[5m])) / (sum(increase(mcp_tool_finished_total{namespace="{{args.namespace}}", server="{{args.server}}", rollouts_pod_template_hash="{{args.canary-hash}}", outcome=~"success|tool_error|unavailable|unknown", reason!="not_inspected"}[5m])) > 0), 1)
+            - (clamp_max(sum(increase(mcp_tool_finished_total{namespace="{{args.namespace}}", server="{{args.server}}", rollouts_pod_template_hash!="{{args.canary-hash}}", outcome=~"tool_error|unavailable|unknown", reason!="not_inspected"}[5m])) / (sum(increase(mcp_tool_finished_total{namespace="{{args.namespace}}", server="{{args.server}}", rollouts_pod_template_hash!="{{args.canary-hash}}", outcome=~"success|tool_error|unavailable|unknown", reason!="not_inspected"}[5m])) > 0), 1) or vector(0))
+            and sum(increase(mcp_tool_finished_total{namespace="{{args.namespace}}", server="{{args.server}}", rollouts_pod_template_hash="{{args.canary-hash}}", outcome=~"success|tool_error|unavailable|unknown", reason!="not_inspected"}[5m])) >= {{args.min-calls}}
+    - name: unsuccessful-ratio-rise
+      initialDelay: 2m
+      interval: 1m
+      count: 8
+      failureLimit: 1
+      inconclusiveLimit: 3
+      successCondition: len(result) > 0 && result[0] <= {{args.max-unsuccessful-ratio-rise}}
+      failureCondition: len(result) > 0 && result[0] > {{args.max-unsuccessful-ratio-rise}}
+      provider:
+        prometheus:
+          address: '{{args.prometheus}}'
+          query: |-
+            clamp_max(sum(increase({namespace="{{args.namespace}}", server="{{args.server}}", rollouts_pod_template_hash="{{args.canary-hash}}", __name__=~"mcp_tool_finished_total|mcp_tool_rejected_total", outcome!="success", reason!="not_inspected"}[5m])) / (sum(increase({namespace="{{args.namespace}}", server="{{args.server}}", rollouts_pod_template_hash="{{args.canary-hash}}", __name__=~"mcp_tool_finished_total|mcp_tool_rejected_total", reason!="not_inspected"}[5m])) > 0), 1)
+            - (clamp_max(sum(increase({namespace="{{args.namespace}}", server="{{args.server}}", rollouts_pod_template_hash!="{{args.canary-hash}}", __name__=~"mcp_tool_finished_total|mcp_tool_rejected_total", outcome!="success", reason!="not_inspected"}[5m])) / (sum(increase({namespace="{{args.namespace}}", server="{{args.server}}", rollouts_pod_template_hash!="{{args.canary-hash}}", __name__=~"mcp_tool_finished_total|mcp_tool_rejected_total", reason!="not_inspected"}[5m])) > 0), 1) or vector(0))
+            and sum(increase({namespace="{{args.namespace}}", server="{{args.server}}", rollouts_pod_template_hash="{{args.canary-hash}}", __name__=~"mcp_tool_finished_total|mcp_tool_rejected_total", reason!="not_inspected"}[5m])) >= {{args.min-calls}}

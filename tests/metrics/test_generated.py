@@ -32,7 +32,7 @@ def test_every_metric_in_a_query_is_exported():
     suffixes = {"histogram": ("_bucket", "_sum", "_count")}
     exported = {family.name + suffix for family in FAMILIES for suffix in suffixes.get(family.type, ("",))}
     used = {name for text in FILES.values() for name in re.findall(r"(?<![:\w])mcp_\w+", text)}
-    assert used - exported == {"mcp_method_name"}  # a label
+    assert used - exported == {"mcp_method_name", "mcp_sidecar"}  # a label, and the prefix of span attributes
 
 
 def test_the_metrics_page_lists_every_metric():
@@ -65,6 +65,17 @@ def test_the_overview_leads_with_the_two_ratios_and_draws_their_thresholds():
         "Task input ratio": 0.5,
     }
     assert all(shown["custom"]["thresholdsStyle"]["mode"] == "dashed" for shown in leading.values())
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if name.startswith("grafana/")])
+def test_a_dashboard_says_at_the_top_what_to_check_when_it_is_empty_and_links_to_the_console(name):
+    board = json.loads(FILES[name])
+    (top,) = [panel for panel in board["panels"] if panel["gridPos"]["y"] == 0]
+    assert "PodMonitor" in top["fieldConfig"]["defaults"]["noValue"]
+    variables = {variable["name"]: variable for variable in board["templating"]["list"]}
+    assert variables["console"]["query"] == "http://localhost:9465"
+    assert board["links"][-1]["url"].startswith("${console:raw}/#/")
+    assert {name for name in re.findall(r"\$\{?(\w+)", FILES[name]) if not name.startswith("__")} <= variables.keys()
 
 
 def test_a_threshold_changes_the_rules_the_dashboards_and_the_canary_together(tmp_path):

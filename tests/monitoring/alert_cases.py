@@ -53,6 +53,11 @@ def failing(failed, succeeded, outcome="tool_error", reason="is_error"):
     return finished("success", "ok", succeeded) + finished(outcome, reason, failed)
 
 
+def refused(rejected, succeeded, outcome="denied", reason="unauthenticated"):
+    labels = f'outcome="{outcome}",reason="{reason}"'
+    return finished("success", "ok", succeeded) + counter("tool_rejected_total", rejected, labels)
+
+
 def requests(outcome, values):
     return f'mcp_requests_total{{client="ide",outcome="{outcome}"}} {values}\n'
 
@@ -94,9 +99,12 @@ def changed(breaking):
 SEARCH = {"tool": "search"}
 SPLIT = "mcp_sidecar_uncorrelated_total{} 0+1x60\n"
 WAITING = counter("tool_oldest_wait_seconds", "0+60x60")
-AT_WORK = counter("tool_open_calls", "3x60", 'state="task_working"')
+IN_PROGRESS = counter("tool_open_calls", "3x60", 'state="task_working"')
 ROLLED_OUT = definition("old", "111x60 stale") + definition("new", "_x62 222x90")
 FINDING = 'mcp_compat_findings_total{kind="legacy_fallback",client="ide"} _x10 1x200'
+UNREAD = 'mcp_sidecar_unread_total{reason="charset"} _x10 1x30'
+LAG = 'mcp_sidecar_hub_lag_seconds{instance="a"} '
+LOST = 'mcp_sidecar_dropped_total{sink="hub"} '
 FOUND = {"kind": "legacy_fallback", "client": "ide"}
 
 CASES = [
@@ -145,6 +153,33 @@ CASES = [
     fires("McpErrorBudgetBurnSlow", "a-tenth", 15, failing(steady(10), steady(90), "unavailable", "http_503"),
           "shop failed 10% of its calls in 6h"),
     silent("McpErrorBudgetBurnSlow", "within", 15, failing(steady(2), steady(98))),
+    silent("McpErrorBudgetBurnFast", "declined", 15, failing(steady(50), steady(50), "declined", "not_found")),
+    fires("McpToolFailing", "an-expired-backend-token", 10, refused(steady(19), steady(1)),
+          "95% of the calls of search on shop do not succeed", "critical", **SEARCH),
+    fires("McpToolFailing", "a-quiet-tool", 40, failing(steady(1, 60), steady(0, 60), reason="crashed"),
+          "100% of the calls of search on shop do not succeed", "critical", **SEARCH),
+    fires("McpToolFailing", "suddenly-nothing-is-found", 135,
+          failing(changing(1, 20), changing(20, 0), "declined", "not_found"),
+          "100% of the calls of search on shop do not succeed", "critical", **SEARCH),
+    silent("McpToolFailing", "little-is-ever-found", 135,
+           failing(steady(19, 200), steady(1, 200), "declined", "not_found")),
+    silent("McpToolFailing", "half", 10, refused(steady(10), steady(10))),
+    silent("McpToolFailing", "few-calls", 10, refused(steady(1), steady(0))),
+    silent("McpToolFailing", "recovered", 56, failing(changing(99, 0, at=50), changing(0, 1, at=50))),
+    silent("McpToolFailing", "invented-names", 10,
+           refused(steady(50), steady(0), "invalid_input", "unknown_tool").replace("search", "_other")),
+    fires("McpDependencyFailing", "timeouts", 15, failing(steady(5), steady(15), reason="dependency_timeout"),
+          "Something that search on shop depends on fails 25% of its calls", **SEARCH),
+    silent("McpDependencyFailing", "crashes", 15, failing(steady(5), steady(15), reason="crashed")),
+    silent("McpDependencyFailing", "rare", 15, failing(steady(1), steady(19), reason="dependency_failed")),
+    fires("McpCallersGiveUp", "half", 15, failing(steady(5), steady(5), "cancelled", "client_disconnected"),
+          "Callers give up on 50% of the calls of search on shop", **SEARCH),
+    silent("McpCallersGiveUp", "by-the-server", 15, failing(steady(5), steady(5), "cancelled", "server_cancelled")),
+    silent("McpCallersGiveUp", "rare", 15, failing(steady(1), steady(19), "cancelled", "client_cancelled")),
+    fires("McpAgentLooping", "the-first", 12, counter("tool_loops_total", "0x10 1x30"),
+          "An agent keeps making the same call of search on shop", **SEARCH),
+    silent("McpAgentLooping", "over", 30, counter("tool_loops_total", "0x10 1x30")),
+    silent("McpAgentLooping", "a-new-tool", 12, counter("tool_loops_total", "_x10 0x30")),
     fires("McpToolSlow", "slow", 15, slow(10), "search on shop takes 29s at the 95th percentile", **SEARCH),
     silent("McpToolSlow", "quick", 15, slow(10, quick=10)),
     silent("McpToolSlow", "tasks", 15, slow(10, task="true")),
@@ -156,9 +191,9 @@ CASES = [
     fires("McpWaitStuck", "long", 40, WAITING, "A call of search on shop has waited 40m 0s for input", **SEARCH),
     silent("McpWaitStuck", "short", 25, WAITING),
     silent("McpWaitStuck", "may-be-at-another-replica", 40, WAITING + SPLIT),
-    fires("McpWorkStalled", "none-end", 40, AT_WORK + finished("success", "ok", "7x60"),
-          "search on shop has 3 calls at work and finishes none", **SEARCH),
-    silent("McpWorkStalled", "busy", 40, AT_WORK + finished("success", "ok", steady(1, 60))),
+    fires("McpWorkStalled", "none-end", 40, IN_PROGRESS + finished("success", "ok", "7x60"),
+          "search on shop has 3 calls in progress and finishes none", **SEARCH),
+    silent("McpWorkStalled", "busy", 40, IN_PROGRESS + finished("success", "ok", steady(1, 60))),
     silent("McpWorkStalled", "waiting", 40, counter("tool_open_calls", "3x60", 'state="input_required"')),
     fires("McpServerDown", "all-pods", 10, pod("a", steady(6)) + pod("b", steady(6)),
           "No sidecar of shop can reach its server", "critical"),
@@ -171,6 +206,14 @@ CASES = [
     fires("McpTelemetryDropped", "drops", 20, 'mcp_sidecar_dropped_total{sink="store"} 0+2x20',
           "The store sink of shop dropped 30 records", sink="store"),
     silent("McpTelemetryDropped", "long-ago", 20, 'mcp_sidecar_dropped_total{sink="store"} 0 50x20'),
+    silent("McpTelemetryDropped", "the-hub-has-its-own", 20, LOST + "0+2x20"),
+    fires("McpRequestsUnread", "the-first", 12, UNREAD,
+          "shop got 1 requests that the sidecar could not read for sure (charset)", reason="charset"),
+    silent("McpRequestsUnread", "not-repeated", 30, UNREAD),
+    fires("McpHubLagging", "hub-down", 15, LAG + "0+60x20", "The hub is 15m 0s behind shop at a", instance="a"),
+    silent("McpHubLagging", "a-restart", 15, LAG + "0x8 60+60x2 1x9"),
+    fires("McpHubRecordsLost", "once", 20, LOST + "0x17 30x9", "30 records of shop will never reach the hub"),
+    silent("McpHubRecordsLost", "none", 20, LOST + '0x20\nmcp_sidecar_dropped_total{sink="stdout"} 0+2x20'),
     fires("McpCallsUncorrelated", "steady", 20, "mcp_sidecar_uncorrelated_total{} 0+4x20",
           "60 events of shop could not be joined to their calls", "info"),
     silent("McpCallsUncorrelated", "a-restart", 20, "mcp_sidecar_uncorrelated_total{} 0x10 5x10"),
@@ -185,4 +228,5 @@ CASES = [
     silent("McpToolChanged", "known-to-break", 70, ROLLED_OUT + changed("true")),
     fires("McpCompatFinding", "the-first", 12, FINDING, "legacy_fallback between ide and shop", "info", **FOUND),
     silent("McpCompatFinding", "not-repeated", 80, FINDING),
+    silent("McpCompatFinding", "a-loop-has-its-own", 12, FINDING.replace("legacy_fallback", "agent_loop")),
 ]  # fmt: skip

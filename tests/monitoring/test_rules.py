@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from tests.monitoring.alert_cases import CASES, ROLLED_OUT, calls, rounds, steady, tasks
+from tests.monitoring.alert_cases import CASES, ROLLED_OUT, calls, failing, refused, rounds, steady, tasks
 from tests.monitoring.programs import ROOT, RULES, promtool_test, run, series
 
 ANALYSIS = yaml.safe_load((ROOT / "deploy/argo/analysis-template.yaml").read_text())["spec"]
@@ -64,6 +64,24 @@ def test_a_definition_that_came_with_a_new_pod_is_annotated_once(tmp_path):
     promtool_test(tmp_path, {"input_series": series(ROLLED_OUT, server="shop"), "promql_expr_test": checks})
 
 
+def test_a_rollout_and_its_rollback_are_each_annotated_once(tmp_path):
+    notes = json.loads((ROOT / "grafana/dashboards/overview.json").read_text())["annotations"]["list"]
+    (query,) = [note["expr"] for note in notes if note["name"] == "Release"]
+    query = re.sub(r"\$\w+", ".*", query.replace("$__interval", "1m"))
+    pods = """
+    mcp_server_release_info{release="v1",instance="a"} 1x11 stale
+    mcp_server_release_info{release="v2",instance="b"} _x10 1x20 stale
+    mcp_server_release_info{release="v2",instance="c"} _x12 1x18 stale
+    mcp_server_release_info{release="v1",instance="d"} _x30 1x10
+    """
+    marked = {10: "v2", 30: "v1"}
+    checks = [{"expr": query, "eval_time": f"{at}m", "exp_samples": []} for at in range(1, 40) if at not in marked]
+    for at, release in marked.items():
+        sample = {"labels": f'{{server="shop",release="{release}"}}', "value": at * 60_000}
+        checks.append({"expr": query, "eval_time": f"{at}m", "exp_samples": [sample]})
+    promtool_test(tmp_path, {"input_series": series(pods, server="shop"), "promql_expr_test": checks})
+
+
 NO_TASKS = tasks(steady(0), steady(0))
 
 
@@ -80,6 +98,12 @@ NO_TASKS = tasks(steady(0), steady(0))
         ("task-input-ratio", "", NO_TASKS, None),
         ("tool-input-ratio", rounds(steady(10), steady(8)), rounds(steady(900), steady(0)), 0.8),
         ("tool-input-ratio", "", rounds(steady(900), steady(0)), None),
+        ("failed-ratio-rise", failing(steady(3), steady(7)), failing(steady(10), steady(90)), 0.2),
+        ("failed-ratio-rise", failing(steady(5), steady(5)), failing(steady(50), steady(50)), 0),
+        ("failed-ratio-rise", failing(steady(5), steady(5)), "", 0.5),
+        ("failed-ratio-rise", failing(steady(1), steady(0)), failing(steady(0), steady(90)), None),
+        ("unsuccessful-ratio-rise", refused(steady(10), steady(0)), refused(steady(10), steady(90)), 0.9),
+        ("unsuccessful-ratio-rise", "", refused(steady(10), steady(90)), None),
     ],
     ids=lambda value: "" if "mcp_" in str(value) else None,
 )

@@ -60,9 +60,11 @@ thresholds:
   sustain: 5m
   # The same, for the critical alerts and a sidecar that is down.
   downFor: 2m
-  # How long a tool may have calls at work and finish none.
+  # How long a tool may have calls in progress and finish none.
   stalledFor: 30m
   # The outcomes that spend the budget.
   failedOutcomes: tool_error|unavailable|unknown
   # Where your people can read the runbooks.
   runbookUrl: docs/runbooks.md
+  # The hub's console, which the dashboards link to.
+  consoleUrl: http://localhost:9465

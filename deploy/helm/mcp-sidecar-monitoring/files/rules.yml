@@ -18,6 +18,10 @@ groups:
         expr: sum by (namespace, server, tool) (increase(mcp_tool_rejected_total{outcome="invalid_input"}[5m]))
       - record: tool:mcp_input_required:increase5m
         expr: sum by (namespace, server, tool) (increase(mcp_tool_input_required_total[5m]))
+      - record: tool:mcp_ended:increase5m
+        expr: sum by (namespace, server, tool) (increase({__name__=~"mcp_tool_finished_total|mcp_tool_rejected_total", reason!="not_inspected"}[5m]))
+      - record: tool:mcp_declined:increase5m
+        expr: sum by (namespace, server, tool) (increase(mcp_tool_finished_total{outcome="declined", reason!="not_inspected"}[5m]))
       - record: server:mcp_failed:increase5m
         expr: sum by (namespace, server) (increase(mcp_tool_finished_total{outcome=~"${failedOutcomes}", reason!="not_inspected"}[5m]))
       - record: server:mcp_budgeted:increase5m
@@ -90,6 +94,13 @@ groups:
         annotations:
           summary: Calls of {{ $labels.tool }} on {{ $labels.server }} ask for input {{ $value | printf "%.2f" }} times each
           runbook_url: ${runbookUrl}#mcptoolinputratiohigh
+      - alert: McpAgentLooping
+        expr: sum by (namespace, server, tool) ((last_over_time(mcp_tool_loops_total[15m]) unless last_over_time(mcp_tool_loops_total[1h] offset 15m)) or increase(mcp_tool_loops_total[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: An agent keeps making the same call of {{ $labels.tool }} on {{ $labels.server }}
+          runbook_url: ${runbookUrl}#mcpagentlooping
       - alert: McpWorkAbandoned
         expr: |-
           clamp_max(sum by (namespace, server, tool) (increase(mcp_tool_abandoned_total{reason!="unobserved"}[1h])) / (sum by (namespace, server, tool) (increase(mcp_tool_started_total[1h])) > 0), 1) > ${abandonedRatio}
@@ -122,6 +133,39 @@ groups:
         annotations:
           summary: '{{ $labels.server }} failed {{ $value | humanizePercentage }} of its calls in 6h'
           runbook_url: ${runbookUrl}#mcperrorbudgetburnslow
+      - alert: McpToolFailing
+        expr: |-
+          (
+            clamp_max(sum by (namespace, server, tool) (increase({tool!="_other", __name__=~"mcp_tool_finished_total|mcp_tool_rejected_total", outcome!="success", reason!="not_inspected"}[5m])) / (sum by (namespace, server, tool) (increase({tool!="_other", __name__=~"mcp_tool_finished_total|mcp_tool_rejected_total", reason!="not_inspected"}[5m])) > 0), 1) > ${outageRatio} and sum by (namespace, server, tool) (increase({tool!="_other", __name__=~"mcp_tool_finished_total|mcp_tool_rejected_total", reason!="not_inspected"}[5m])) >= ${minCalls}
+            or (clamp_max(sum by (namespace, server, tool) (increase({tool!="_other", __name__=~"mcp_tool_finished_total|mcp_tool_rejected_total", outcome!="success", reason!="not_inspected"}[1h])) / (sum by (namespace, server, tool) (increase({tool!="_other", __name__=~"mcp_tool_finished_total|mcp_tool_rejected_total", reason!="not_inspected"}[1h])) > 0), 1) > ${outageRatio} and sum by (namespace, server, tool) (increase({tool!="_other", __name__=~"mcp_tool_finished_total|mcp_tool_rejected_total", reason!="not_inspected"}[1h])) >= ${minCalls} unless sum by (namespace, server, tool) (increase(mcp_tool_finished_total{outcome="success", reason!="not_inspected"}[15m])) > 0)
+          )
+          unless (tool:mcp_tool_declined_ratio:past_day > 0.5 and sum by (namespace, server, tool) (increase(mcp_tool_finished_total{outcome="declined", reason!="not_inspected"}[15m])) > 0)
+        for: ${downFor}
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of the calls of {{ $labels.tool }} on {{ $labels.server }} do not succeed'
+          runbook_url: ${runbookUrl}#mcptoolfailing
+      - alert: McpDependencyFailing
+        expr: |-
+          clamp_max(sum by (namespace, server, tool) (increase(mcp_tool_finished_total{reason=~"dependency_failed|dependency_timeout", reason!="not_inspected"}[5m])) / (sum by (namespace, server, tool) (increase(mcp_tool_finished_total{reason!="not_inspected"}[5m])) > 0), 1) > ${dependencyRatio}
+          and sum by (namespace, server, tool) (increase(mcp_tool_finished_total{reason!="not_inspected"}[5m])) >= ${minCalls}
+        for: ${sustain}
+        labels:
+          severity: warning
+        annotations:
+          summary: Something that {{ $labels.tool }} on {{ $labels.server }} depends on fails {{ $value | humanizePercentage }} of its calls
+          runbook_url: ${runbookUrl}#mcpdependencyfailing
+      - alert: McpCallersGiveUp
+        expr: |-
+          clamp_max(sum by (namespace, server, tool) (increase(mcp_tool_finished_total{reason=~"client_cancelled|client_disconnected|stream_closed", reason!="not_inspected"}[15m])) / (sum by (namespace, server, tool) (increase(mcp_tool_finished_total{reason!="not_inspected"}[15m])) > 0), 1) > ${cancelledRatio}
+          and sum by (namespace, server, tool) (increase(mcp_tool_finished_total{reason!="not_inspected"}[15m])) >= ${minCalls}
+        for: ${sustain}
+        labels:
+          severity: warning
+        annotations:
+          summary: Callers give up on {{ $value | humanizePercentage }} of the calls of {{ $labels.tool }} on {{ $labels.server }}
+          runbook_url: ${runbookUrl}#mcpcallersgiveup
       - alert: McpToolSlow
         expr: |-
           histogram_quantile(0.95, sum by (namespace, server, tool, le) (rate(mcp_tool_server_seconds_bucket{task="false"}[5m]))) > ${latencySeconds}
@@ -133,7 +177,7 @@ groups:
           summary: '{{ $labels.tool }} on {{ $labels.server }} takes {{ $value | humanizeDuration }} at the 95th percentile'
           runbook_url: ${runbookUrl}#mcptoolslow
       - alert: McpUnknownOutcomes
-        expr: sum by (namespace, server, tool) (increase(mcp_tool_finished_total{outcome=~"unknown", reason!="not_inspected"}[15m])) >= ${unknownOutcomes}
+        expr: sum by (namespace, server, tool) (increase(mcp_tool_finished_total{outcome="unknown", reason!="not_inspected"}[15m])) >= ${unknownOutcomes}
         labels:
           severity: warning
         annotations:
@@ -158,13 +202,13 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: '{{ $labels.tool }} on {{ $labels.server }} has {{ $value | printf "%.0f" }} calls at work and finishes none'
+          summary: '{{ $labels.tool }} on {{ $labels.server }} has {{ $value | printf "%.0f" }} calls in progress and finishes none'
           runbook_url: ${runbookUrl}#mcpworkstalled
       - alert: McpServerDown
         expr: |-
           count by (namespace, server) (sum by (namespace, server, instance) (increase(mcp_sidecar_upstream_errors_total[2m])) > 0)
             >= count by (namespace, server) (mcp_sidecar_build_info)
-          unless sum by (namespace, server) (increase(mcp_requests_total{outcome=~"success|tool_error|invalid_input"}[2m])) > 0
+          unless sum by (namespace, server) (increase(mcp_requests_total{outcome=~"success|declined|tool_error|invalid_input"}[2m])) > 0
         for: ${downFor}
         labels:
           severity: critical
@@ -180,13 +224,35 @@ groups:
           summary: Prometheus cannot scrape the sidecar of {{ $labels.server }} at {{ $labels.instance }}
           runbook_url: ${runbookUrl}#mcpsidecardown
       - alert: McpTelemetryDropped
-        expr: sum by (namespace, server, sink) (increase(mcp_sidecar_dropped_total[15m])) > 0
+        expr: sum by (namespace, server, sink) (increase(mcp_sidecar_dropped_total{sink!="hub"}[15m])) > 0
         for: ${sustain}
         labels:
           severity: warning
         annotations:
           summary: The {{ $labels.sink }} sink of {{ $labels.server }} dropped {{ $value | printf "%.0f" }} records
           runbook_url: ${runbookUrl}#mcptelemetrydropped
+      - alert: McpRequestsUnread
+        expr: sum by (namespace, server, reason) ((last_over_time(mcp_sidecar_unread_total[15m]) unless last_over_time(mcp_sidecar_unread_total[1h] offset 15m)) or increase(mcp_sidecar_unread_total[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.server }} got {{ $value | printf "%.0f" }} requests that the sidecar could not read for sure ({{ $labels.reason }})'
+          runbook_url: ${runbookUrl}#mcprequestsunread
+      - alert: McpHubLagging
+        expr: max by (namespace, server, instance) (mcp_sidecar_hub_lag_seconds) > ${shippingLagSeconds}
+        for: ${sustain}
+        labels:
+          severity: warning
+        annotations:
+          summary: The hub is {{ $value | humanizeDuration }} behind {{ $labels.server }} at {{ $labels.instance }}
+          runbook_url: ${runbookUrl}#mcphublagging
+      - alert: McpHubRecordsLost
+        expr: sum by (namespace, server) ((last_over_time(mcp_sidecar_dropped_total{sink="hub"}[15m]) unless last_over_time(mcp_sidecar_dropped_total{sink="hub"}[1h] offset 15m)) or increase(mcp_sidecar_dropped_total{sink="hub"}[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value | printf "%.0f" }} records of {{ $labels.server }} will never reach the hub'
+          runbook_url: ${runbookUrl}#mcphubrecordslost
       - alert: McpCallsUncorrelated
         expr: sum by (namespace, server) (increase(mcp_sidecar_uncorrelated_total[15m])) >= ${minCalls}
         for: ${sustain}
@@ -203,7 +269,7 @@ groups:
           summary: '{{ $labels.tool }} on {{ $labels.server }} changed in a way that breaks its callers'
           runbook_url: ${runbookUrl}#mcptoolbreakingchange
       - alert: McpCompatFinding
-        expr: sum by (namespace, server, kind, client) ((last_over_time(mcp_compat_findings_total[1h]) unless last_over_time(mcp_compat_findings_total[1h] offset 1h)) or increase(mcp_compat_findings_total[1h])) > 0
+        expr: sum by (namespace, server, kind, client) ((last_over_time(mcp_compat_findings_total{kind!="agent_loop"}[1h]) unless last_over_time(mcp_compat_findings_total{kind!="agent_loop"}[1h] offset 1h)) or increase(mcp_compat_findings_total{kind!="agent_loop"}[1h])) > 0
         labels:
           severity: info
         annotations:
@@ -216,6 +282,8 @@ groups:
         expr: sum_over_time(tool:mcp_invalid:increase5m[1d] offset 1h) / (sum_over_time(tool:mcp_judged:increase5m[1d] offset 1h) > 0)
       - record: tool:mcp_tool_input_ratio:past_day
         expr: sum_over_time(tool:mcp_input_required:increase5m[1d] offset 1h) / (sum_over_time(tool:mcp_started:increase5m[1d] offset 1h) > 0)
+      - record: tool:mcp_tool_declined_ratio:past_day
+        expr: sum_over_time(tool:mcp_declined:increase5m[1d] offset 1h) / (sum_over_time(tool:mcp_ended:increase5m[1d] offset 1h) > 0)
       - alert: McpToolChanged
         expr: |-
           group by (namespace, server, tool) (
