@@ -8,6 +8,7 @@ from mcp_sidecar.protocol.messages import ABSENT, Message, read_items, read_memb
 
 TERMINAL_TASK_STATES = frozenset({"completed", "failed", "cancelled"})
 _MAX_BLOCKS = 32
+_MAY_BE_UNFINISHED = b"\\u0123456789abcdefABCDEF" + bytes(range(128, 256))
 
 
 class Result(Struct, gc=False, rename="camel"):
@@ -88,6 +89,27 @@ def result_bytes(result: Result) -> int:
 
 def first_text(blocks: list[Block]) -> str | None:
     return next((text(read_value(block.text)) for block in blocks if block.type == "text"), None)
+
+
+def raw_start(raw: Raw, size: int) -> bytes:
+    return bytes(memoryview(raw)[:size])
+
+
+def text_start(raw: Raw, size: int) -> str:
+    """The text in about the first `size` bytes of a JSON string. Any other value is given as its JSON."""
+    start = raw_start(raw, size)
+    if not start.startswith(b'"'):
+        return "" if start == b"null" else start.decode(errors="replace")
+    if len(raw) > size:
+        # The cut may fall inside an escape or a character, so it moves back to a place where neither can be open.
+        start = start.rstrip(_MAY_BE_UNFINISHED) + b'"'
+    return text(read_value(Raw(start))) or ""
+
+
+def challenge_in(result: Result) -> str | None:
+    """A server may put `WWW-Authenticate` in a result, as one string or a list, to make the client sign in."""
+    challenge = read_value(read_members(result.meta).get("mcp/www_authenticate", ABSENT))
+    return text(challenge) or ", ".join(strings(challenge) or ()) or None
 
 
 def task_in(result: Result, raw: Raw) -> Task | None:

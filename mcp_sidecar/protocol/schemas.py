@@ -6,10 +6,13 @@ without limit, so the work is counted first, and a value that would cost too muc
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import islice
+from operator import getitem
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
+
+import msgspec
 
 from mcp_sidecar.model.event import Violation
 
@@ -23,6 +26,9 @@ _MAX_SCHEMA_VALUES = 20_000
 _VALUES_A_PATTERN = 200  # compiling one costs as much
 _MAX_PATTERN_BYTES = 100_000
 _MAX_PATH = 200
+_MAX_NAME = 64
+_MAX_NAMES = 500
+_MAX_REPAIRS = 16
 _MAX_BACKTRACKED_TEXT = 256
 _CHARACTERS_A_STEP = 1024
 _COPIES_A_STEP = 8
@@ -45,9 +51,9 @@ class Schema:
 
     def violations(self, instance: Any) -> tuple[Violation, ...] | None:
         """Empty for a valid value. None if the schema is unusable, or explaining this value would cost too much."""
-        if self._validator is None:
-            return None
         try:
+            if self._validator is None:
+                return None
             if self._is_linear and self._validator.is_valid(instance):
                 return ()
             if not _within(self._budget, _applications(self._definition, instance)):
@@ -58,11 +64,23 @@ class Schema:
         return tuple(islice(found, MAX_VIOLATIONS))
 
     @cached_property
+    def names(self) -> frozenset[str]:
+        """The properties that it declares, at any depth."""
+        parts = islice(_containers(self._definition), _MAX_SCHEMA_VALUES)
+        declared = (part.get("properties") for part in parts if isinstance(part, dict))
+        names = (name for properties in declared if isinstance(properties, dict) for name in properties)
+        return frozenset(islice((name for name in names if 0 < len(name) <= _MAX_NAME), _MAX_NAMES))
+
+    @cached_property
     def _validator(self) -> "Validator | None":
         if not _within(_MAX_SCHEMA_VALUES, map(_compiling_cost, _containers(self._definition))):
             return None
         # Linear-time patterns have no lookaround, which zod uses for e-mail addresses.
-        return _compile(self._definition) or _compile(self._definition, pattern=_BacktrackingPattern)
+        validator = _compile(self._definition) or _compile(self._definition, pattern=_BacktrackingPattern)
+        if validator is None and (repaired := _without_bad_keywords(self._definition)):
+            self._definition = repaired
+            validator = _compile(repaired) or _compile(repaired, pattern=_BacktrackingPattern)
+        return validator
 
     @cached_property
     def _is_linear(self) -> bool:
@@ -99,6 +117,25 @@ def _compile(definition: dict[str, Any], **keywords: Any) -> "Validator | None":
         )
     except (ValueError, jsonschema_rs.ReferencingError):
         return None
+
+
+def _without_bad_keywords(definition: dict[str, Any]) -> dict[str, Any] | None:
+    """A copy without the keywords that its draft forbids, such as draft 4's `"exclusiveMinimum": true` in 2020-12."""
+    import jsonschema_rs
+
+    repaired: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(definition))
+    repaired.pop("$schema", None)  # it could name a document to fetch, and other drafts locate their errors less well
+    for _ in range(_MAX_REPAIRS):
+        try:
+            jsonschema_rs.meta.validate(repaired)
+        except jsonschema_rs.ValidationError as error:
+            path = list(error.instance_path)
+            while path and not isinstance(path[-1], str):
+                path.pop()
+            del reduce(getitem, path[:-1], repaired)[path[-1]]  # type: ignore[arg-type]
+        else:
+            return repaired
+    return None
 
 
 class _BacktrackingPattern:

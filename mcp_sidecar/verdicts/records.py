@@ -37,3 +37,10 @@ class Judgement(Struct, gc=False):
     violations: tuple[Violation, ...] | None = None
     required_scopes: tuple[str, ...] | None = None
     is_hidden: bool = False  # a failure that the server sent without `isError`
+
+
+class Preview(Struct, frozen=True, gc=False):
+    """The reason that a rule would give to a recorded failure."""
+
+    reason: str
+    is_certain: bool  # false where a pattern was tried on the summary, since the text was not captured

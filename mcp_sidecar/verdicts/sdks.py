@@ -1,16 +1,15 @@
-"""How servers say "bad arguments". There is no single signal, so these are the words of each SDK, as data."""
+"""The words in which each SDK refuses arguments, a tool's name or a tool's output."""
 
 import re
-from collections.abc import Iterable
-
-from mcp_sidecar.model.errors import UsageError
+from functools import cache
 
 _TOOL = r"(?:(?!: ).){1,200}?"
 _PYDANTIC = r"\d+ validation errors? for "
 _TYPESCRIPT = r"(?:MCP error -32602: )*"
+_WRAPPED = r"(?:MCP error -\d+: |Error: |Error (?:executing|calling) tool \S+: )*"
 
 # Each is matched at the start of the error's text. The first that matches decides.
-RULES = (
+_TEXTS = (
     # The tool ran, and its output was refused.
     ("invalid_output", _TYPESCRIPT + r"(?:Output validation error|Invalid tools/call result)"),  # Python, TypeScript
     ("invalid_output", _TYPESCRIPT + r"(?:Invalid structured content|Tool \S+ has an output schema)"),  # TypeScript
@@ -25,22 +24,17 @@ RULES = (
     ("invalid_arguments", r"failed to deserialize parameters: "),  # Rust
     ("invalid_arguments", r"input schema validation failed: |failed to bind arguments: "),  # mcp-go
     ("invalid_arguments", r'required argument "[^"]*" not found'),  # mcp-go
-    ("unknown_tool", _TYPESCRIPT + r"[Uu]nknown tool(?::| [\"'])"),  # Python, FastMCP, Go, Java, C#
-    ("unknown_tool", _TYPESCRIPT + rf"[Tt]ool (?:{_TOOL} )?(?:not found|disabled)"),  # TypeScript, Rust, mcp-go
-    # These SDKs have checked the arguments, and may have coerced them: whatever the schema says, the tool ran.
-    ("is_error", r"Error executing tool |Error calling tool "),  # Python, FastMCP
-    ("is_error", _PYDANTIC),
+    ("unknown_tool", _WRAPPED + r"[Uu]nknown tool(?::| [\"'])"),  # Python, FastMCP, Go, Java, C#
+    ("unknown_tool", _WRAPPED + r"[Tt]ool (?:\S{1,200} )?(?:not found|disabled)"),  # TypeScript, Rust, mcp-go
 )
 _TEXT_LOOKED_AT = 1000
 
 
-class RejectionRules:
-    def __init__(self, operator_rules: Iterable[tuple[str, str]] = ()) -> None:
-        try:
-            self._rules = [(reason, re.compile(pattern)) for reason, pattern in (*operator_rules, *RULES)]
-        except re.error as error:
-            raise UsageError(f"--rejection-rule: {error.pattern!r} is not a regular expression: {error}") from None
+def reason_in_sdk_words(error_text: str) -> str | None:
+    start = error_text[:_TEXT_LOOKED_AT]
+    return next((reason for reason, pattern in _patterns() if pattern.match(start)), None)
 
-    def reason_for(self, error_text: str | None) -> str | None:
-        start = (error_text or "")[:_TEXT_LOOKED_AT]
-        return next((reason for reason, pattern in self._rules if pattern.match(start)), None)
+
+@cache
+def _patterns() -> list[tuple[str, re.Pattern[str]]]:
+    return [(reason, re.compile(pattern)) for reason, pattern in _TEXTS]

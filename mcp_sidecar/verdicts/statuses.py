@@ -19,6 +19,9 @@ _BY_STATUS = {
 ABOUT_VERSION = re.compile(r"unsupported (?:mcp[- ])?protocol[- ]version", re.IGNORECASE)
 _ABOUT_HOST = re.compile(r"\b(?:host|origin)\b", re.IGNORECASE)
 _ABOUT_SESSION = re.compile(r"session|not initialized", re.IGNORECASE)
+_SCOPE = re.compile(r'(?:^|[\s,])scope ?= ?(?:"([^"]*)"|([^\s,"]+))', re.IGNORECASE)
+_MAX_CHALLENGE = 2000
+_MAX_SCOPES = 16
 WORDS_LOOKED_AT = 500
 
 
@@ -52,3 +55,13 @@ def decisive_status(http: HttpReply, words: str) -> str | None:
     if "insufficient_scope" in (http.challenge or "") + words:
         return "insufficient_scope"
     return "host_rejected" if is_about_host(403, words) else "forbidden"
+
+
+def required_scopes(challenge: str | None) -> tuple[str, ...] | None:
+    """The scopes that a `WWW-Authenticate` challenge asks for (RFC 6750, section 3)."""
+    match = _SCOPE.search((challenge or "")[:_MAX_CHALLENGE])
+    return tuple((match[1] or match[2] or "").split()[:_MAX_SCOPES]) or None if match else None
+
+
+def reason_for_challenge(challenge: str) -> str:
+    return "insufficient_scope" if "insufficient_scope" in challenge[:_MAX_CHALLENGE] else "unauthenticated"

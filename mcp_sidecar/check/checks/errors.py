@@ -11,9 +11,8 @@ from mcp_sidecar.check.probe import BadCall, Probe, bad_calls, listings, once
 from mcp_sidecar.check.replies import Reply
 from mcp_sidecar.check.results import Failed, Skipped, fail_on
 from mcp_sidecar.protocol import error_codes
-from mcp_sidecar.verdicts.sdks import RejectionRules
+from mcp_sidecar.verdicts.sdks import reason_in_sdk_words
 
-_RULES = RejectionRules()
 _IDS_AND_TIMES = re.compile(r"\b[0-9a-fA-F-]{8,}\b|\d+\.\d+")
 _RETIRED_CODES = (error_codes.RESOURCE_NOT_FOUND, error_codes.URL_ELICITATION_REQUIRED)
 
@@ -47,7 +46,7 @@ async def bad_input(probe: Probe) -> str:
 
 
 def _says_bad_arguments(reply: Reply) -> bool:
-    reason = _RULES.reason_for(reply.error_text)
+    reason = reason_in_sdk_words(reply.error_text)
     return reason == "invalid_arguments" or (reason is None and reply.code == error_codes.INVALID_PARAMS)
 
 
@@ -107,7 +106,7 @@ async def _told_apart(probe: Probe, table: str) -> str:
         raise Failed(f"{call.tool} should have reported an error, but gave {reply}")
     if _says_bad_arguments(reply):
         raise Failed(f"{call.tool} looks like bad input: {reply}")
-    unknown_tool = _RULES.reason_for(reply.error_text) == "unknown_tool"
+    unknown_tool = reason_in_sdk_words(reply.error_text) == "unknown_tool"
     if unknown_tool and call.tool not in probe.client.tools:
         raise Failed(f"[{table}] names a tool that the server does not have: {reply}")
     earlier = [("bad input", bad.tool, bad.reply) for bad in await bad_calls(probe) if _blames_the_input(bad)]

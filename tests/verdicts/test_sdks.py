@@ -35,7 +35,7 @@ def refused(reason, outcome="protocol_error"):
         ("MCP error -32602: Output validation error: Invalid structured content", BAD_OUTPUT),
         ("Error executing tool search: 1 validation error for Incident\nid", BROKE),
         ("Error executing tool search: Error executing tool inner: 1 validation error for innerArguments", BROKE),
-        ("The database said: Input validation error: no", BROKE),
+        ("The database said: Tool search disabled", BROKE),
         ("An error occurred invoking 'search'.", BROKE),
     ],
 )
@@ -63,7 +63,7 @@ def test_is_error_inside_http_200(text, verdict):
         (m.error(-32021), 400, refused("missing_capability")),
         (m.error(-32022, id=None), 400, refused("unsupported_version")),
         (m.error(-32004, data={"supported": ["2026-07-28"]}), 400, refused("unsupported_version")),
-        (m.error(-32004, "quota database is down"), 200, ("tool.finished", "tool_error", "internal_error")),
+        (m.error(-32004, "the ledger jammed"), 200, ("tool.finished", "tool_error", "internal_error")),
         (m.error(-32601), 404, refused("unknown_method")),
         (m.error(-32600, "Session not found", id="server-error"), 404, refused("session_expired")),
         (m.error(-32000, "Bad Request: No valid session ID provided", id=None), 400, refused("session_expired")),

@@ -1,0 +1,144 @@
+"""The cause that an error's own message shows: a backend's HTTP status if it names one, else its wording."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from http import HTTPStatus
+
+from mcp_sidecar.verdicts import cues
+from mcp_sidecar.verdicts.cues import Cue
+from mcp_sidecar.verdicts.echoes import Sent, occurrences
+from mcp_sidecar.verdicts.wording import plain, without_advice
+
+_BY_STATUS = {
+    401: "unauthenticated",
+    402: "forbidden",
+    403: "forbidden",
+    404: "not_found",
+    407: "unauthenticated",
+    408: "dependency_timeout",
+    409: "conflict",
+    410: "not_found",
+    412: "conflict",
+    423: "conflict",
+    429: "rate_limited",
+    451: "forbidden",
+    504: "dependency_timeout",
+    524: "dependency_timeout",
+}
+_OTHER_PHRASES = {413: "payload too large", 422: "unprocessable", 500: "server error", 503: "service temporarily"}
+_UNOFFICIAL_STATUSES = (*range(520, 528), 529, 530)
+_KNOWN_STATUSES = frozenset([*HTTPStatus, *_UNOFFICIAL_STATUSES])
+
+_NUMBER = re.compile(r"(?<![\w./#$-])[45]\d\d(?![\w/%-]|[.,:]\d| ?(?:ms|bytes|char|items|rows|results|tokens|[km]b))")
+_NAMES_A_STATUS = re.compile(
+    r"(?<!invalid )(?<!unknown )(?<!unsupported )(?<!exit )"
+    r"\b(?:http(?:/[\d.]{1,3})?(?: error)?|status(?: ?code)?|response code)(?: of| was| is)?\W{0,5}$"
+)
+_MAY_BE_A_STATUS = re.compile(
+    r"(?:^|\n|\b(?:(?<!exit )code|error|exception|failed(?: with)?|failure|returned(?: an?)?|responded(?: with)?"
+    r"|response|api|(?:error|failed)\b[^\n]{0,60}[:(\[]))\W{0,4}$"
+)
+# ClickHouse and MongoDB number their own errors, and some of those numbers are statuses too.
+_OWN_NUMBERING = re.compile(r"db::exception|code name")
+# An API often will not say which of the two it is, and names the likelier first.
+_OR_NO_ACCESS = re.compile(
+    r"(not (?:be )?found|not exist)[,.]? (?:\S{1,80} ){0,3}?\(?or [^\n.]{0,80}(?:permission|access|authori[sz]ed)"
+)
+_ABOUT_INPUT = re.compile(r"\b(?:invalid|not valid|malformed|argument|parameter|input)\b")
+_FROM_A_VALIDATOR = re.compile(r"\d validation errors? for |^invalid type$", re.MULTILINE)  # pydantic, zod
+_ONLY_A_KEY = re.compile(r"(?:^|: )(?:'\w{1,60}'|0)$")  # how Python prints a KeyError
+_INTERNAL_SERVER_ERROR = re.compile(r"[^\n]{4}\W{0,3}\binternal server error")
+
+# Some APIs answer 400 or 403 to everything, and give the real cause in words.
+_DESPITE_403 = (cues.RATE_LIMIT, cues.MISSING_SCOPE)
+_DESPITE_400 = (*_DESPITE_403, cues.CREDENTIALS, cues.PERMISSION, cues.SYNTAX, cues.REQUIREMENT, cues.MISSING)
+_CALLS_IT_INVALID = re.compile(r"validation|invalid")
+
+
+class Cause:
+    def __init__(self, reason: str, cue: Cue | None = None, status: int | None = None) -> None:
+        self.reason = reason
+        self.cue = cue
+        self.status = status
+
+
+def cause_in(message: str, sent: Sent) -> Cause | None:
+    """`message` comes from `wording.message_of`. None where nothing shows the cause."""
+    if sent.is_too_large:
+        return None  # an echo cannot be ruled out
+    statement = without_advice(message)
+    text = _OR_NO_ACCESS.sub(r"\1", plain(statement))
+    if status := _status_in(text, sent) or (statement != message and _status_in(plain(message), sent, is_advice=True)):
+        return Cause(_reason_for(status, text, sent), status=status)
+    cue = first_cue(cues.CUES, text, sent)
+    if cue in (None, cues.REFUSAL, cues.EXCEPTION) and _finds(_INTERNAL_SERVER_ERROR, text, sent):
+        cue = cues.BACKEND_FAULT  # alone, these words may be the server's own; after a prefix they are quoted
+    if cue is cues.UNREADABLE_JSON and _is_about_an_argument(text, sent):
+        cue = cues.SYNTAX
+    if cue in (cues.REQUIREMENT, cues.REFUSAL) and _FROM_A_VALIDATOR.search(text) and not _names_input(message, sent):
+        # A validator that refuses no argument was checking something else, such as a backend's reply.
+        cue = cues.BAD_RESPONSE if sent.declared_names else None
+    if cue is None and _ONLY_A_KEY.search(statement[-70:]):
+        cue = cues.EXCEPTION
+    return Cause(cue.reason, cue) if cue else None
+
+
+def first_cue(candidates: Iterable[Cue], text: str, sent: Sent) -> Cue | None:
+    return next((cue for cue in candidates if _finds(cue.pattern, text, sent)), None)
+
+
+def _finds(pattern: re.Pattern[str], text: str, sent: Sent) -> bool:
+    return any(not sent.is_echo(text, *match.span()) for match in pattern.finditer(text))
+
+
+def _is_about_an_argument(text: str, sent: Sent) -> bool:
+    """JSON that does not parse is either an argument or something that the tool fetched."""
+    has_json = any(value.lstrip().startswith(("{", "[")) for value in sent.values)
+    return has_json or bool(_ABOUT_INPUT.search(text.replace("is not valid json", "").replace("invalid character", "")))
+
+
+def _names_input(message: str, sent: Sent) -> bool:
+    return sent.is_mentioned_in(message) or any(occurrences(name, message) for name in sent.all_names)
+
+
+def _status_in(text: str, sent: Sent, *, is_advice: bool = False) -> int | None:
+    for match in _NUMBER.finditer(text):
+        status = int(match[0])
+        if status not in _KNOWN_STATUSES:
+            continue
+        start, end = match.span()
+        before = text[max(start - 80, 0) : start]
+        if (label := _NAMES_A_STATUS.search(before)) and (not is_advice or label[0].rstrip().endswith(":")):
+            start -= len(label[0])
+        elif is_advice:
+            continue
+        elif phrase := _phrase(status).match(text, end):
+            end = phrase.end()
+        elif not _MAY_BE_A_STATUS.search(before) or sent.has_word(match[0]) or _OWN_NUMBERING.search(text):
+            continue
+        if not sent.is_echo(text, start, end):
+            return status
+    return None
+
+
+@cache
+def _phrase(status: int) -> re.Pattern[str]:
+    """The words that follow a status, as in `404 Not Found` or `404 Client Error`."""
+    phrases = ["client error", "server error", "error", "status", "response", _OTHER_PHRASES.get(status, "error")]
+    if status not in _UNOFFICIAL_STATUSES:
+        phrases.append(plain(HTTPStatus(status).phrase))
+    return re.compile(rf"\W{{1,4}}(?:{'|'.join(phrases)})\b")
+
+
+def _reason_for(status: int, text: str, sent: Sent) -> str:
+    cue = None
+    if status in (402, 403, 503):
+        cue = first_cue(_DESPITE_403, text, sent)
+    elif status in (400, 422):
+        cue = first_cue((*_DESPITE_400, cues.CONFLICT), text, sent)
+        if cue is cues.MISSING and _CALLS_IT_INVALID.search(text):
+            cue = None
+    if cue:
+        return cue.reason
+    return _BY_STATUS.get(status, "dependency_failed" if status >= 500 else "invalid_arguments")

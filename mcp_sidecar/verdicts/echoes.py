@@ -1,0 +1,140 @@
+"""What the caller sent, so that an error which repeats it is not taken at its word."""
+
+import string
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+from mcp_sidecar.protocol.messages import read_value
+from mcp_sidecar.verdicts.records import Asked
+from mcp_sidecar.verdicts.wording import written_out
+
+MAX_ARGUMENT_BYTES = 1 << 20
+_MAX_VALUES = 20_000
+_MAX_NAMES = 100
+_MAX_PLACES = 16
+_NEIGHBOUR = 4  # letters beside a phrase that must agree
+
+
+# A server may change the case, spacing and escaping of what it repeats, so only letters and digits are compared.
+_ALPHANUMERIC = (string.ascii_lowercase + string.digits).encode()
+_SEPARATORS = b"\n,;:/|=&'\"`()[]{}"
+_TO_BARS = bytes.maketrans(_SEPARATORS, b"|" * len(_SEPARATORS))
+_IGNORED = bytes(byte for byte in range(256) if byte not in _ALPHANUMERIC + _SEPARATORS)
+_TO_SPACES = bytes(byte if byte in _ALPHANUMERIC else 32 for byte in range(256))
+
+
+class Sent:
+    """The names and values in a request."""
+
+    def __init__(self, asked: Asked) -> None:
+        self._tool = asked.tool or ""
+        self.declared_names = asked.schema.names if asked.schema else frozenset[str]()
+        is_too_large = len(asked.arguments or b"") > MAX_ARGUMENT_BYTES
+        self.arguments: Any = read_value(asked.arguments) if asked.arguments and not is_too_large else None
+        self.names: list[str] = list(self.arguments) if type(self.arguments) is dict else []
+        self.values = [asked.uri] if asked.uri else []
+        was_read = self._collect() and (self.arguments is not None or len(asked.arguments or b"") <= len(b"null"))
+        self.is_too_large = is_too_large or not was_read
+        # The arguments of a call that waited long, or began at another replica, are no longer held.
+        self.is_complete = not self.is_too_large and (asked.arguments is not None or asked.method != "tools/call")
+
+    def _collect(self) -> bool:
+        """Gathers the values. Below the top level a key is a value too, unless the schema declares it."""
+        pending = list(self.arguments.values()) if self.names else [self.arguments]
+        for _ in range(_MAX_VALUES):
+            if not pending:
+                return True
+            value = pending.pop()
+            if type(value) is dict:
+                self.values += [key for key in value if key not in self.declared_names]
+                pending += value.values()
+            elif type(value) is list:
+                pending += value
+            elif value is not None and value != "":
+                self.values.append(str(value))
+        return False
+
+    @cached_property
+    def _text(self) -> str:
+        text = "\n".join(self.values).lower()
+        return f"{text}\n{unquote(text).lower()}" if "%" in text[:4096] and len(text) < 65536 else text
+
+    @cached_property
+    def words(self) -> frozenset[bytes]:
+        """Every run of letters and digits in the values."""
+        return frozenset(self._text.encode(errors="replace").translate(_TO_SPACES).split())
+
+    @cached_property
+    def _letters(self) -> bytes:
+        text = "\n".join(["", self._text, self._tool, *self.names, *self.declared_names, ""]).lower()
+        return _squeezed(written_out(text))
+
+    @cached_property
+    def _letters_without_bars(self) -> bytes:
+        return self._letters.replace(b"|", b"")
+
+    @property
+    def all_names(self) -> list[str]:
+        return [name for name in (*self.names[:_MAX_NAMES], *self.declared_names) if name]
+
+    def has_word(self, word: str) -> bool:
+        return word.lower().encode() in self.words
+
+    def has_text(self, text: str) -> bool:
+        return text.lower() in self._text
+
+    def is_mentioned_in(self, text: str) -> bool:
+        """Whether `text` names one of the values."""
+        return any(len(value) > 1 and occurrences(value, text) for value in self.values[:100])
+
+    def is_echo(self, text: str, start: int, end: int) -> bool:
+        """Whether this phrase of `text` repeats the request.
+
+        A ticket titled "Permission denied on login" can really be refused with "Permission denied". So the phrase must
+        be all of a value or of a part of one, be quoted, or have the same neighbours as in the value.
+        """
+        phrase = _squeezed(text[start:end].lower()).replace(b"|", b"")
+        if not phrase or phrase not in self._letters_without_bars:
+            return False
+        before = _squeezed(text[max(start - 20, 0) : start].lower())[-_NEIGHBOUR:]
+        after = _squeezed(text[end : end + 20].lower())[:_NEIGHBOUR]
+        is_quoted = text[start - 1 : start] in ("'", '"', "`") or text[end : end + 1] in ("'", '"', "`")
+        letters = self._letters
+        if is_quoted or phrase not in letters:  # in the second case it spans several values or parts
+            return True
+        at = -1
+        for _ in range(_MAX_PLACES):
+            at = letters.find(phrase, at + 1)
+            if at < 0:
+                return False
+            left = letters[max(at - _NEIGHBOUR, 0) : at]
+            right = letters[at + len(phrase) : at + len(phrase) + _NEIGHBOUR]
+            if _agree(left[::-1], before[::-1]) and _agree(right, after):
+                return True
+            if (len(before) == _NEIGHBOUR and left == before) or (len(after) == _NEIGHBOUR and right == after):
+                return True
+        return True
+
+
+def _agree(in_value: bytes, in_error: bytes) -> bool:
+    """Whether the error goes on as the value does, up to the value's next separator."""
+    return in_error.startswith(in_value.partition(b"|")[0])
+
+
+def _squeezed(text: str) -> bytes:
+    return text.encode(errors="replace").translate(_TO_BARS, _IGNORED)
+
+
+def occurrences(value: str, text: str) -> list[int]:
+    """Where `value` stands in `text`, other than inside a longer word."""
+    found = []
+    at = text.find(value)
+    while at >= 0:
+        end = at + len(value)
+        joins_left = value[0].isalnum() and text[at - 1 : at].isalnum()
+        joins_right = value[-1].isalnum() and text[end : end + 1].isalnum()
+        if not (joins_left or joins_right):
+            found.append(at)
+        at = text.find(value, end)
+    return found

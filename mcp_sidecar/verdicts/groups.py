@@ -1,0 +1,132 @@
+"""An error's group: its message with every value taken out, and a hash of that.
+
+Nothing is masked here. A summary is built up from words of a fixed vocabulary, declared argument names and an HTTP
+status, and then loses any word that the call's values hold.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator
+
+from mcp_sidecar.verdicts.echoes import Sent, occurrences
+from mcp_sidecar.verdicts.vocabulary import FILLERS, vocabulary
+from mcp_sidecar.verdicts.wording import plain, without_advice
+
+_MAX_WORDS = 20
+_MAX_SUMMARY = 200
+_MAX_ECHOES = 256
+_ECHO = "\ue000"  # stands for a value in the text
+_VALUE = "<value>"
+_OTHER_TEXT = "<text>"
+
+_TOKEN = re.compile(
+    # The quotes around a nested message are passed over, so that its words count.
+    r"""(?P<nested>["']?\b(?i:message|msg|error|reason|details?|stderr|code|type)["']?(?::|=|\() ?b?["'](?=\w))"""
+    r"""|(?P<quoted>(?<![^\s(\[{=:,|])(?:'[^\n]{0,300}?'|"[^\n]{0,300}?"|`[^`\n]{0,300}`)(?!\w))"""
+    r"|(?P<url>\b[a-z]{2,12}://[^\s'\"<>]*)"
+    r"|(?P<address>(?:\b\d{1,3}(?:\.\d{1,3}){3}|\blocalhost\b|\[?::1\]?)(?::\d{1,5})?|\b[A-Za-z][\w.-]{0,80}:\d{2,5}\b)"
+    r"|(?P<markup></?[A-Za-z!][^<>\n]{0,80}>)"
+    rf"|(?P<word>[\w{_ECHO}/\\~$@](?:[\w{_ECHO}/\\~$@%+-]|[.'](?=[\w{_ECHO}]))*)"
+    r"|(?P<colon>:(?=\s))"
+)
+# A name such as `NotFoundError` or `rate_limit_exceeded` is a code. One such as `user_table` is somebody's data.
+_CODE_WORD = re.compile(
+    "error|exception|err|not|no|non|invalid|denied|failed|failure|exceeded|limited|only|refused|reset|required|missing"
+    "|unknown|exists|expired|insufficient|unavailable|timeout|timed|many|bad|unsupported|illegal|exhausted"
+)
+_ABOUT_STRAY_NAMES = re.compile(r"unexpected|unknown|unrecogni|additional|extra", re.IGNORECASE)
+
+
+def group_of(message: str, sent: Sent, status: int | None) -> tuple[str, str]:
+    """The `error_ref` and `error_summary` of a message from `wording.message_of`."""
+    text = without_advice(_without_echoes(message, sent))
+    # The hash must not depend on whether this replica has seen the tool's schema, so it goes by the call's own names.
+    hashed_names = () if _ABOUT_STRAY_NAMES.search(text) else sent.names
+    hashed: list[str] = []
+    shown: list[str] = []
+    for kind, token in _tokens(text):
+        is_code = kind == "word" and (token == str(status) or _is_in_vocabulary(token))
+        is_name = kind in ("word", "quoted")
+        if (is_code and token.lower() not in FILLERS) or (is_name and token in hashed_names):
+            hashed.append(token.lower())
+        if is_code or (is_name and token in sent.declared_names):
+            _append(shown, token if _may_be_shown(token, sent) else _VALUE)
+        else:
+            _append(shown, _placeholder(kind, token))
+        if len(hashed) == _MAX_WORDS:
+            break
+    summary = " ".join(shown).replace(" :", ":")
+    if len(summary) > _MAX_SUMMARY:
+        summary = summary[:_MAX_SUMMARY].rpartition(" ")[0]
+    return _ref_of(" ".join(hashed)), summary.strip(": ") or _OTHER_TEXT
+
+
+def group_named(summary: str) -> tuple[str, str]:
+    """The group of a failure that we describe in our own words."""
+    return _ref_of(summary.lower()), summary
+
+
+def _ref_of(words: str) -> str:
+    return hashlib.sha256(words.encode(errors="replace")).hexdigest()[:12]
+
+
+def _without_echoes(message: str, sent: Sent) -> str:
+    message = message.replace(_ECHO, " ")
+    values = {value.strip() for value in sent.values[:_MAX_ECHOES] if len(value) <= len(message)}
+    for value in sorted(values, key=lambda value: (-len(value), value)):
+        if value.isdecimal() or not any(map(str.isalnum, value)):
+            continue  # numbers and punctuation are left out anyway, and a status must stay
+        places = occurrences(value, message)
+        # In `file not found: file` only the second is the value.
+        set_apart = [at for at in places if message[max(at - 2, 0) : at].endswith(("'", '"', "`", "=", ": "))]
+        for at in reversed(set_apart or places):
+            message = message[:at] + _ECHO + message[at + len(value) :]
+    return message
+
+
+def _tokens(text: str) -> Iterator[tuple[str, str]]:
+    for match in _TOKEN.finditer(text):
+        kind = match.lastgroup or ""
+        if kind == "nested":
+            yield "colon", ":"
+        elif kind == "quoted":
+            yield kind, match[0][1:-1]
+        elif kind == "word" and "." in match[0] and match[0].endswith(("Error", "Exception")):
+            yield kind, match[0].rpartition(".")[2]
+        elif kind != "markup":
+            yield kind, match[0]
+
+
+def _is_in_vocabulary(token: str) -> bool:
+    if token.lower() in vocabulary():
+        return token.isascii()
+    if len(token) > 60 or not token.isascii():
+        return False
+    parts = plain(token).split()
+    return len(parts) > 1 and vocabulary().issuperset(parts) and any(map(_CODE_WORD.fullmatch, parts))
+
+
+def _may_be_shown(token: str, sent: Sent) -> bool:
+    parts = re.findall(r"[a-z0-9]+", f"{token.lower()} {plain(token)}")
+    return sent.is_complete and not any(map(sent.has_word, parts))
+
+
+def _placeholder(kind: str, token: str) -> str:
+    if kind in ("url", "address"):
+        return f"<{kind}>"
+    if kind == "colon":
+        return ":"
+    if kind == "quoted" or _ECHO in token:
+        return _VALUE
+    if "/" in token or "\\" in token:
+        return "<path>"
+    return "<number>" if token.replace(".", "").isdecimal() else _OTHER_TEXT
+
+
+def _append(shown: list[str], item: str) -> None:
+    """A run of placeholders is shown as one: the most telling of them."""
+    last = shown[-1] if shown else ":"
+    if item.startswith("<") and last.startswith("<"):
+        shown[-1] = item if last == _OTHER_TEXT else last
+    elif item != ":" or last != ":":
+        shown.append(item)
