@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 TENANT_CLAIMS = ("tenant_id", "tenant", "tid", "org_id", "organization_id")
-SCOPES_CLAIMS = ("scope", "scp", "scopes")
+SCOPES_CLAIMS = ("scope", "scp", "scopes", "roles")  # Entra gives a service roles where it gives a user scopes
 # A token that a service got for itself may have no subject.
 FALLBACK_SUBJECT_CLAIMS = ("sub", "client_id", "azp")
 

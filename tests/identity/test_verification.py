@@ -1,6 +1,8 @@
 import asyncio
 import base64
 import contextlib
+import subprocess
+import sys
 import time
 
 import jwt
@@ -28,7 +30,7 @@ def quick(monkeypatch):
 
 @contextlib.asynccontextmanager
 async def verifying(issuer, health=None, **settings):
-    settings = Settings(jwks_url=issuer.url, jwt_issuer=ISSUER, jwt_audience=AUDIENCE, **settings)
+    settings = Settings(jwks_url=issuer.url, jwt_audience=AUDIENCE, **{"jwt_issuer": ISSUER} | settings)
     identifier = Identifier(settings, b"key", health or Health())
     await identifier.start()
     try:
@@ -145,3 +147,36 @@ async def test_a_silent_issuer_holds_nothing_up(issuer):
         assert identify(token).basis == "claimed"
         issuer.answering.set()
         await until(lambda: identify(token).basis == "verified")
+
+
+async def test_an_access_token_of_cognito_is_verified_by_its_client(issuer, caplog):
+    def token(**claims):
+        return issuer.key.sign(**{"aud": None, "token_use": "access", "client_id": AUDIENCE} | claims)
+
+    async with verifying(issuer) as identify:
+        await until(lambda: identify(token()).basis == "verified")
+        others = [token(client_id="other"), token(token_use=None), token(aud="other")]
+        assert [identify(other).basis for other in others] == ["claimed"] * 3
+    assert caplog.text.count("its audience is not the one in --jwt-audience") == 1
+
+
+async def test_every_tenant_of_entra_is_verified_and_a_services_roles_are_read(issuer):
+    of_tenant = "https://login.microsoftonline.com/{}/v2.0".format
+    of_consumers = Key("second")
+    issuer.keys = [issuer.key.jwk | {"issuer": of_tenant("{tenantid}")}, of_consumers.jwk | {"issuer": of_tenant("c")}]
+    good = issuer.key.sign(iss=of_tenant("a"), tid="a", roles=["Orders.Read"])
+    async with verifying(issuer, jwt_issuer=of_tenant("{tenantid}")) as identify:
+        await until(lambda: identify(good).basis == "verified")
+        assert (identify(good).tenant, identify(good).scopes) == ("a", ("Orders.Read",))
+        assert identify(of_consumers.sign(iss=of_tenant("c"), tid="c")).basis == "verified"
+        others = [
+            issuer.key.sign(iss=of_tenant("a"), tid="b"),
+            issuer.key.sign(iss=of_tenant("{tenantid}")),
+            of_consumers.sign(iss=of_tenant("a"), tid="a"),
+        ]
+        assert [identify(other).basis for other in others] == ["claimed"] * 3
+
+
+def test_verifying_loads_no_http_client():
+    program = "import sys, mcp_sidecar.identity.verifier; print('aiohttp' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program]) == b"False\n"

@@ -206,5 +206,6 @@ def test_our_own_messages_survive(text):
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and ast.unparse(node.func.value) == "log"
         if node.args and isinstance(node.args[0], ast.Constant)
     ]
-    assert any("--jwt-issuer" in message for message in messages)
+    assert any("--jwks-url" in message for message in messages)
+    messages.append("Check --jwt-issuer https://a.test/ and set --console-token or --key-file")
     assert [text(message) for message in messages if text(message) != message] == []
