@@ -16,6 +16,7 @@ from mcp_sidecar.cli import reading
 from mcp_sidecar.cli.audit_output import Progress, coverage_lines
 from mcp_sidecar.cli.options import json_option, with_settings
 from mcp_sidecar.cli.reading import SOURCE_SETTINGS, local_time, note
+from mcp_sidecar.model.clock import moment_of
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.query.export import Part, WholeStore, as_csv, as_json_lines, parts_of
 from mcp_sidecar.query.manifest import Manifest, Shortfall, manifest_path
@@ -23,7 +24,6 @@ from mcp_sidecar.query.trail import Trail, merged, once
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.store.batches import has_expired_records
 from mcp_sidecar.store.coverage import Coverage
-from mcp_sidecar.store.database import moment_of
 from mcp_sidecar.store.local import LocalStore
 from mcp_sidecar.store.source import Filter, Source
 

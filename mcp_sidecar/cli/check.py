@@ -149,7 +149,7 @@ def _store(origin: str, token: str | None) -> "Source":
     from mcp_sidecar.query.remote import RemoteStore
     from mcp_sidecar.query.trail import locate
 
-    source = locate(origin, token)
+    source, *_ = locate(origin, token)
     if isinstance(source, LogFile):
         raise UsageError("--from: a log cannot be asked about a call just made; give a console's URL or a data folder")
     if isinstance(source, RemoteStore):

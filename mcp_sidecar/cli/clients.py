@@ -1,37 +1,34 @@
 """`mcp-sidecar clients`."""
 
+from collections import Counter
+
 import click
 
 from mcp_sidecar.cli import reading
-from mcp_sidecar.cli.options import json_option, with_settings
 from mcp_sidecar.cli.reading import counted, local_time
+from mcp_sidecar.cli.reports import Request, report_options
 from mcp_sidecar.export.terminal import printable
 from mcp_sidecar.query.client_report import ClientReport, report_clients
-from mcp_sidecar.settings import Settings
-from mcp_sidecar.store.counts import Scope
 
 
 @click.command(short_help="Show who uses which revision, and who needs the handshake.")
-@reading.since_option
-@click.option("--server", help="Only this server's clients.")
-@reading.from_option
-@json_option
-@with_settings(*reading.SOURCE_SETTINGS)
-def clients(settings: Settings, since: int | None, server: str | None, origins: tuple[str, ...], as_json: bool) -> None:
-    """Show who uses which revision and features, and who would break without the handshake."""
-    with reading.open_trail(settings, origins, for_totals=True) as trail:
-        reports = report_clients(trail, Scope(since or 0, server=server))
-    if as_json:
-        reading.print_json(reports)
-    elif reports:
-        _print(reports)
-    else:
-        reading.note("No client has been seen yet.")
+@report_options({"requests": "requests", "last_seen": "last_seen", "client": "client"})
+def clients(request: Request) -> None:
+    """Show who uses which revision and features, and who would break without the handshake.
+
+    Revisions before 2026-07-28 begin with a handshake, `initialize`. Later ones have none.
+    """
+    reports = report_clients(request.trail, request.where)
+    request.show(reports, lambda shown: _print(shown, reports), "No client has been seen.")
 
 
-def _print(reports: list[ClientReport]) -> None:
+def _print(shown: list[ClientReport], reports: list[ClientReport]) -> None:
     several = len({report.server for report in reports}) > 1
-    named = [(f"{r.server}/" * several + f"{r.client or 'unnamed'} {r.version}".strip(), r) for r in reports]
+
+    def name_of(report: ClientReport) -> str:
+        return f"{report.server}/" * several + f"{report.client or 'unnamed'} {report.version}".strip()
+
+    named = [(name_of(report), report) for report in shown]
     reading.print_table(
         ("CLIENT", "REQUESTS", "REVISIONS", "WITHOUT HANDSHAKE", "LAST SEEN"),
         [
@@ -48,7 +45,10 @@ def _print(reports: list[ClientReport]) -> None:
                 click.echo(f"  {label:<9} {printable(', '.join(sorted(items)))}")
     click.echo()
     for fate, verb in (("breaks", "would break"), ("mixed", "may break, having used both ways")):
-        if names := [name for name, report in named if report.without_handshake == fate]:
+        if names := [name_of(report) for report in reports if report.without_handshake == fate]:
             click.echo(printable(f"Without the handshake, {counted(len(names), 'client')} {verb}: {', '.join(names)}."))
-    if all(report.without_handshake == "ready" for report in reports):
+    fates = Counter(report.without_handshake for report in reports)
+    if fates.keys() == {"ready"}:
         click.echo("None of these clients needs the handshake.")
+    elif fates["unknown"]:
+        click.echo(f"Nothing can be said of {counted(fates['unknown'], 'client')}: none of their requests was served.")

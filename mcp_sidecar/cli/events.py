@@ -17,10 +17,11 @@ from mcp_sidecar.cli.reading import (
     open_trail,
     with_filter,
 )
-from mcp_sidecar.export.terminal import columns
+from mcp_sidecar.export.terminal import columns, printable
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.query.export import write_json_lines
 from mcp_sidecar.query.logs import STDIN, LogFile
+from mcp_sidecar.query.trail import REORDERED_RECORDS, in_time_order
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.store.source import Filter, Record
 
@@ -55,12 +56,12 @@ def events(
             for records in trail.follow(wanted, limit):
                 printer.print(records)
         elif limit is None:
-            printer.print(trail.records(wanted))
+            printer.print(in_time_order(trail.records(wanted)))
         else:
-            latest = list(islice(trail.records(wanted, backward=True), limit + 1))
+            latest = list(islice(trail.records(wanted, backward=True), limit + REORDERED_RECORDS))
             if len(latest) > limit:
                 note(f"These are the latest {limit}. For more, pass --limit or --since.")
-            printer.print(reversed(latest[:limit]))
+            printer.print(list(in_time_order(reversed(latest)))[max(0, len(latest) - limit) :])
     if not as_json and printer.day is None:
         note("No events match.")
 
@@ -78,5 +79,7 @@ class _Printer:
                 if (day := event.time.astimezone().date()) != self.day:  # the columns have only the time of day
                     self.day = day
                     click.secho(str(day), bold=True)
-                print(columns(event))
+                print(columns(event, with_server=True))
+                if message := event.error_text or event.error_summary:
+                    print(f"{'':14}{printable(message)}")
         sys.stdout.flush()

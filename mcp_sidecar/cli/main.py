@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import sys
+from os.path import isdir, isfile
 
 import click
 
@@ -19,6 +20,10 @@ COMMANDS = (
     "events",
     "audit",
     "tools",
+    "errors",
+    "releases",
+    "top",
+    "runs",
     "clients",
     "check",
     "console",
@@ -46,7 +51,19 @@ class _LazyGroup(click.Group):
             known = {name: name for name in COMMANDS} | {name: f"audit {name}" for name in ("export", "verify")}
             if near := difflib.get_close_matches(args[0].lower(), known, 1):
                 raise UsageError(f"there is no command {args[0]!r}; did you mean `mcp-sidecar {known[near[0]]}`?")
-        return super().resolve_command(ctx, args)
+        return super().resolve_command(ctx, _with_expanded_sources(args))
+
+
+def _with_expanded_sources(args: list[str]) -> list[str]:
+    """A shell turns `--from *.log` into one `--from` and many files. Each gets a `--from` of its own."""
+    repeated: list[str] = []
+    for at, word in enumerate(args):
+        if word == "--":
+            return repeated + args[at:]
+        if repeated[-2:-1] == ["--from"] and any(exists(word) and exists(repeated[-1]) for exists in (isfile, isdir)):
+            repeated.append("--from")
+        repeated.append(word)
+    return repeated
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -13,7 +12,9 @@ from typing import Any
 import click
 import msgspec
 
+from mcp_sidecar.cli.options import flag_of
 from mcp_sidecar.export.terminal import printable
+from mcp_sidecar.model.clock import milliseconds
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.outcomes import VERDICTS
 from mcp_sidecar.query.logs import LogFile
@@ -21,7 +22,7 @@ from mcp_sidecar.query.story import spellings
 from mcp_sidecar.query.trail import Trail, imported, locate
 from mcp_sidecar.redaction.keyed import pseudonym
 from mcp_sidecar.settings import Settings, values
-from mcp_sidecar.store.database import STORE_FILE, milliseconds
+from mcp_sidecar.store.database import STORE_FILE
 from mcp_sidecar.store.key import KEY_FILE, read_key, supplied_key
 from mcp_sidecar.store.local import LocalStore
 from mcp_sidecar.store.source import Filter, Source
@@ -37,7 +38,7 @@ from_option = click.option(
     "origins",
     metavar="SOURCE",
     multiple=True,
-    help="A sidecar's console URL, a log file (`-` for stdin) or a data folder; else the local store.  [repeatable]",
+    help="A console's or hub's URL, logs (`-` for stdin) or a data folder; else the local store.  [repeatable]",
 )
 
 
@@ -60,18 +61,20 @@ class Moment(click.ParamType):  # type: ignore[type-arg]
         raise click.BadParameter(f"expected an age such as 15m, or 2027-01-31 or 2027-01-31T09:30Z, not {value!r}.")
 
 
-since_option = click.option("--since", type=Moment(), help="An age such as 15m, or a date or time; local unless zoned.")
-
 _FACETS: dict[str, dict[str, Any]] = {
     "id": {"help": "A trace, call, request, run, task or session id."},
     "event": {"help": "An event name, such as tool.rejected."},
     "server": {"help": "A sidecar's --name."},
+    "instance": {"help": "One run of one sidecar."},
+    "release": {"help": "A server's release."},
+    "method": {"help": "A method, such as resources/read."},
     "tool": {"help": "A tool's name."},
     "subject": {"help": "Also finds its pseudonym, given the key."},
     "tenant": {"help": "A caller's tenant."},
     "client": {"help": "A client's name, without its version."},
     "outcome": {"type": click.Choice(sorted({verdict.outcome for verdict in VERDICTS.values()}), case_sensitive=False)},
     "reason": {"help": "A reason, such as invalid_arguments."},
+    "error_ref": {"help": "A group of errors, as `errors` lists them."},
 }
 
 
@@ -85,16 +88,17 @@ def with_filter(command: Command) -> Command:
         facets = {name: options.pop(name) for name in _FACETS}
         for name, given in facets.items():
             if not all(map(str.isprintable, given)):
-                raise UsageError(f"--{name} has a character that cannot be printed: type it again")
+                raise UsageError(f"{flag_of(name)} has a character that cannot be printed: type it again")
         facets["id"] = tuple(value for typed in facets["id"] for value in spellings(typed))
         if facets["subject"] and (key := known_key(settings, find_sources(settings, options["origins"], True)[0])):
             facets["subject"] += tuple(pseudonym(key, subject) for subject in facets["subject"])
         return command(settings=settings, wanted=Filter(since=since, until=until, **facets), **options)
 
     for name, details in reversed(_FACETS.items()):
-        click.option(f"--{name}", multiple=True, **details)(invoke)
+        click.option(flag_of(name), multiple=True, **details)(invoke)
     click.option("--until", type=Moment(end_of_day=True), help="The same; a date includes its whole day.")(invoke)
-    return since_option(invoke)
+    since_help = "An age such as 15m, or a date or time; local unless zoned."
+    return click.option("--since", type=Moment(), help=since_help)(invoke)
 
 
 def known_key(settings: Settings, sources: Sequence[Source]) -> bytes | None:
@@ -107,7 +111,7 @@ def known_key(settings: Settings, sources: Sequence[Source]) -> bytes | None:
 def find_sources(
     settings: Settings, origins: Sequence[str], may_be_empty: bool = False
 ) -> tuple[list[Source], list[LogFile]]:
-    found = [locate(origin, settings.console_token) for origin in dict.fromkeys(origins)]
+    found = [each for origin in dict.fromkeys(origins) for each in locate(origin, settings.console_token)]
     found = found or [LocalStore(settings.state_dir)]
     for source in found:
         if isinstance(source, LocalStore) and not may_be_empty and not source.exists():
@@ -164,12 +168,3 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], right: Seq
     for number, line in enumerate(lines):
         cells = (cell.rjust(widths[at]) if at in right else cell.ljust(widths[at]) for at, cell in enumerate(line))
         click.secho("  ".join(cells).rstrip(), bold=None if number else True)
-
-
-def with_progress(items: Iterable[Any], label: str) -> Iterator[Any]:
-    """Counts on stderr once a run is long: in place on a terminal, else a line now and then."""
-    every, end = (20_000, "\r") if sys.stderr.isatty() else (500_000, "\n")
-    for done, item in enumerate(items, start=1):
-        yield item
-        if not done % every:
-            click.echo(f"{label} {done:,} records...{end}", err=True, nl=False)

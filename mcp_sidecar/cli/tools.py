@@ -3,64 +3,78 @@
 from collections.abc import Iterator
 
 import click
+from msgspec.structs import replace
 
 from mcp_sidecar.cli import reading
-from mcp_sidecar.cli.options import json_option, with_settings
 from mcp_sidecar.cli.reading import counted, local_time, percent
+from mcp_sidecar.cli.reports import Request, factor_lines, print_details, report_options, size
+from mcp_sidecar.counting.figures import estimated_tokens
 from mcp_sidecar.export.terminal import duration, printable
-from mcp_sidecar.query.tool_report import DefinitionChange, Period, ToolReport, report_tools
-from mcp_sidecar.settings import Settings
-from mcp_sidecar.store.counts import Scope
+from mcp_sidecar.query.changes import DefinitionChange, Period
+from mcp_sidecar.query.factors import factors_of_tool
+from mcp_sidecar.query.tool_report import ToolReport, report_tools
 
 _TOP = 3
+_LARGE_RESULT = 40_000  # some 10,000 tokens
+_SORTS = {
+    **{name: name for name in ("calls", "rejected", "rejected_ratio", "failed", "failed_ratio", "gave_up", "tool")},
+    "p95": "latency.p95_ms",
+    "result": "result_size.p95_bytes",
+    "max_result": "result_size.max_bytes",
+    "definition": "definition_bytes",
+}
 
 
-@click.command()
-@click.argument("tool", required=False)
-@reading.since_option
-@click.option("--server", help="Only this server's tools.")
-@reading.from_option
-@json_option
-@with_settings(*reading.SOURCE_SETTINGS)
-def tools(
-    settings: Settings, tool: str | None, since: int | None, server: str | None, origins: tuple[str, ...], as_json: bool
-) -> None:
-    """Show why tools are rejected, for whom, and what changed. Name a TOOL for all its violations and changes."""
-    with reading.open_trail(settings, origins, for_totals=True) as trail:
-        reports = report_tools(trail, Scope(since or 0, server=server, tool=tool))
-    if as_json:
-        reading.print_json(reports)
-    elif reports:
-        _print(reports, top=None if tool else _TOP)
-    else:
-        reading.note("No such tool has been listed or called." if tool else "No tool has been listed or called yet.")
-    if tool and not reports:
+@click.command(short_help="Show how each tool's calls end, what they cost, and what changed.")
+@click.argument("name", metavar="[TOOL]", required=False)
+@report_options(_SORTS)
+def tools(request: Request, name: str | None) -> None:
+    """Show how each tool's calls end, what they cost, and what changed.
+
+    Name a TOOL for all its violations and changes, and for what its failing calls have in common.
+    """
+    where = replace(request.where, tool=(name,)) if name else request.where
+    reports = report_tools(request.trail, where)
+    for report in reports if name else ():
+        report.common_factors = factors_of_tool(request.trail, replace(where, server=(report.server,)))
+    nothing = "No such tool has been listed or called." if name else "No tool has been listed or called."
+    request.show(reports, lambda shown: _print(shown, reports, top=None if name else _TOP), nothing)
+    if name and not reports:
         raise SystemExit(1)
 
 
-def _print(reports: list[ToolReport], top: int | None) -> None:
+def _print(shown: list[ToolReport], reports: list[ToolReport], top: int | None) -> None:
     several = len({report.server for report in reports}) > 1
-    names = [f"{report.server}/{report.tool}" if several else report.tool for report in reports]
+
+    def name_of(report: ToolReport) -> str:
+        return f"{report.server}/{report.tool}" if several else report.tool
+
+    header = ("TOOL", "CALLS", "REJECTED", "BAD INPUT", "ERRORS", "GAVE UP", "P95", "DEFINITION", "P95 RESULT")
     reading.print_table(
-        ("TOOL", "CALLS", "REJECTED", "BAD INPUT", "ERRORS", "P95", "DEFINITION", "MEAN RESULT", "LAST CHANGE"),
-        [(name, *_row(report)) for name, report in zip(names, reports, strict=True)],
-        right=range(1, 8),
+        (*header, "MAX RESULT", "LAST CHANGE"), [(name_of(each), *_row(each)) for each in shown], right=range(1, 10)
     )
-    for name, report in zip(names, reports, strict=True):
-        if lines := list(_explanation(report, top)):
-            click.secho(f"\n{printable(name)}", bold=True)
-            for label, text in lines:
-                click.echo(f"  {label:<10} {printable(text)}")
+    for report in shown:
+        print_details(name_of(report), _explanation(report, top))
+    if top and (listed := sum(report.definition_bytes or 0 for report in reports)):
+        click.echo(f"\nThe tool list takes {size(listed)}, an estimated {estimated_tokens(listed):,} tokens.")
+        if unused := [report for report in reports if report.never_called]:
+            tokens = sum(report.estimated_definition_tokens or 0 for report in unused)
+            names = printable(", ".join(map(name_of, unused)))
+            click.echo(f"Listed but never called, for an estimated {tokens:,} of them: {names}.")
 
 
 def _row(report: ToolReport) -> tuple[str, ...]:
+    results = report.result_size
     return (
         f"{report.calls:,}",
         percent(report.rejected_ratio),
         percent(report.invalid_input_ratio),
-        f"{report.outcomes.get('tool_error', 0):,}",
+        f"{report.failed:,}",
+        f"{report.gave_up:,}",
         duration(report.latency.p95_ms) if report.latency else "-",
-        *("-" if size is None else f"{size:,} B" for size in (report.definition_bytes, report.mean_result_bytes)),
+        size(report.definition_bytes),
+        size(results.p95_bytes if results else None),
+        size(results.max_bytes if results else None),
         _when(report.history[0]) if report.history else "-",
     )
 
@@ -70,7 +84,7 @@ def _when(change: DefinitionChange) -> str:
 
 
 def _explanation(report: ToolReport, top: int | None) -> Iterator[tuple[str, str]]:
-    if report.rejected:
+    if report.reasons.keys() - {"ok"}:
         yield "reasons", ", ".join(f"{reason} {n:,}" for reason, n in report.reasons.items() if reason != "ok")
     for violation in report.violations[:top]:
         clients = ", ".join(client or "unnamed" for client in list(violation.clients)[:top])
@@ -80,6 +94,16 @@ def _explanation(report: ToolReport, top: int | None) -> Iterator[tuple[str, str
         )
     for client in report.affected_clients[:top]:
         yield "client", f"{client.client or 'unnamed'}: {client.rejected:,} of {counted(client.calls, 'call')} rejected"
+    if retries := report.retries:
+        tries = counted(retries.tried_again, "rejected call")
+        yield "retries", f"the run's next try put right {percent(retries.put_right_ratio)} of {tries}"
+    if (results := report.result_size) and (not top or results.max_bytes >= _LARGE_RESULT):
+        tokens = (
+            f"an estimated {results.estimated_p95_tokens:,} tokens at p95, {results.estimated_max_tokens:,} at most"
+        )
+        yield "results", tokens + (f", in call {results.max_call_id}" if results.max_call_id else "")
+    for kind, factors in (report.common_factors or {}).items():
+        yield from ((kind, line) for line in factor_lines(factors))
     for change in report.history[: 1 if top else None]:
         yield "changed", f"{_when(change)}; rejected {_period(change.before)} before, {_period(change.after)} after"
         for each in change.changes:

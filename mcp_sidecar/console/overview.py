@@ -1,100 +1,78 @@
 """The figures of the console's first page."""
 
-from collections import Counter, defaultdict
+from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from mcp_sidecar.query.figures import Latency, is_rejection, latency_of, outcome_of, ratio
+from mcp_sidecar.counting.figures import Figures, InputFigures, Latency, grouped_by, input_figures_of, latency_of
+from mcp_sidecar.counting.rows import Total
+from mcp_sidecar.model.clock import DAY, HOUR, MINUTE, SECOND, milliseconds
+from mcp_sidecar.query.open_calls import OpenCall, find_open_calls
 from mcp_sidecar.query.tool_report import ToolReport, report_tools
 from mcp_sidecar.query.trail import Trail
-from mcp_sidecar.store.counts import Count, Measure, Scope, step_for
-from mcp_sidecar.store.database import milliseconds
-from mcp_sidecar.store.source import OpenCall
+from mcp_sidecar.store.source import Filter, Query
 
 # The defaults of the shipped alerts.
 THRESHOLDS = {"rejected_ratio": 0.2, "task_input_ratio": 0.5}
 
 _ERROR_SHARE = 0.05
-_FAILURES = ("tool_error", "unavailable", "unknown")
+_STEPS = (10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY)
+_MAX_POINTS = 180
 _LISTED = 6
 
 
-class Figures(Struct):
+class Point(Figures):
     start: int
-    started: int
-    rejected: int
-    tasks: int
-    task_inputs: int
-    rejected_ratio: float | None
-    invalid_input_ratio: float | None
-    task_input_ratio: float | None
-    input_ratio: float | None
-    outcomes: dict[str, int]
     latency: Latency | None
+    inputs: InputFigures | None = None
 
 
 class Overview(Struct):
     step: int
     thresholds: dict[str, float]
-    total: Figures
-    series: list[Figures]
+    total: Point
+    series: list[Point]
     changes: list[tuple[int, str]]  # when, and which tool
     open_counts: dict[str, int]
     waiting: list[OpenCall]
     attention: list[ToolReport]
 
 
-def overview(trail: Trail, scope: Scope, now: int) -> Overview:
-    step = step_for(now - scope.since)
-    since, until, server = scope.since - scope.since % step, scope.until, scope.server
-    scope = Scope(since, until, server)
-    measures: tuple[Measure, ...] = ("event", "outcome", "latency")
-    rows = [trail.counts(scope.query(measure, "label", step=step)) for measure in measures]
-    by_start: defaultdict[int, list[list[Count]]] = defaultdict(lambda: [[] for _ in measures])
-    for at, counts in enumerate(rows):
-        for count in counts:
-            by_start[count.start][at].append(count)
-    tools, status = report_tools(trail, scope), trail.status()
-    open_calls = [call for call in status.open_calls if server in (None, call.started.server)]
+def overview(trail: Trail, where: Filter) -> Overview:
+    since, until = where.since or 0, where.until or 0
+    step = next((step for step in _STEPS if until - since <= step * _MAX_POINTS), DAY)
+    totals = [
+        trail.totals(Query(where, by=("outcome", "reason"), step=step)),
+        trail.totals(Query(where, by=("time_bucket",), step=step)),
+        trail.totals(Query(where, ("step",), by=("event",), step=step)),
+    ]
+    by_start = [grouped_by(each, attrgetter("start")) for each in totals]
+    tools = report_tools(trail, where)
+    open_calls = find_open_calls(trail, replace(where, since=None))
+    starts = range(since - since % step, until + 1, step)
     return Overview(
         step=step,
         thresholds=THRESHOLDS,
-        total=_figures(since, *rows),
-        series=[_figures(start, *by_start[start]) for start in range(since, until + 1, step)],
+        total=_point(since, *totals),
+        series=[_point(start, *(each.get(start, []) for each in by_start)) for start in starts],
         changes=[(milliseconds(change.time), tool.tool) for tool in tools for change in tool.history],
-        open_counts=dict(Counter(call.state for call in open_calls)) if server else status.open_counts,
-        waiting=[call for call in open_calls if call.state != "running"][:_LISTED],
+        open_counts=open_calls.counts,
+        waiting=[call for call in open_calls.calls if call.state != "running"][:_LISTED],
         attention=[tool for tool in tools if _needs_attention(tool, since)][:_LISTED],
     )
 
 
-def _figures(start: int, events: list[Count], ends: list[Count], latencies: list[Count]) -> Figures:
-    steps: Counter[str] = Counter()
-    outcomes: Counter[str] = Counter()
-    for row in events:
-        steps[row.label] += row.n
-    for row in ends:
-        outcomes[outcome_of(row)] += row.n
-    rejected, invalid = sum(row.n for row in ends if is_rejection(row)), outcomes["invalid_input"]
-    started = max(steps["tool.started"], rejected)  # a call may start just before the span in which it is rejected
-    return Figures(
-        start=start,
-        started=steps["tool.started"],
-        rejected=rejected,
-        tasks=steps["task.created"],
-        task_inputs=steps["task.input"],
-        rejected_ratio=ratio(rejected, started),
-        invalid_input_ratio=ratio(invalid, started - (rejected - invalid)),
-        task_input_ratio=ratio(steps["task.input"], steps["task.created"]),
-        input_ratio=ratio(steps["tool.input_required"], started),
-        outcomes=dict(outcomes),
-        latency=latency_of(latencies),
-    )
+def _point(start: int, endings: list[Total], times: list[Total], steps: list[Total]) -> Point:
+    point = Point(start, latency_of(times))
+    point.count(endings)
+    point.inputs = input_figures_of(steps, point.calls)
+    return point
 
 
 def _needs_attention(tool: ToolReport, since: int) -> bool:
     return (
         (tool.rejected_ratio or 0) > THRESHOLDS["rejected_ratio"]
-        or sum(tool.outcomes.get(outcome, 0) for outcome in _FAILURES) > _ERROR_SHARE * tool.calls
+        or tool.failed > _ERROR_SHARE * tool.calls
         or any(change.breaking and milliseconds(change.time) >= since for change in tool.history)
     )

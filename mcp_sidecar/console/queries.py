@@ -10,16 +10,16 @@ from msgspec import Meta, Raw, Struct, structs
 
 from mcp_sidecar import __version__
 from mcp_sidecar.console.overview import overview
+from mcp_sidecar.model.clock import DAY, HOUR, now_ms
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
 from mcp_sidecar.query.client_report import report_clients
+from mcp_sidecar.query.open_calls import find_open_calls
 from mcp_sidecar.query.remote import WirePage
 from mcp_sidecar.query.story import find_story
 from mcp_sidecar.query.tool_report import report_tools
 from mcp_sidecar.query.trail import Trail
-from mcp_sidecar.store.counts import DAY, HOUR, CountQuery, Scope
-from mcp_sidecar.store.database import now_ms
-from mcp_sidecar.store.source import Filter, Source
+from mcp_sidecar.store.source import Filter, Query, Source
 
 Shape = TypeVar("Shape", bound=Struct)
 
@@ -49,6 +49,10 @@ class _Lookup(Struct):
     id: str
 
 
+class _Question(Struct):
+    query: str
+
+
 class _Parameters:
     def __init__(self, pairs: list[tuple[str, str]]) -> None:
         self._pairs = pairs
@@ -67,18 +71,24 @@ class _Parameters:
 
 class Queries:
     def __init__(self, sources: list[Source], trace_url: str | None) -> None:
-        self._trail, self._trace_url = Trail(sources), trace_url
+        self._sources = sources
+        self._trace_url = trace_url
         self._routes: dict[str, Callable[[_Parameters], object]] = {
             "about": self._about,
-            "overview": lambda given: overview(self._trail, _scope(given), now_ms()),
+            "overview": lambda given: overview(self._trail, _scope(given)),
             "calls": self._calls,
             "trace": self._trace,
             "tools": lambda given: report_tools(self._trail, _scope(given)),
             "clients": lambda given: report_clients(self._trail, _scope(given)),
             "events": self._events,
-            "counts": lambda given: self._trail.counts(given.read(CountQuery)),
+            "totals": lambda given: self._trail.totals(_query(given)),
+            "rows": lambda given: self._trail.rows(_query(given)),
             "status": lambda _: self._trail.status(),
         }
+
+    @property
+    def _trail(self) -> Trail:
+        return Trail(self._sources)
 
     def answer(self, name: str, parameters: list[tuple[str, str]]) -> tuple[int, bytes]:
         try:
@@ -87,7 +97,7 @@ class Queries:
             return 200, msgspec.json.encode(self._routes[name](_Parameters(parameters)))
         except _Refusal as refusal:
             status, message = refusal.status, refusal.message
-        except (msgspec.ValidationError, OverflowError) as error:
+        except (msgspec.DecodeError, OverflowError) as error:
             status, message = 400, f"Bad parameter: {error}."
         except UsageError as error:
             status, message = 503, str(error)
@@ -95,7 +105,7 @@ class Queries:
 
     def _about(self, _: _Parameters) -> object:
         status = self._trail.status()
-        servers = sorted({row.server for row in self._trail.counts(CountQuery("revision", ("server",)))})
+        servers = sorted({row.server for row in self._trail.totals(Query(kinds=(), by=("server",)))})
         return {
             "version": __version__,
             "now": now_ms(),
@@ -114,8 +124,7 @@ class Queries:
     def _calls(self, given: _Parameters) -> object:
         """The calls that are open, and the terminal events of the latest ones."""
         wanted = given.read(Filter)
-        matches = wanted.matcher()
-        open_calls = [call for call in self._trail.status().open_calls if matches(call.started)]
+        open_calls = find_open_calls(self._trail, wanted).calls[:_CALLS_LISTED]
         terminal = structs.replace(wanted, event=wanted.event or tuple(TERMINAL_EVENTS))
         records = self._trail.records(terminal, backward=True, deadline=time.monotonic() + _SEARCH_SECONDS)
         ended: list[Event] = []
@@ -126,7 +135,7 @@ class Queries:
             timed_out = True
         over = {event.call_id for event in ended}
         return {
-            "open": [call for call in reversed(open_calls) if call.started.call_id not in over],
+            "open": [call for call in open_calls if call.call.id not in over],
             "ended": ended[:_CALLS_LISTED],
             "more": len(ended) > _CALLS_LISTED,
             "timed_out": timed_out,
@@ -143,7 +152,12 @@ class Queries:
         )
 
 
-def _scope(given: _Parameters) -> Scope:
+def _query(given: _Parameters) -> Query:
+    return msgspec.json.decode(given.read(_Question).query, type=Query)
+
+
+def _scope(given: _Parameters) -> Filter:
     window, now = given.read(_Window), now_ms()
     until = min(window.until or now, now)
-    return Scope(until - window.span, until, window.server, window.tool)
+    server, tool = ((name,) if name else () for name in (window.server, window.tool))
+    return Filter(server=server, tool=tool, since=until - window.span, until=until)

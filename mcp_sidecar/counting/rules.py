@@ -1,7 +1,7 @@
 """What an event adds to which figure. The metrics, the commands and the console all count by these rules."""
 
 from mcp_sidecar.model.event import Event
-from mcp_sidecar.model.outcomes import REJECTED
+from mcp_sidecar.model.outcomes import REJECTED, VERDICTS
 
 # The label for names that would otherwise grow without bound.
 OTHER = "_other"
@@ -9,8 +9,11 @@ OTHER = "_other"
 REJECTED_OUTCOMES = frozenset(REJECTED)
 # The calls that spend the error budget. A declined call is in neither this nor the rejected ratio.
 FAILED_OUTCOMES = frozenset({"tool_error", "unavailable", "unknown"})
-# The reasons of a `tool_error` where nothing showed why.
-UNKNOWN_CAUSES = frozenset({"is_error", "internal_error"})
+# Of those, a reply that was too large to read says nothing of the server.
+FAILED_REASONS = frozenset(each.reason for each in VERDICTS.values() if each.outcome in FAILED_OUTCOMES) - {
+    "not_inspected"
+}
+REJECTED_REASONS = frozenset(each.reason for each in VERDICTS.values() if each.outcome in REJECTED_OUTCOMES)
 # The client stopped waiting for the answer.
 GAVE_UP_REASONS = frozenset({"client_disconnected", "client_cancelled", "stream_closed"})
 

@@ -16,7 +16,7 @@ def duration(milliseconds: float) -> str:
     return f"{milliseconds / 60_000:.0f} min"
 
 
-def columns(event: Event) -> str:
+def columns(event: Event, with_server: bool = False) -> str:
     """One event on one line, in local time."""
     subject = event.tool or event.prompt or event.resource or event.method or ""
     if event.event == "request.finished" and subject != event.method:
@@ -28,5 +28,6 @@ def columns(event: Event) -> str:
     who = "/".join(filter(None, (event.tenant, event.subject))) or event.client or ""
     when = f"{event.time.astimezone():%H:%M:%S.%f}"[:-3]
     chain = event.call_id or event.trace_id or ""  # either finds it, and this way a call's line fits a terminal
-    line = f"{when}  {event.event:<19} {subject:<22} {verdict:<33} {took:>8}  {chain:<16}  {who}"
+    server = f"{event.server:<12}  " if with_server else ""
+    line = f"{when}  {server}{event.event:<19} {subject:<22} {verdict:<33} {took:>8}  {chain:<16}  {who}"
     return printable(line.rstrip())

@@ -90,6 +90,7 @@ class Event(Struct, omit_defaults=True, gc=False):
     exchange_ms: float | None = None
     rounds: int | None = None
     repeats: int | None = None
+    after_rejection: bool | None = None
     http_status: int | None = None
     rpc_code: int | None = None
     request_bytes: int | None = None

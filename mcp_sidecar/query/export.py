@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 import msgspec
 
+from mcp_sidecar.model.clock import milliseconds
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.store.batches import stored_batches
-from mcp_sidecar.store.database import milliseconds
 from mcp_sidecar.store.source import Record
 from mcp_sidecar.store.stamp import Stamp, read_stamp
 

@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from mcp_sidecar.counting.derive import STATE_AFTER
 from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
 from mcp_sidecar.protocol.refs import ref_of
 from mcp_sidecar.protocol.trace_context import parse_traceparent, trace_id_of_run
 from mcp_sidecar.query.trail import Trail
 from mcp_sidecar.store.index import ID_FIELDS
-from mcp_sidecar.store.open_calls import STATE_AFTER
 from mcp_sidecar.store.source import Filter
 
 _IDS_PER_QUERY = 150  # they must fit in a URL
@@ -23,7 +23,7 @@ _MAX_ID_LENGTH = 1000
 _AROUND_TRACEPARENT = re.compile(r'^(?:server-timing:\s*)?traceparent(?::\s*|;desc="?)')
 _MILLISECOND = timedelta(milliseconds=1)
 _PHASE_OF_STATE = {"running": "server", "input_required": "waiting", "task_working": "task"}
-_OF_ONE_EVENT = ("schema", "event", "time", "instance", "span_id", "exchange_trace_id", "seq", "mac")
+_OF_ONE_EVENT = ("schema", "event", "time", "instance", "span_id", "exchange_trace_id", "seq", "mac", "key_id")
 
 
 class Phase(Struct):

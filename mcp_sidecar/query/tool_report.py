@@ -1,22 +1,23 @@
-"""For each tool: why it is rejected, for whom, and what changed."""
+"""For each tool: how its calls end, why it is rejected and for whom, what it costs the model, and what changed."""
 
-from bisect import bisect_right
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from datetime import datetime
-from itertools import islice
+from collections import Counter
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
-from mcp_sidecar.model.event import Change, Event
-from mcp_sidecar.query.figures import Latency, is_rejection, latency_of, outcome_of, ratio
+from mcp_sidecar.counting import figures, rules
+from mcp_sidecar.counting.derive import DEFINITION_EVENTS
+from mcp_sidecar.counting.figures import Figures, InputFigures, Latency, ResultSize, grouped_by
+from mcp_sidecar.counting.rows import RETRY, Total
+from mcp_sidecar.query.changes import DefinitionChange, ToolKey, changes_of_tools, tool_key
+from mcp_sidecar.query.factors import CommonFactors
 from mcp_sidecar.query.trail import Trail
-from mcp_sidecar.store.counts import Count, Scope, step_for
-from mcp_sidecar.store.database import milliseconds
-from mcp_sidecar.store.source import Filter
-from mcp_sidecar.store.tally import OTHER
+from mcp_sidecar.store.source import Filter, Query
 
-_MAX_CHANGES, _MAX_VIOLATIONS = 500, 20
+_MAX_VIOLATIONS = 20
+_MAX_CLIENTS = 200
 
 
 class ArgumentViolation(Struct):
@@ -33,141 +34,113 @@ class AffectedClient(Struct):
     invalid_input: int
 
 
-class Period(Struct):
-    calls: int = 0
-    rejected: int = 0
-    rejected_ratio: float | None = None
+class Retries(Struct):
+    """What a run did next after a call was rejected for its input. It shows how good the error messages are."""
+
+    tried_again: int
+    put_right: int  # the next try's input was accepted
+    put_right_ratio: float | None
 
 
-class DefinitionChange(Struct):
-    time: datetime
-    definition_hash: str | None
-    breaking: bool
-    changes: tuple[Change, ...]
-    before: Period
-    after: Period
-
-
-class ToolReport(Struct):
-    """Calls are counted as they end."""
-
+class ToolReport(Figures):
     server: str
     tool: str
-    calls: int = 0
-    rejected: int = 0
-    rejected_ratio: float | None = None
-    invalid_input_ratio: float | None = None
-    outcomes: dict[str, int] = {}
-    reasons: dict[str, int] = {}
     latency: Latency | None = None
-    violations: list[ArgumentViolation] = []
-    affected_clients: list[AffectedClient] = []
+    result_size: ResultSize | None = None
+    inputs: InputFigures | None = None
+    retries: Retries | None = None
+    violations: list[ArgumentViolation] = field(default_factory=list)
+    affected_clients: list[AffectedClient] = field(default_factory=list)
     definition_hash: str | None = None
     definition_bytes: int | None = None
-    mean_result_bytes: int | None = None
-    total_result_bytes: int = 0
-    history: list[DefinitionChange] = []  # the latest first
+    estimated_definition_tokens: int | None = None
+    never_called: bool = False  # it is listed, and has no call in the period
+    common_factors: dict[str, CommonFactors] | None = None  # see `factors_of_tool`
+    history: list[DefinitionChange] = field(default_factory=list)  # the latest first
 
 
-def report_tools(trail: Trail, scope: Scope) -> list[ToolReport]:
-    """The tools with the most rejections come first. Definitions and their history reach back before the scope."""
-    reports: dict[tuple[str, str], ToolReport] = {}
-    ever = Scope(0, scope.until, scope.server, scope.tool)
-    for add, query in (
-        (_add_definition, ever.query("definition", "server", "tool", "label")),
-        (_add_outcomes, scope.query("outcome", "server", "tool", "label", "client")),
-        (_add_violations, scope.query("violation", "server", "tool", "label", "client")),
-        (_add_latency, scope.query("latency", "server", "tool", "label")),
-    ):
-        rows: defaultdict[tuple[str, str], list[Count]] = defaultdict(list)
-        for row in trail.counts(query):
-            rows[row.server, row.tool].append(row)
-        for key, of_tool in rows.items():
-            add(reports.setdefault(key, ToolReport(*key)), of_tool)
-    for key, history in _histories(trail, ever).items():
-        report = reports.setdefault(key, ToolReport(*key))
-        report.history = history
-        # What the last change broke comes first, or weeks of ordinary mistakes would bury it.
-        broken = {change.path for change in history[0].changes if change.breaking}
-        report.violations = [v for v in report.violations if v.path in broken] + [
-            v for v in report.violations if v.path not in broken
-        ]
-    for report in reports.values():
+def report_tools(trail: Trail, where: Filter) -> list[ToolReport]:
+    """The tools with the most failures and rejections come first. Definitions and changes reach back before `since`."""
+    reports: dict[ToolKey, ToolReport] = {}
+    of_tools = Filter(server=where.server, tool=where.tool, until=where.until)
+
+    def add(to_report: Callable[[ToolReport, Sequence[Total]], None], query: Query) -> None:
+        totals = trail.totals(replace(query, by=("server", "tool", *query.by)))
+        for key, of_tool in grouped_by(totals, tool_key).items():
+            to_report(reports.setdefault(key, ToolReport(*key)), of_tool)
+
+    add(_add_endings, Query(where, by=("outcome", "reason", "detail")))
+    add(_add_latency, Query(where, by=("time_bucket",)))
+    add(_add_result_size, Query(where, by=("size_bucket",)))
+    add(_add_inputs, Query(where, ("step",), by=("event",)))
+    if any(report.rejected for report in reports.values()):
+        add(_add_clients, Query(where, by=("client", "outcome")))
+        add(_add_violations, Query(where, ("violation",), by=("detail", "client")))
+    called = set(reports)
+    add(_add_definition, Query(replace(of_tools, event=DEFINITION_EVENTS), ("note",), by=("detail",)))
+    for key, history in changes_of_tools(trail, of_tools).items():
+        _add_history(reports.setdefault(key, ToolReport(*key)), history)
+
+    is_about_all_callers = replace(where, since=None) == of_tools
+    listed = []
+    for key, report in reports.items():
         del report.violations[_MAX_VIOLATIONS:]
-    listed = (report for report in reports.values() if report.calls or report.tool != OTHER)
-    return sorted(listed, key=lambda report: (-report.rejected, -report.calls, report.server, report.tool))
+        report.never_called = key not in called and report.definition_hash is not None
+        if key in called or (is_about_all_callers and report.tool != rules.OTHER):
+            listed.append(report)
+    return sorted(listed, key=lambda each: (-each.failed - each.rejected, -each.calls, each.server, each.tool))
 
 
-def _add_definition(report: ToolReport, rows: Sequence[Count]) -> None:
-    digest, _, size = max(rows, key=lambda row: (row.last, not row.label.endswith(" 0"))).label.partition(" ")
-    report.definition_hash, report.definition_bytes = digest or None, int(size) or None
+def _add_endings(report: ToolReport, totals: Sequence[Total]) -> None:
+    report.count(totals)
+    retries = [total for total in totals if total.detail == RETRY]
+    if tried_again := sum(total.count for total in retries):
+        put_right = sum(total.count for total in retries if total.outcome != "invalid_input")
+        report.retries = Retries(tried_again, put_right, figures.rounded(put_right / tried_again))
 
 
-def _add_latency(report: ToolReport, rows: Sequence[Count]) -> None:
-    report.latency = latency_of(rows)
+def _add_latency(report: ToolReport, totals: Sequence[Total]) -> None:
+    report.latency = figures.latency_of(totals)
 
 
-def _add_outcomes(report: ToolReport, rows: Sequence[Count]) -> None:
-    outcomes: Counter[str] = Counter()
-    reasons: Counter[str] = Counter()
-    clients: dict[str, AffectedClient] = {}
-    for row in rows:
-        outcome, rejected = outcome_of(row), row.n * is_rejection(row)
-        outcomes[outcome] += row.n
-        reasons[row.label.partition(" ")[2]] += row.n
-        client = clients.setdefault(row.client, AffectedClient(row.client, 0, 0, 0))
-        client.calls += row.n
-        client.rejected += rejected
-        client.invalid_input += row.n * (outcome == "invalid_input")
-        report.rejected += rejected
-        report.total_result_bytes += row.total * (outcome == "success")
-    report.calls, invalid = outcomes.total(), outcomes["invalid_input"]
-    report.outcomes, report.reasons = dict(outcomes.most_common()), dict(reasons.most_common())
-    report.rejected_ratio = ratio(report.rejected, report.calls)
-    report.invalid_input_ratio = ratio(invalid, report.calls - (report.rejected - invalid))
-    report.affected_clients = sorted((c for c in clients.values() if c.rejected), key=lambda c: -c.rejected)
-    if outcomes["success"]:
-        report.mean_result_bytes = report.total_result_bytes // outcomes["success"]
+def _add_result_size(report: ToolReport, totals: Sequence[Total]) -> None:
+    report.result_size = figures.result_size_of(totals)
 
 
-def _add_violations(report: ToolReport, rows: Sequence[Count]) -> None:
-    clients: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for row in rows:
-        clients[row.label][row.client] += row.n
-    for label, counted in sorted(clients.items(), key=lambda item: -item[1].total()):
-        keyword, _, path = label.partition(" ")
-        report.violations.append(ArgumentViolation(path, keyword, counted.total(), dict(counted.most_common())))
+def _add_inputs(report: ToolReport, totals: Sequence[Total]) -> None:
+    report.inputs = figures.input_figures_of(totals, report.calls)
 
 
-def _histories(trail: Trail, scope: Scope) -> dict[tuple[str, str], list[DefinitionChange]]:
-    server, tool = ((name,) if name else () for name in (scope.server, scope.tool))
-    changed = Filter(event=("tool.changed",), server=server, tool=tool)
-    changes: defaultdict[tuple[str, str], list[Event]] = defaultdict(list)
-    for event, _ in islice(trail.records(changed, backward=True), _MAX_CHANGES):
-        if milliseconds(event.time) <= scope.until:
-            changes[event.server, event.tool or ""].append(event)
-    histories = {}
-    for key, events in changes.items():
-        events.sort(key=lambda event: event.time)
-        # Every replica reports the same change; the first one dates it.
-        distinct = [e for at, e in enumerate(events) if not at or e.definition_hash != events[at - 1].definition_hash]
-        periods = _periods(trail, Scope(0, scope.until, *key), [milliseconds(event.time) for event in distinct])
-        histories[key] = [
-            DefinitionChange(e.time, e.definition_hash, bool(e.breaking), e.changes or (), periods[at], periods[at + 1])
-            for at, e in enumerate(distinct)
-        ][::-1]
-    return histories
+def _add_clients(report: ToolReport, totals: Sequence[Total]) -> None:
+    for client, of_client in grouped_by(totals, attrgetter("client")).items():
+        counted = figures.figures_of(of_client)
+        if counted.rejected:
+            invalid = counted.outcomes.get("invalid_input", 0)
+            report.affected_clients.append(AffectedClient(client, counted.calls, counted.rejected, invalid))
+    report.affected_clients.sort(key=lambda client: (-client.rejected, client.client))
+    del report.affected_clients[_MAX_CLIENTS:]
 
 
-def _periods(trail: Trail, scope: Scope, changed_at: list[int]) -> list[Period]:
-    """The calls under each definition: before the first change, and after each."""
-    periods = [Period() for _ in range(len(changed_at) + 1)]
-    for row in trail.counts(scope.query("outcome", "label", "cut", step=step_for(0))):
-        at = bisect_right(changed_at, max(row.start, row.cut))
-        # A replica that did not see the change has a row that spans it, which belongs to neither side.
-        if at == len(changed_at) or row.last <= changed_at[at]:
-            periods[at].calls += row.n
-            periods[at].rejected += row.n * is_rejection(row)
-    for period in periods:
-        period.rejected_ratio = ratio(period.rejected, period.calls)
-    return periods
+def _add_violations(report: ToolReport, totals: Sequence[Total]) -> None:
+    for detail, of_argument in grouped_by(totals, attrgetter("detail")).items():
+        keyword, _, path = detail.partition(" ")
+        clients = figures.counts_by(of_argument, attrgetter("client"))
+        listed = dict(Counter(clients).most_common(_MAX_CLIENTS))
+        report.violations.append(ArgumentViolation(path, keyword, sum(clients.values()), listed))
+    report.violations.sort(key=lambda violation: (-violation.calls, violation.path, violation.keyword))
+
+
+def _add_definition(report: ToolReport, totals: Sequence[Total]) -> None:
+    latest = max(totals, key=attrgetter("last", "max_result_bytes"))
+    report.definition_hash = latest.detail or None
+    if latest.max_result_bytes:
+        report.definition_bytes = latest.max_result_bytes
+        report.estimated_definition_tokens = figures.estimated_tokens(latest.max_result_bytes)
+
+
+def _add_history(report: ToolReport, history: list[DefinitionChange]) -> None:
+    report.history = history
+    # What the last breaking change broke comes first, or weeks of ordinary mistakes would bury it.
+    breaking = next((change.changes for change in history if change.breaking), ())
+    broken = {change.path for change in breaking if change.breaking}
+    report.violations.sort(key=lambda violation: violation.path not in broken)

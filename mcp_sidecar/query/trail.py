@@ -1,54 +1,74 @@
 """Several sources as one: stores, running sidecars and collected logs."""
 
 import contextlib
+import glob
 import heapq
 import re
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
+from typing import TypeVar
 
+from msgspec.structs import replace
+
+from mcp_sidecar.counting.figures import summed_by
+from mcp_sidecar.counting.rows import Row, Total
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.query.logs import STDIN, LogFile
-from mcp_sidecar.store.counts import Count, CountQuery
+from mcp_sidecar.query.split_calls import SplitCalls
 from mcp_sidecar.store.database import STORE_FILE
+from mcp_sidecar.store.key import KEY_FILE
 from mcp_sidecar.store.local import LocalStore
 from mcp_sidecar.store.runs import Runs
-from mcp_sidecar.store.source import Filter, Record, Source, Status
+from mcp_sidecar.store.source import MAX_ANSWER_ROWS, Filter, Query, Record, Source, Status
+
+Answer = TypeVar("Answer")
 
 _URL = re.compile(r"https?://", re.IGNORECASE)
 _ADDRESS = re.compile(r"(?:([\w.-]+|\[[\da-f:]+\])?:)?(\d+)/?")
 _FOLLOW_SECONDS = 0.25
+REORDERED_RECORDS = 2000
+_SOURCES_AT_ONCE = 16
 _IMPORT_EVENTS = 5000
 
 
-def locate(text: str, token: str | None) -> Source | LogFile:
-    """What someone means by a URL, a port, a folder or a file."""
+def locate(text: str, token: str | None) -> list[Source | LogFile]:
+    """What someone means by a URL, a port, a folder, a file or a pattern of files."""
     path = Path(text).expanduser()
     if text == STDIN:
-        return LogFile(text)
-    if path.is_dir() or (path.name == STORE_FILE and path.exists()):
-        return LocalStore(path if path.is_dir() else path.parent)
+        return [LogFile(text)]
     if path.exists():
-        return LogFile(str(path))
+        return _at_path(path, is_one_of_many=False)
     if address := _ADDRESS.fullmatch(text):
         text = f"http://{address[1] or '127.0.0.1'}:{address[2]}"
-    if not _URL.match(text):
-        raise UsageError(
-            f"there is no file or folder {text}: --from takes a log file, a data folder or a console's URL"
-        )
-    return source_at(text, token)
+    if _URL.match(text):
+        return [source_at(text, token)]
+    if matches := sorted(glob.glob(str(path), recursive=True)):
+        return [found for match in matches for found in _at_path(Path(match), is_one_of_many=len(matches) > 1)]
+    raise UsageError(f"there is no file or folder {text}: --from takes logs, a data folder or a console's URL")
 
 
-def source_at(name: str, token: str | None) -> Source:
-    """The source that has this `name`."""
+def _at_path(path: Path, is_one_of_many: bool) -> list[Source | LogFile]:
+    if not path.is_dir():
+        return [LocalStore(path.parent) if path.name == STORE_FILE else LogFile(str(path), is_one_of_many)]
+    if (path / STORE_FILE).exists() or (path / KEY_FILE).exists():
+        return [LocalStore(path)]
+    inside = sorted(each for each in path.iterdir() if each.is_file() or (each.is_dir() and not each.is_symlink()))
+    found = [found for each in inside if not each.name.startswith(".") for found in _at_path(each, True)]
+    return found or ([] if is_one_of_many else [LocalStore(path)])  # a sidecar may be about to write here
+
+
+def source_at(name: str, token: str | None, is_impatient: bool = False) -> Source:
+    """The source that has this `name`. An impatient reader soon takes a remote one to be down."""
     if not _URL.match(name):
         return LocalStore(Path(name))
-    from mcp_sidecar.query.remote import RemoteStore  # urllib is slow to import
+    from mcp_sidecar.query.remote import RemoteStore  # aiohttp is slow to import
 
-    return RemoteStore(name, token)
+    return RemoteStore(name, token, is_impatient)
 
 
 def merged(streams: Sequence[Iterable[Record]], backward: bool = False) -> Iterable[Record]:
@@ -65,6 +85,20 @@ def once(records: Iterable[Record]) -> Iterator[Record]:
     )
 
 
+def in_time_order(records: Iterable[Record]) -> Iterator[Record]:
+    """Sidecars that share a store write a batch at a time. Each one's own records stay in the order of its chain."""
+    source = iter(records)
+    waiting: list[Record] = []
+    while more := list(islice(source, REORDERED_RECORDS)):
+        instances: dict[str, list[Record]] = {}
+        for record in (*waiting, *more):
+            instances.setdefault(record.event.instance, []).append(record)
+        waiting = list(heapq.merge(*instances.values(), key=lambda record: record.event.time))
+        yield from waiting[:-REORDERED_RECORDS]
+        del waiting[:-REORDERED_RECORDS]
+    yield from waiting
+
+
 @contextlib.contextmanager
 def imported(logs: Sequence[Iterable[Record]]) -> Iterator[LocalStore]:
     """Logs as a temporary store, so that every question is answered by the same code."""
@@ -79,29 +113,28 @@ def imported(logs: Sequence[Iterable[Record]]) -> Iterator[LocalStore]:
             records = once(merged(logs))
             while some := list(islice(records, _IMPORT_EVENTS)):
                 events, lines = zip(*some, strict=True)
-                writer.open_calls.observe(events, lines)
                 writer.write(events, lines)
         yield LocalStore(Path(folder))
 
 
 class Trail:
-    def __init__(self, sources: Sequence[Source]) -> None:
+    """It remembers what it learns of its sources, so make a new one for each report.
+
+    A `tolerant` one goes on without a source that fails, as long as another answers, and names it in `unavailable`.
+    """
+
+    def __init__(self, sources: Sequence[Source], tolerant: bool = False) -> None:
         self.sources = sources
         self.damaged = 0
-
-    @cached_property
-    def _distinct(self) -> Sequence[Source]:
-        """One source for each store: sidecars may share a folder, and a copy of a store repeats its totals."""
-        if len(self.sources) == 1:
-            return self.sources
-        statuses = sorted(
-            ((source.status(), source) for source in self.sources), key=lambda pair: pair[0].last_time or 0
-        )
-        return list({status.store_id: source for status, source in statuses}.values())
+        self.unavailable: dict[str, str] = {}  # the cause, by the source's name
+        self._is_tolerant = tolerant
 
     def records(self, wanted: Filter, backward: bool = False, deadline: float | None = None) -> Iterable[Record]:
         """Raises TimeoutError once `time.monotonic()` passes the deadline."""
-        return merged([self.scan(source, wanted, backward, deadline) for source in self.sources], backward)
+        sources = self.sources
+        if self._is_tolerant and len(sources) > 1:
+            sources = [source for source, _ in self._statuses]
+        return merged([self.scan(source, wanted, backward, deadline) for source in sources], backward)
 
     def scan(
         self, source: Source, wanted: Filter, backward: bool, deadline: float | None = None, cursor: int | None = None
@@ -131,16 +164,67 @@ class Trail:
             if not any(page.more for page in pages.values()):
                 time.sleep(_FOLLOW_SECONDS)
 
-    def counts(self, query: CountQuery) -> list[Count]:
-        """Several sources may each have a row for the same key."""
-        return [count for source in self._distinct for count in source.counts(query)]
+    def totals(self, query: Query) -> list[Total]:
+        if len(self._distinct) == 1:
+            return self._distinct[0].totals(query)
+        totals = [total for _, answer in self._ask(self._distinct, lambda s: s.totals(query)) for total in answer]
+        if self._split_calls:
+            totals += self._split_calls.corrections(query)
+        sums = summed_by(totals, attrgetter("start", *query.by)).values()
+        kept = (total for total in sums if total.count or total.started or total.timed or total.sized)
+        return sorted(kept, key=attrgetter(query.order, "last"), reverse=True)[: query.limit]
+
+    def rows(self, query: Query) -> list[Row]:
+        if len(self._distinct) == 1:
+            return self._distinct[0].rows(query)
+        split = self._split_calls
+        rows = self._rows_of_all(replace(query, limit=min(MAX_ANSWER_ROWS, query.limit + len(split))))
+        if split:
+            rows = [row for row in rows if row not in split] + split.rows(query)
+        return sorted(rows, key=attrgetter("time", "id"), reverse=True)[: query.limit]
 
     def status(self) -> Status:
-        statuses = [source.status() for source in self._distinct]
+        statuses = [status for _, status in self._statuses]
         return Status(
-            store_id="+".join(status.store_id for status in statuses),
+            store_id="+".join(dict.fromkeys(status.store_id for status in statuses)),
             first_time=min((status.first_time for status in statuses if status.first_time), default=None),
             last_time=max((status.last_time for status in statuses if status.last_time), default=None),
-            open_counts=dict(sum((Counter(status.open_counts) for status in statuses), Counter())),
-            open_calls=sorted((call for status in statuses for call in status.open_calls), key=lambda call: call.since),
+            stranded_calls=[call for status in statuses for call in status.stranded_calls],
         )
+
+    @cached_property
+    def _statuses(self) -> list[tuple[Source, Status]]:
+        return self._ask(self.sources, lambda source: source.status())
+
+    @cached_property
+    def _distinct(self) -> Sequence[Source]:
+        """One source for each store: sidecars may share a folder, and a copy of a store repeats its totals."""
+        if len(self.sources) == 1:
+            return self.sources
+        by_age = sorted(self._statuses, key=lambda pair: pair[1].last_time or 0)
+        return list({status.store_id: source for source, status in by_age}.values())
+
+    @cached_property
+    def _split_calls(self) -> SplitCalls:
+        return SplitCalls(self._rows_of_all)
+
+    def _rows_of_all(self, query: Query) -> list[Row]:
+        return [row for _, rows in self._ask(self._distinct, lambda source: source.rows(query)) for row in rows]
+
+    def _ask(self, sources: Sequence[Source], question: Callable[[Source], Answer]) -> list[tuple[Source, Answer]]:
+        """All at once, since most are at the other end of a network."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(_SOURCES_AT_ONCE) as pool:
+            asked = [
+                (source, pool.submit(question, source)) for source in sources if source.name not in self.unavailable
+            ]
+        answers = []
+        for source, answer in asked:
+            try:
+                answers.append((source, answer.result()))
+            except UsageError as error:
+                self.unavailable[source.name] = str(error)
+                if not self._is_tolerant or len(self.unavailable) == len(self.sources):
+                    raise
+        return answers

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain, islice
 
+from mcp_sidecar.model.clock import milliseconds
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import SCHEMA_VERSION
 from mcp_sidecar.store.batches import Batch, StoredBatch
 from mcp_sidecar.store.chain import Keyring, encode, follows
-from mcp_sidecar.store.database import milliseconds
 from mcp_sidecar.store.sealed_form import SEALED_START, added_fields, read_event
 from mcp_sidecar.store.stamp import Stamp, read_stamp
 

@@ -5,29 +5,25 @@ import secrets
 import sqlite3
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from mcp_sidecar.model.clock import FOREVER
 from mcp_sidecar.model.errors import UsageError
 
 STORE_FILE = "audit.db"
-FORMAT_VERSION = 1
+ROWS_FILE = "calls.db"
+FORMAT_VERSION = 2
 
 _BUSY_SECONDS = 5
-_EPOCH, _MILLISECOND = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
 
 # Times are milliseconds since the epoch.
-_SCHEMA = """
+_EVENT_TABLES = """
 CREATE TABLE store (id TEXT NOT NULL);
 CREATE TABLE batches (
     id INTEGER PRIMARY KEY AUTOINCREMENT, first_time INTEGER NOT NULL, last_time INTEGER NOT NULL, lines BLOB NOT NULL);
 CREATE INDEX batches_by_first_time ON batches (first_time);
 CREATE INDEX batches_by_last_time ON batches (last_time);
 CREATE TABLE generations (first_batch INTEGER PRIMARY KEY, created INTEGER NOT NULL, bytes INTEGER NOT NULL);
-CREATE TABLE counts (
-    step INTEGER, measure TEXT, start INTEGER, server TEXT, tool TEXT, client TEXT, client_version TEXT, label TEXT,
-    cut INTEGER, n INTEGER NOT NULL, total INTEGER NOT NULL, last INTEGER NOT NULL,
-    PRIMARY KEY (step, measure, start, server, tool, client, client_version, label, cut)) WITHOUT ROWID;
 CREATE TABLE open_calls (
     call_id TEXT PRIMARY KEY, server TEXT NOT NULL, owner TEXT NOT NULL,
     started BLOB, state TEXT, since INTEGER, kept BLOB);
@@ -35,18 +31,13 @@ CREATE INDEX open_calls_by_since ON open_calls (since);
 CREATE TABLE definitions (
     server TEXT, tool TEXT, definition BLOB NOT NULL, written INTEGER NOT NULL, PRIMARY KEY (server, tool))
 """
-
-
-def milliseconds(moment: datetime) -> int:
-    return (moment - _EPOCH) // _MILLISECOND
-
-
-def moment_of(since_epoch_ms: int) -> datetime:
-    return _EPOCH + since_epoch_ms * _MILLISECOND
-
-
-def now_ms() -> int:
-    return int(time.time() * 1000)
+# What format 2 adds. The rows in `calls.db` follow the retention that the sidecar last applied to the events.
+_FORMAT_2_TABLES = f"""
+CREATE TABLE retention (expired_before INTEGER NOT NULL, max_bytes INTEGER NOT NULL);
+INSERT INTO retention VALUES (0, {FOREVER})
+"""
+# Format 1's `counts` stay until they expire, since some of their events may be gone. They count no later batch.
+_END_FORMAT_1 = "CREATE TABLE format1 AS SELECT coalesce(max(id), 0) AS last_batch FROM batches"
 
 
 @contextlib.contextmanager
@@ -56,25 +47,39 @@ def transaction(db: sqlite3.Connection, kind: str = "IMMEDIATE") -> Iterator[Non
         yield
 
 
-def open_for_writing(folder: Path) -> sqlite3.Connection:
-    path = folder / STORE_FILE
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+def connect(path: Path, busy_seconds: float = _BUSY_SECONDS) -> sqlite3.Connection:
+    """For writing. The file is made if need be, private to the user."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with contextlib.suppress(FileExistsError):
         path.touch(mode=0o600, exist_ok=False)  # SQLite gives its other files the same mode
-    db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    db = sqlite3.connect(path, timeout=busy_seconds, isolation_level=None, check_same_thread=False)
     try:
-        if not _format_of(db, path):
+        _format_of(db, path)
+        if not db.execute("PRAGMA page_count").fetchone()[0]:
             db.execute("PRAGMA auto_vacuum = INCREMENTAL")
         _use_write_ahead_log(db)
         db.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304; PRAGMA secure_delete = FAST"
         )
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def open_for_writing(folder: Path) -> sqlite3.Connection:
+    """Makes the tables, or upgrades them. An upgrade is one short transaction, which rewrites no record."""
+    path = folder / STORE_FILE
+    db = connect(path)
+    try:
         with transaction(db):
-            if not _format_of(db, path):
-                for statement in _SCHEMA.split(";"):
+            found = _format_of(db, path)
+            if found < FORMAT_VERSION:
+                for statement in f"{_END_FORMAT_1 if found else _EVENT_TABLES}; {_FORMAT_2_TABLES}".split(";"):
                     db.execute(statement)
-                db.execute("INSERT INTO store VALUES (?)", (secrets.token_hex(8),))
                 db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            if not found:
+                db.execute("INSERT INTO store VALUES (?)", (secrets.token_hex(8),))
     except BaseException:
         db.close()
         raise
@@ -99,6 +104,31 @@ def open_for_reading(folder: Path) -> sqlite3.Connection | None:
     if not found:
         db.close()
     return db if found else None
+
+
+def has_table(db: sqlite3.Connection, name: str) -> bool:
+    return db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchone() is not None
+
+
+def retention_of(db: sqlite3.Connection) -> tuple[int, int]:
+    """The time before which events have expired, and the limit on the store's size."""
+    if not has_table(db, "retention"):
+        return 0, FOREVER
+    expired_before, max_bytes = db.execute("SELECT expired_before, max_bytes FROM retention").fetchone()
+    return expired_before, max_bytes
+
+
+def pages_of(db: sqlite3.Connection) -> tuple[int, int, int]:
+    """The size of a page, and how many there are in all and free."""
+    sizes: tuple[int, int, int] = db.execute(
+        "SELECT * FROM pragma_page_size, pragma_page_count, pragma_freelist_count"
+    ).fetchone()
+    return sizes
+
+
+def bytes_used(db: sqlite3.Connection) -> int:
+    page_size, pages, free = pages_of(db)
+    return (pages - free) * page_size
 
 
 def _format_of(db: sqlite3.Connection, path: Path) -> int:

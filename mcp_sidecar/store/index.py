@@ -15,7 +15,7 @@ from zlib import crc32
 from mcp_sidecar.model.event import Event
 
 ID_FIELDS = ("trace_id", "exchange_trace_id", "call_id", "request_id", "run_id", "session_ref", "task_ref")
-FACET_FIELDS = ("event", "server", "tool", "subject", "tenant", "client", "outcome", "reason")
+FACET_FIELDS = ("event", "server", "release", "tool", "subject", "tenant", "client", "outcome", "reason", "error_ref")
 
 # Roughly how many tables a full store has.
 GENERATIONS = 16

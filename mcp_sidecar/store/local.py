@@ -1,35 +1,34 @@
 """Reads a store on this disk."""
 
 import contextlib
-import re
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
 from mcp_sidecar.model.errors import UsageError
-from mcp_sidecar.model.event import Event
-from mcp_sidecar.store import counts, index
-from mcp_sidecar.store.counts import Count, CountQuery
+from mcp_sidecar.store import index
+from mcp_sidecar.store.batch_reader import BatchReader
 from mcp_sidecar.store.database import open_for_reading, transaction
-from mcp_sidecar.store.packing import unpack
-from mcp_sidecar.store.source import Filter, OpenCall, Page, Record, Status
+from mcp_sidecar.store.open_calls import is_running
+from mcp_sidecar.store.rows.local import LocalRows
+from mcp_sidecar.store.rows.schema import Database
+from mcp_sidecar.store.rows.source import RowSource
+from mcp_sidecar.store.source import Filter, Page, Status
 
 # A page ends at whichever comes first.
 _PAGE_BATCHES, _PAGE_RECORDS, _PAGE_BYTES = 200, 500, 1_000_000
-_OPEN_CALLS_LISTED = 100
-_SIEVED_VALUES = 6
-_Sieve = Callable[[bytes], object]
-_decode = msgspec.json.Decoder(Event).decode
+_MAX_STRANDED_CALLS = 1000
 
 
-class LocalStore:
+class LocalStore(RowSource):
     """Each answer is a short transaction of its own, so a long export never holds up the writers' log."""
 
     def __init__(self, folder: Path) -> None:
         self.name = str(folder)
         self._folder = folder
+        self._rows = LocalRows(folder)
 
     def exists(self) -> bool:
         with self._reading() as db:
@@ -45,12 +44,14 @@ class LocalStore:
             low, high = (1, cursor - 1) if backward else (cursor + 1, newest)
             batches = _candidates(db, wanted, low, high, backward)
             page = Page([], cursor, more=True, newest=newest)
-            matches, sieves, size = wanted.matcher(), _sieves(wanted), 0
+            read = BatchReader(wanted).read
+            size = 0
             for batch in batches:
-                for record in _read(db, batch, wanted, sieves, page)[:: -1 if backward else 1]:
-                    if matches(record.event):
-                        page.records.append(record)
-                        size += len(record.line)
+                query = "SELECT lines FROM batches WHERE id = ? AND last_time >= ? AND first_time <= ?"
+                for (packed,) in db.execute(query, (batch, *_span(wanted))).fetchall():
+                    records = read(packed, page)
+                    page.records += records[:: -1 if backward else 1]
+                    size += sum(len(record.line) for record in records)
                 page.cursor = batch
                 if len(page.records) >= _PAGE_RECORDS or size >= _PAGE_BYTES:
                     return page
@@ -58,9 +59,13 @@ class LocalStore:
                 page.cursor, page.more = 0 if backward else newest, False
             return page
 
-    def counts(self, query: CountQuery) -> list[Count]:
-        with self._reading() as db:
-            return counts.select(db, query) if db else []
+    @contextlib.contextmanager
+    def reading_rows(self) -> Iterator[Database | None]:
+        try:
+            with self._rows.reading() as db:
+                yield db
+        except (sqlite3.Error, OSError) as error:
+            raise UsageError(f"cannot read the audit store in {self._folder}: {error}") from None
 
     def status(self) -> Status:
         with self._reading() as db:
@@ -69,11 +74,14 @@ class LocalStore:
             store_id, first, last = db.execute(
                 "SELECT id, (SELECT min(first_time) FROM batches), (SELECT max(last_time) FROM batches) FROM store"
             ).fetchone()
-            by_age = "SELECT * FROM (SELECT started, state, since FROM open_calls ORDER BY since {} LIMIT ?1)"
-            listed = db.execute(f"{by_age.format('ASC')} UNION {by_age.format('DESC')}", (_OPEN_CALLS_LISTED,))
-            open_calls = [OpenCall(_decode(started), state, since) for started, state, since in listed]
-            by_state = dict(db.execute("SELECT state, count(*) FROM open_calls GROUP BY state"))
-            return Status(store_id, first, last, by_state, open_calls)
+            owners = [owner for (owner,) in db.execute("SELECT DISTINCT owner FROM open_calls")]
+            stranded = [
+                call_id
+                for owner in owners
+                if not is_running(self._folder, owner)
+                for (call_id,) in db.execute("SELECT call_id FROM open_calls WHERE owner = ?", (owner,))
+            ]
+            return Status(store_id, first, last, stranded[:_MAX_STRANDED_CALLS])
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection | None]:
@@ -123,33 +131,6 @@ def _candidates(db: sqlite3.Connection, wanted: Filter, low: int, high: int, bac
         f"SELECT id FROM batches WHERE id BETWEEN ? AND ? ORDER BY id {order} LIMIT ?", (low, high, _PAGE_BATCHES)
     )
     return [batch for (batch,) in rows]
-
-
-def _read(db: sqlite3.Connection, batch: int, wanted: Filter, sieves: list[_Sieve], page: Page) -> list[Record]:
-    query = "SELECT lines FROM batches WHERE id = ? AND last_time >= ? AND first_time <= ?"
-    row = db.execute(query, (batch, *_span(wanted))).fetchone()
-    try:
-        lines = unpack(row[0]) if row else []
-    except ValueError:
-        page.damaged += 1
-        return []
-    for sieve in sieves:
-        lines = list(filter(sieve, lines))
-    records = []
-    for line in lines:
-        try:
-            records.append(Record(_decode(line), line))
-        except ValueError:
-            page.damaged += 1
-    return records
-
-
-def _sieves(wanted: Filter) -> list[_Sieve]:
-    """Searching a line for a few values is several times quicker than decoding it."""
-    few = sorted((values for values in wanted.wanted() if len(values) <= _SIEVED_VALUES), key=len)
-    return [
-        re.compile(b"|".join(re.escape(msgspec.json.encode(value)[1:]) for value in values)).search for values in few
-    ]
 
 
 def _span(wanted: Filter) -> tuple[int, int]:

@@ -1,22 +1,14 @@
 """Calls that have started and not ended, so that the next process can finish their story."""
 
 import contextlib
+import os
 import sqlite3
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from mcp_sidecar.counting.derive import STATE_AFTER
+from mcp_sidecar.model.clock import milliseconds
 from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
-from mcp_sidecar.store.database import milliseconds
-
-# What a call is doing after each of these events.
-STATE_AFTER = {
-    "tool.started": "running",
-    "tool.input_required": "input_required",
-    "tool.resumed": "running",
-    "task.created": "task_working",
-    "task.input": "input_required",
-    "task.resumed": "task_working",
-}
 
 
 class OpenCalls:
@@ -80,7 +72,7 @@ class Presence:
 
     def __init__(self, folder: Path, instance: str) -> None:
         self._instance = instance
-        self._path = folder / "running" / f"{instance.encode().hex()}.lock"
+        self._path = _lock_file(folder, instance)
         self._path.parent.mkdir(mode=0o700, exist_ok=True)
         self._lock = _lock(self._path)
 
@@ -109,6 +101,22 @@ class Presence:
         self._lock.close()
         with contextlib.suppress(OSError):
             self._path.unlink()
+
+
+def is_running(folder: Path, instance: str) -> bool:
+    """For another process than the sidecar's: closing the file would drop that one's lock. It takes no lock itself."""
+    try:
+        with _lock_file(folder, instance).open("rb") as file:
+            os.lockf(file.fileno(), os.F_TEST, 0)
+    except FileNotFoundError:
+        return False
+    except OSError:
+        return True
+    return False
+
+
+def _lock_file(folder: Path, instance: str) -> Path:
+    return folder / "running" / f"{instance.encode().hex()}.lock"
 
 
 def _lock(path: Path) -> sqlite3.Connection:

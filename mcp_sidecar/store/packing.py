@@ -1,7 +1,12 @@
 """A batch of JSON lines as one compressed value."""
 
+import contextlib
 import sys
 from collections.abc import Sequence
+
+import msgspec
+
+from mcp_sidecar.model.event import Event
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -25,6 +30,7 @@ _COMMON = zstd.ZstdDict(
     b'"}\n{"schema":1,"event":"tool.finished","time":"20',
     is_raw=True,
 )
+_decoder = msgspec.json.Decoder(Event)
 
 
 class Packer:
@@ -43,3 +49,15 @@ def unpack(packed: bytes) -> list[bytes]:
         return zstd.decompress(packed, _COMMON).split(b"\n")
     except (zstd.ZstdError, TypeError) as error:
         raise ValueError(str(error)) from None
+
+
+def events_in(packed: bytes) -> list[Event]:
+    """Whatever is damaged is left out. `audit verify` reports it."""
+    events = []
+    with contextlib.suppress(ValueError):
+        for line in unpack(packed):
+            try:
+                events.append(_decoder.decode(line))
+            except ValueError:
+                continue
+    return events

@@ -1,4 +1,4 @@
-"""Writes the store: batches of lines, their index, the totals and the open calls, each time in one transaction."""
+"""Writes the store: batches of lines, their index and the open calls, each time in one transaction."""
 
 import contextlib
 import sqlite3
@@ -6,18 +6,19 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from pathlib import Path
 
+from mcp_sidecar.model.clock import HOUR, MINUTE, milliseconds, now_ms
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.store import counts, index
-from mcp_sidecar.store.database import STORE_FILE, milliseconds, now_ms, open_for_writing, transaction
+from mcp_sidecar.store import index
+from mcp_sidecar.store.database import STORE_FILE, bytes_used, has_table, open_for_writing, pages_of, transaction
 from mcp_sidecar.store.open_calls import OpenCalls, Presence
 from mcp_sidecar.store.packing import Packer
-from mcp_sidecar.store.tally import Tally
+from mcp_sidecar.store.rows.job import RowsJob
 
 # Large enough to compress well; small enough to search quickly, and to hold the GIL only briefly.
 BATCH_EVENTS = 256
 
-_TIDY_EVERY = counts.MINUTE
+_TIDY_EVERY = MINUTE
 # The rest of `--retention-size` is for the write-ahead log.
 _SHARE_OF_SIZE = 0.98
 _time = attrgetter("time")
@@ -32,8 +33,8 @@ class Writer:
         self._folder: Path = settings.state_dir
         self._server, self._instance = server, instance
         self._max_age, self._max_size = int(settings.retention * 1000), int(settings.retention_size * _SHARE_OF_SIZE)
-        self._max_tools = settings.max_tool_labels
-        self._packer, self._tally = Packer(), Tally(self._max_tools)
+        self._packer = Packer()
+        self._rows_job = RowsJob(self._folder, self._max_size)
         self._db: sqlite3.Connection | None = None
         self._presence: Presence | None = None
         self._inode = self._tidied_at = 0
@@ -45,23 +46,19 @@ class Writer:
             for at in range(0, len(events), BATCH_EVENTS)
         ]
         now = now_ms()
-        try:
-            with self._transaction() as (db, _):
-                self._insert(db, batches, now)
-                counts.add(db, self._tally.take())
-                self.open_calls.write(db)
-                db.executemany(
-                    "INSERT OR REPLACE INTO definitions VALUES (?, ?, ?, ?)",
-                    [(self._server, tool, definition, now) for tool, definition in self.definitions.items()],
-                )
-                self._keep_to_size(db)
-                if abs(now - self._tidied_at) > _TIDY_EVERY:
-                    self._tidy(db, now)
-        except Exception:
-            self._tally.take()  # the totals must not count what was dropped
-            raise
+        with self._transaction() as (db, _):
+            self._insert(db, batches, now)
+            self.open_calls.write(db)
+            db.executemany(
+                "INSERT OR REPLACE INTO definitions VALUES (?, ?, ?, ?)",
+                [(self._server, tool, definition, now) for tool, definition in self.definitions.items()],
+            )
+            self._keep_to_size(db)
+            if abs(now - self._tidied_at) > _TIDY_EVERY:
+                self._tidy(db, now)
         self.open_calls.written()
         self.definitions.clear()
+        self._rows_job.written(db, sum(len(batch[2]) for batch in batches))
 
     def take_over(self) -> list[tuple[bytes, bytes | None]]:
         with self._transaction() as (db, presence):
@@ -72,6 +69,7 @@ class Writer:
             return dict(db.execute("SELECT tool, definition FROM definitions WHERE server = ?", (self._server,)))
 
     def close(self) -> None:
+        self._rows_job.stop()
         for opened in (self._db, self._presence):
             if opened:
                 opened.close()
@@ -80,7 +78,6 @@ class Writer:
     def _batch(self, events: Sequence[Event], lines: Sequence[bytes]) -> tuple[int, int, bytes, str]:
         times = sorted(map(_time, events))
         first, last = milliseconds(times[0]), milliseconds(times[-1])
-        self._tally.add(events, first, last)
         return first, last, self._packer.pack(lines), index.terms_of(events)
 
     def _insert(self, db: sqlite3.Connection, batches: list[tuple[int, int, bytes, str]], now: int) -> None:
@@ -109,7 +106,6 @@ class Writer:
         if self._db is None:
             self._db = open_for_writing(self._folder)
             self._inode = self._inode_on_disk()
-            self._tally.vouch(counts.known_tools(self._db, self._max_tools))
         return self._db
 
     def _inode_on_disk(self) -> int:
@@ -120,7 +116,7 @@ class Writer:
 
     def _keep_to_size(self, db: sqlite3.Connection) -> None:
         """Free pages are used again, so a full store stays the same size on disk."""
-        excess = _bytes_used(db) - self._max_size
+        excess = bytes_used(db) - self._max_size
         if excess <= 0:
             return
         # Dropping a little more than is needed saves doing this at every write.
@@ -142,25 +138,16 @@ class Writer:
         ).fetchone()
         db.execute("DELETE FROM batches WHERE id < ?", first_kept or (2**62,))
         db.execute("DELETE FROM open_calls WHERE since < ?", (expired,))
+        # A server's definitions are kept for as long as its sidecar runs, however long ago they changed.
         db.execute(
-            "DELETE FROM definitions WHERE written < ? AND server NOT IN (SELECT server FROM counts) AND server != ?",
-            (expired, self._server),
+            "UPDATE definitions SET written = ? WHERE server = ? AND written < ?", (now, self._server, now - HOUR)
         )
+        db.execute("DELETE FROM definitions WHERE written < ? AND server != ?", (expired, self._server))
+        db.execute("UPDATE retention SET expired_before = ?, max_bytes = ?", (expired, self._max_size))
+        if has_table(db, "counts"):
+            db.execute("DELETE FROM counts WHERE last < ?", (expired,))
         index.drop_expired(db)
-        counts.fold(db, now, expired)
-        page_size, pages, free = _pages(db)
+        page_size, pages, free = pages_of(db)
         for _ in range(min(free, pages - self._max_size // page_size)):  # the limit has been lowered
             db.execute("PRAGMA incremental_vacuum(1)")
         self._tidied_at = now
-
-
-def _pages(db: sqlite3.Connection) -> tuple[int, int, int]:
-    sizes: tuple[int, int, int] = db.execute(
-        "SELECT * FROM pragma_page_size, pragma_page_count, pragma_freelist_count"
-    ).fetchone()
-    return sizes
-
-
-def _bytes_used(db: sqlite3.Connection) -> int:
-    page_size, pages, free = _pages(db)
-    return (pages - free) * page_size

@@ -81,14 +81,15 @@ def test_invented_names_do_not_grow_the_reports(tmp_path):
 
 def test_clients_says_who_would_break_without_the_handshake(tmp_path):
     old, new = {"protocol_version": "2025-11-25"}, {"protocol_version": "2026-07-28"}
+    served = {"outcome": "success", "reason": "ok"}
     with Recorder(tmp_path) as recorder:
         app = {"client": "app", "client_version": "1.0"}
-        recorder.emit("protocol.initialized", method="initialize", capabilities=["sampling"], **app, **old)
+        recorder.emit("protocol.initialized", method="initialize", capabilities=["sampling"], **app, **old, **served)
         call = recorder.start(**app, **old)
         recorder.emit("tool.input_required", input_methods=["sampling/createMessage"], **call)
         recorder.call(client="app", client_version="2.0", **new)
-        recorder.emit("server.discover", method="server/discover", client="script", **new)
-        recorder.emit("protocol.initialized", method="initialize", client="script", **old)
+        recorder.emit("server.discover", method="server/discover", client="script", **new, **served)
+        recorder.emit("protocol.initialized", method="initialize", client="script", **old, **served)
         recorder.emit("compat.finding", kind="needless_fallback", client="script")
         recorder.call()
     clients = {(client["client"], client["version"]): client for client in answer("clients", "--data-dir", tmp_path)}

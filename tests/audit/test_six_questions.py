@@ -86,7 +86,7 @@ def test_the_reports_name_the_clients_that_need_the_handshake(folder):
     assert fates == {
         "helpdesk-plugin": "breaks",
         "deploy-assistant": "breaks",
-        "nightly-script": "mixed",
+        "nightly-script": "breaks",  # its one try at a newer revision is refused
         "ops-console": "ready",
         "triage-bot": "ready",
     }

@@ -136,7 +136,7 @@ def test_a_call_whose_end_was_dropped_is_not_ended_again(tmp_path, monkeypatch):
         recorder.call()
     with Recorder(tmp_path, "heir") as heir:
         assert recovered(heir) == {}
-    assert answer("tools", "--data-dir", tmp_path)[0]["calls"] == 1
+    assert answer("tools", "--data-dir", tmp_path)[0]["outcomes"] == {"success": 1}
     assert [(p["kind"], p["seq"]) for p in answer("audit", "verify", "--data-dir", tmp_path)["problems"]] == [
         ("removed", 2)
     ]
@@ -151,7 +151,7 @@ def test_a_store_that_is_removed_is_made_again(tmp_path):
 
 def test_a_newer_format_is_neither_written_nor_read(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "audit.db")) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     before = (tmp_path / "audit.db").read_bytes()
     with Recorder(tmp_path) as recorder:
         recorder.call()

@@ -40,12 +40,12 @@ def locked(folder):
 def test_the_overview_has_the_ratios_of_its_range(url):
     data = request(url, "/api/overview?span=900000").data
     total = data["total"]
-    assert (total["started"], total["rejected_ratio"], total["invalid_input_ratio"]) == (5, 0.4, 0.25)
-    assert total["task_input_ratio"] == 2
-    assert sum(figures["started"] for figures in data["series"]) == 5
-    assert [(call["started"]["tool"], call["state"]) for call in data["waiting"]] == [("diagnose", "input_required")]
+    assert (total["calls"], total["rejected_ratio"], total["invalid_input_ratio"]) == (5, 0.4, 0.25)
+    assert total["inputs"]["task_input_ratio"] == 2
+    assert sum(figures["calls"] for figures in data["series"]) == 5
+    assert [(call["call"]["tool"], call["state"]) for call in data["waiting"]] == [("diagnose", "input_required")]
     assert [tool["tool"] for tool in data["attention"]] == ["search"]
-    assert request(url, "/api/overview?span=86400000").data["total"]["started"] == 605
+    assert request(url, "/api/overview?span=86400000").data["total"]["calls"] == 605
 
 
 def test_the_thresholds_are_the_alerts(url):
@@ -75,7 +75,7 @@ def test_the_list_of_calls_is_bounded_and_filtered(url):
         (f"/api/events?since={10**30}", 400),
         ("/api/events?subjct=ann", 400),
         ("/api/events?tool=%FF%00%22", 200),
-        ("/api/counts?measure=event&by=n;", 400),
+        ("/api/totals?query=%7B%22by%22:%22n;%22%7D", 400),
         ("/../server.py", 404),
     ],
 )

@@ -1,0 +1,88 @@
+"""Runs: what one agent did in one conversation, over every server."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from operator import attrgetter
+
+from mcp_sidecar.counting.figures import Figures, counts_by, grouped_by, summed
+from mcp_sidecar.counting.rows import Total
+from mcp_sidecar.counting.runs import BY_CALLER, BY_ID, BY_SESSION, PAUSE, caller_of
+from mcp_sidecar.model.clock import moment_of
+from mcp_sidecar.query.chosen import totals_of
+from mcp_sidecar.query.trail import Trail
+from mcp_sidecar.store.source import Filter, Order, Query
+
+# Of a caller's five-minute spans and of other runs together. They are looked at in the order that was asked for.
+_MAX_CANDIDATES = 10_000
+_DETAILS = ("server", "tool", "tenant", "subject", "client", "outcome", "reason")
+
+
+class Run(Figures):
+    run_id: str | None
+    inferred: bool  # it has no id, so its calls were grouped by `grouped_by`
+    grouped_by: str  # run_id, session or caller
+    session_ref: str | None
+    loop: bool
+    repeats: int  # in a loop: the most calls in a row that only repeated earlier ones
+    loop_tool: str | None
+    first_seen: datetime
+    last_seen: datetime
+    servers: dict[str, int]
+    tools: dict[str, int]
+    tenants: dict[str, int]
+    subjects: dict[str, int]
+    clients: dict[str, int]
+
+
+def report_runs(trail: Trail, where: Filter, limit: int, order: Order = "repeats") -> list[Run]:
+    """The first so many by that measure, and then the latest. By default, loops come first."""
+    candidates = trail.totals(Query(where, by=("run",), order=order, limit=max(limit, _MAX_CANDIDATES)))
+    by_order = attrgetter(order, "last", "run")
+    runs = sorted(_whole_runs(candidates), key=lambda spans: by_order(summed(spans)), reverse=True)[:limit]
+    details = grouped_by(
+        totals_of(trail, where, "run", [span for spans in runs for span in spans], _DETAILS), attrgetter("run")
+    )
+    return [
+        _run(totals) for spans in runs if (totals := [each for span in spans for each in details.get(span.run, ())])
+    ]
+
+
+def _whole_runs(totals: Sequence[Total]) -> Iterator[list[Total]]:
+    """A caller's spans are one run for as long as no pause lies between them."""
+    yield from ([total] for total in totals if total.run.startswith((BY_ID, BY_SESSION)))
+    of_callers = (total for total in totals if total.run.startswith(BY_CALLER))
+    for spans in grouped_by(of_callers, lambda total: caller_of(total.run)).values():
+        run: list[Total] = []
+        for span in sorted(spans, key=attrgetter("first")):
+            if run and span.first - run[-1].last > PAUSE:
+                yield run
+                run = []
+            run.append(span)
+        yield run
+
+
+def _run(totals: list[Total]) -> Run:
+    kind, name = totals[0].run[0], totals[0].run[1:]
+    looping = max(totals, key=attrgetter("repeats", "count", "tool"))
+
+    def counts(field: str) -> dict[str, int]:
+        return {name: calls for name, calls in counts_by(totals, attrgetter(field)).items() if name}
+
+    run = Run(
+        run_id=name if kind == BY_ID else None,
+        inferred=kind != BY_ID,
+        grouped_by={BY_ID: "run_id", BY_SESSION: "session", BY_CALLER: "caller"}[kind],
+        session_ref=name if kind == BY_SESSION else None,
+        loop=looping.repeats > 0,
+        repeats=looping.repeats,
+        loop_tool=looping.tool if looping.repeats else None,
+        first_seen=moment_of(min(total.first for total in totals)),
+        last_seen=moment_of(max(total.last for total in totals)),
+        servers=counts("server"),
+        tools=counts("tool"),
+        tenants=counts("tenant"),
+        subjects=counts("subject"),
+        clients=counts("client"),
+    )
+    run.count(totals)
+    return run

@@ -1,0 +1,69 @@
+"""A call that crossed replicas has a row in each of their stores. Here those rows become one."""
+
+import contextlib
+import sqlite3
+from collections.abc import Callable, Iterable
+from functools import reduce
+
+from msgspec.structs import replace
+
+from mcp_sidecar.counting.derive import CallKey, merge
+from mcp_sidecar.counting.rows import SUMS, Row, Total
+from mcp_sidecar.store.rows import select, update
+from mcp_sidecar.store.rows.schema import create_tables
+from mcp_sidecar.store.rows.sqlite import SqliteDatabase
+from mcp_sidecar.store.source import Filter, Query
+
+IDS_PER_QUERY = 500  # they must fit in a URL
+
+_MAX_UNSETTLED = 20_000  # of each source, the latest
+_CLOCK_DIFFERENCE = 60_000
+
+
+class SplitCalls:
+    def __init__(self, rows_of_all: Callable[[Query], Iterable[Row]]) -> None:
+        """`rows_of_all` asks every source."""
+        parts: dict[CallKey, list[Row]] = {}
+        for row in rows_of_all(Query(findable=True, limit=_MAX_UNSETTLED)):
+            parts.setdefault((row.server, row.id), []).append(row)
+        # An ending without a start may be the second of a call that another source holds whole.
+        endings = sorted((rows[0] for rows in parts.values() if not any(row.has_start for row in rows)), key=_time)
+        for at in range(0, len(endings), IDS_PER_QUERY):
+            some = endings[at : at + IDS_PER_QUERY]
+            period = Filter(since=some[0].time - _CLOCK_DIFFERENCE, until=some[-1].time + _CLOCK_DIFFERENCE)
+            for row in rows_of_all(Query(period, latest=True, match={"id": tuple(row.id for row in some)})):
+                if not row.findable and (row.server, row.id) in parts:
+                    parts[row.server, row.id].append(row)
+        self._parts = {key: rows for key, rows in parts.items() if len(rows) > 1}
+        self._whole = [reduce(merge, rows) for rows in self._parts.values()]
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def __contains__(self, row: Row) -> bool:
+        return row.kind == "call" and (row.server, row.id) in self._parts
+
+    def rows(self, query: Query) -> list[Row]:
+        with contextlib.closing(_holding(self._whole)) as connection:
+            return select.rows(SqliteDatabase(connection), query)
+
+    def corrections(self, query: Query) -> list[Total]:
+        """Added to the sources' totals, these count each such call once."""
+        unlimited = replace(query, limit=Query().limit)
+        parts = [row for rows in self._parts.values() for row in rows]
+        with contextlib.closing(_holding(self._whole)) as whole, contextlib.closing(_holding(parts)) as apart:
+            return select.totals(SqliteDatabase(whole), unlimited) + [
+                replace(total, **{name: -getattr(total, name) for name in SUMS})
+                for total in select.totals(SqliteDatabase(apart), unlimited)
+            ]
+
+
+def _time(row: Row) -> int:
+    return row.time
+
+
+def _holding(rows: list[Row]) -> sqlite3.Connection:
+    db = SqliteDatabase(sqlite3.connect(":memory:"))
+    create_tables(db)
+    update.add_rows(db, rows)
+    return db.connection

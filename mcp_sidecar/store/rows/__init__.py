@@ -1,0 +1,1 @@
+"""The derived rows and their roll-ups, in SQL that both SQLite and PostgreSQL run."""

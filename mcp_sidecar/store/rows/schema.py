@@ -1,0 +1,110 @@
+"""The tables behind the reports, and the little that they need of a database."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from mcp_sidecar.counting.rows import SUMS, Row
+from mcp_sidecar.model.clock import DAY, HOUR, MINUTE
+
+
+class Table(NamedTuple):
+    name: str
+    columns: Mapping[str, type]  # `str` or `int`, never null
+    key: tuple[str, ...] = ()
+
+
+class Database(Protocol):
+    """One connection. The caller opens the transactions, and lets only one at a time write these tables."""
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        """`?` stands for a parameter. Returns the statement's rows, if it has any."""
+
+    def insert(self, table: Table, rows: Iterable[Sequence[Any]]) -> None:
+        """Many rows at once, each with every column in order. An `int` column may be given a `bool`."""
+
+    def create(self, table: Table) -> None:
+        """If it does not exist. Text must sort by code point."""
+
+    def delete_rows_before(self, time: int) -> None:
+        """From ROWS, which a database may keep in partitions by time."""
+
+
+class Rollup(NamedTuple):
+    """The totals of each slot of time, by some dimensions. It is kept for whole days, and for narrower busy slots."""
+
+    name: str
+    dimensions: tuple[str, ...]
+    min_rows: int
+    widths: tuple[int, ...]
+
+    @property
+    def table(self) -> Table:
+        columns = {"width": int, "start": int} | {name: ROWS.columns[name] for name in self.dimensions}
+        return Table(f"totals_by_{self.name}", columns | MEASURES)
+
+    def covers(self, width: int, rows: int) -> bool:
+        return width == DAY or (width in self.widths and rows >= self.min_rows)
+
+
+# Each is a multiple of the one before.
+WIDTHS = (MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY)
+MEASURES: dict[str, type] = {
+    **dict.fromkeys((*SUMS, "max_server_us", "max_result_bytes", "repeats", "first", "last"), int),
+    "largest": str,
+}
+
+ROWS = Table(
+    "activity",
+    {name: type(getattr(Row(), name)) for name in Row.__struct_fields__} | {"serial": int},
+    key=("time", "serial"),
+)
+LONE_ENDING = "findable = 1 AND kind = 'call' AND has_start = 0"
+# The slots that have rows. `last_ended` is the latest ending among them, and `summarised` says that the slot's
+# roll-ups agree with its rows.
+SLOTS = Table("slots", dict.fromkeys(("width", "start", "rows", "last_ended", "summarised"), int), ("width", "start"))
+COUNTERS = Table("counters", {"name": str, "value": int}, ("name",))
+
+_TOOL = ("kind", "server", "release", "tool")
+_VERDICT = ("event", "method", "outcome", "reason", "error_ref", "error_summary", "detail")
+_CLIENT = ("client", "client_version", "protocol_version", "transport", "capabilities")
+# A query takes the first that has every dimension it needs, so the smaller ones come first.
+ROLLUPS = (
+    Rollup("outcome", (*_TOOL, *_VERDICT), 1000, WIDTHS),
+    Rollup("latency", (*_TOOL, "time_bucket"), 1000, WIDTHS),
+    Rollup("size", (*_TOOL, "size_bucket"), 8000, WIDTHS),
+    Rollup("client", (*_TOOL, *_VERDICT, *_CLIENT), 8000, WIDTHS),
+    Rollup("caller", ("kind", "server", "client", "tenant", "subject", "outcome", "reason"), 8000, (10 * MINUTE, HOUR)),
+    Rollup("tool_user", ("kind", "server", "tool", "subject"), 30_000, (10 * MINUTE, HOUR)),
+    Rollup("run", ("kind", "server", "run"), 8000, (10 * MINUTE,)),
+)
+
+
+def create_tables(db: Database) -> None:
+    for table in (ROWS, SLOTS, COUNTERS):
+        db.create(table)
+    db.execute(f"CREATE INDEX IF NOT EXISTS findable_rows ON {ROWS.name} (id) WHERE findable = 1")
+    db.execute(f"CREATE INDEX IF NOT EXISTS lone_endings ON {ROWS.name} (id) WHERE {LONE_ENDING}")
+    db.execute(f"CREATE INDEX IF NOT EXISTS stale_slots ON {SLOTS.name} (width, start) WHERE summarised = 0")
+    for rollup in ROLLUPS:
+        db.create(rollup.table)
+        db.execute(f"CREATE INDEX IF NOT EXISTS {rollup.table.name}_slot ON {rollup.table.name} (width, start)")
+
+
+def counter(db: Database, name: str) -> int:
+    found = db.execute(f"SELECT value FROM {COUNTERS.name} WHERE name = ?", (name,))
+    return int(found[0][0]) if found else 0
+
+
+def set_counter(db: Database, name: str, value: int) -> None:
+    db.execute(
+        f"INSERT INTO {COUNTERS.name} VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+        (name, value),
+    )
+
+
+def quoted(columns: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in columns)
+
+
+def placeholders(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
