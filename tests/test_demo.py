@@ -109,8 +109,14 @@ def test_a_short_demo_shows_everything_and_tools_explains_the_change(tmp_path):
     assert values("tenant") == {"acme", "globex", "initech"}
     assert values("protocol_version", event="tool.input_required") == {"2025-11-25", "2026-07-28"}
     assert min(len(values(field)) for field in ("subject", "client", "run_id")) >= 5
-    assert values("kind") == {"needless_fallback"}
-    assert values("client", event="compat.finding") == {"nightly-script"}
+    assert values("kind") - {"agent_loop"} == {"needless_fallback", "hidden_failure"}
+    assert values("client", kind="needless_fallback") == {"nightly-script"}
+
+    assert values("release") == {"1.0.0", "1.1.0"}
+    assert values("reason", tool="incident_details", evidence="text") == {"invalid_arguments", "not_found"}
+    assert values("reason", tool="recent_deploys", outcome="tool_error") == {"dependency_failed"}
+    assert values("tool", kind="hidden_failure") == {"page_team"}
+    assert values("release", reason="crashed") == {"1.1.0"}
 
     (changed,) = (event for event in events if event["event"] == "tool.changed")
     (report,) = json.loads(run_cli("tools", "search_incidents", "--json", "--data-dir", tmp_path).stdout)

@@ -34,7 +34,8 @@ def _flags_as_typed(given: dict[str, Any]) -> list[str]:
 def demo(settings: Settings, duration: float | None, rate: float, bad_share: float) -> None:
     """Run a sample server, the sidecar and live traffic.
 
-    Midway through --duration, or after 45 s, a tool gains a required argument that one client keeps leaving out.
+    Midway through --duration, or after 45 s, a bad release takes over: one tool gains a required argument, and
+    another slows down and crashes. There is also a greedy tenant, and an agent in a loop.
     The other options are those of `run`, and are passed on to it.
     """
     require_sdk()

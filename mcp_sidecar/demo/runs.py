@@ -23,6 +23,7 @@ ToolCall = tuple[str, dict[str, Any]]
 MISTAKES: tuple[ToolCall, ...] = (
     ("search_incidents", {"query": "latency", "limit": "ten"}),
     ("restart_everything", {}),
+    ("incident_details", {"incident": "the checkout one"}),
     ("service_health", {"service": "check-out"}),
     ("search_incidents", {"query": "timeouts", "limit": 500}),
     ("service_health", {"name": "payments"}),
@@ -64,6 +65,26 @@ async def search(agent: Agent) -> None:
 
 async def check_health(agent: Agent) -> None:
     await agent.call("service_health", {"service": agent.service})
+
+
+async def check_history(agent: Agent) -> None:
+    await agent.call("service_health", {"service": agent.service, "minutes": random.randint(5, 1440)})
+
+
+async def read_incident(agent: Agent) -> None:
+    await agent.call("incident_details", {"incident": f"INC-{random.randint(101, 106)}"})
+
+
+async def read_missing_incident(agent: Agent) -> None:
+    await agent.call("incident_details", {"incident": "INC-999"})
+
+
+async def list_deploys(agent: Agent) -> None:
+    await agent.call("recent_deploys", {"service": agent.service})
+
+
+async def page_team(agent: Agent) -> None:
+    await agent.call("page_team", {"service": agent.service})
 
 
 async def diagnose(agent: Agent) -> None:
@@ -110,6 +131,8 @@ class Run:
     caller: Caller
     calls: tuple[Step, ...]
     reads: tuple[Step, ...] = ()
+    # A program in a loop does not pause to think between calls, and does not vary them by mistake.
+    mechanical: bool = False
 
     async def play(self, url: str, mistakes: Iterator[ToolCall | None]) -> None:
         """`mistakes` says for each call what is sent in its place, if anything."""
@@ -124,10 +147,10 @@ class Run:
                 required = {} if caller.outdated else {t.name: t.input_schema.get("required", []) for t in tools}
                 agent = Agent(client, required, random.choice(get_args(Service)))
                 for step in self.calls:
-                    mistake = next(mistakes)
-                    with contextlib.suppress(MCPError):  # refusals are part of the show
+                    mistake = None if self.mechanical else next(mistakes)
+                    with contextlib.suppress(MCPError):  # the demo provokes refusals on purpose
                         await (agent.call(*mistake) if mistake else step(agent))
-                    await asyncio.sleep(random.uniform(0.05, 0.25))
+                    await asyncio.sleep(0 if self.mechanical else random.uniform(0.05, 0.25))
                 for step in self.reads:
                     await step(agent)
 
@@ -174,21 +197,33 @@ _RELEASES = Caller("globex", "release-manager", "deploy-assistant", "2.0.4", _MA
 _SUPPORT = Caller("initech", "support-agent", "helpdesk-plugin", "0.9.2", handshake=True, outdated=True)
 _AUDITOR = Caller("initech", "auditor", "triage-bot", "1.8.1")
 _REPORTS = Caller("initech", "report-job", "nightly-script", "0.1.0", handshake=True, sloppy=True)
+_DASHBOARD = Caller("initech", "status-page", "status-poller", "4.1.0")
+_STUCK = Caller("globex", "postmortem-agent", "triage-bot", "1.8.1")
+
+# With three of these in each round, initech makes more calls than the other tenants together.
+_GREEDY = Run(_DASHBOARD, (check_history, check_health, check_history, search, check_health) * 2, mechanical=True)
+_LOOPING = Run(_STUCK, (read_missing_incident,) * 25, mechanical=True)
 
 # The first call of a run is the one that it is there to show.
 _COMMON = (
     Run(_SUPPORT, (search, check_health, search)),
     Run(_ON_CALL, (diagnose_deeply, check_health, check_health)),
-    Run(_TRIAGE, (diagnose, check_health, diagnose), (read_runbook,)),
+    _GREEDY,
+    Run(_TRIAGE, (diagnose, read_incident, diagnose), (read_runbook,)),
     Run(_COMMANDER, (search, roll_back, check_health)),
-    Run(_RELEASES, (roll_back, check_health), (draft_postmortem,)),
+    _GREEDY,
+    Run(_RELEASES, (roll_back, list_deploys), (draft_postmortem,)),
     Run(_TRIAGE, (search, search, check_health, diagnose)),
+    _GREEDY,
+    Run(_ON_CALL, (page_team, read_incident)),
 )
 _OCCASIONAL = (
     Run(_AUDITOR, (roll_back, check_health)),
     Run(_COMMANDER, (walk_away_from_task,)),
     Run(_ON_CALL, (cancel_task, check_health)),
     Run(_REPORTS, (check_health,)),
+    Run(_TRIAGE, (list_deploys, list_deploys)),
+    _LOOPING,
 )
 OPENING = _COMMON + _OCCASIONAL
 ROTATION = tuple(run for occasional in _OCCASIONAL for run in (*_COMMON, occasional))

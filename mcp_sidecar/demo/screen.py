@@ -65,6 +65,10 @@ def stored_places(settings: Settings) -> dict[str, str]:
     program = _program()
     return {
         "Why calls are rejected": f"{program} tools{where}",
+        "What fails, and why": f"{program} errors{where}",
+        "Is the release worse?": f"{program} releases --compare 1.0.0 1.1.0{where}",
+        "Who uses it up": f"{program} top --by tenant{where}",
+        "Which agent loops": f"{program} runs{where}",
         "One call's whole chain": f"{program} trace TRACE_ID{where}",
         "Every event": f"{program} events{where}",
     }

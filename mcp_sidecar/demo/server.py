@@ -62,7 +62,7 @@ def _seconds_or_off(text: str) -> float | None:
     metavar="TIME",
     default=f"{CHANGE_AFTER:g}s",
     callback=parsed(_seconds_or_off),
-    help="When `search_incidents` gains a required argument, counted from the first request; or `off`.",
+    help="When the bad release takes over, counted from the first request; or `off`.",
 )
 def main(listen: values.Address, stdio: bool, change_after: float | None) -> None:
     """Serve the sample incident-response server at /mcp."""

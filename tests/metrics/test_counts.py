@@ -244,10 +244,11 @@ def test_a_result_is_sized_without_its_meta(meter):
 def test_a_tool_has_ten_error_groups_and_the_rest_share_one_series(meter):
     for number in range(500):
         meter.call("search", "tool_error", "crashed", error_ref=f"{number:08x}", error_summary=f"error {number}")
+    meter.call("search", "tool_error", "crashed", error_ref="00000003", error_summary="worded otherwise")
     scrape = meter.scrape()
     name = "mcp_tool_error_groups_total"
-    assert (len(scrape.samples(name)), scrape.value(name), scrape.value(name, error_ref="_other")) == (11, 500, 490)
-    assert scrape.value(name, tool="search", error_ref="00000003", reason="crashed", error_summary="error 3") == 1
+    assert (len(scrape.samples(name)), scrape.value(name), scrape.value(name, error_ref="_other")) == (11, 501, 490)
+    assert scrape.value(name, tool="search", error_ref="00000003", reason="crashed", error_summary="error 3") == 2
 
 
 def test_an_unread_request_is_counted_once(meter):

@@ -56,7 +56,13 @@ class Tool(Group):
         if self._error_groups is None:
             self._error_groups = Busiest(_ERROR_GROUPS_PER_TOOL, self.name)
         group = self._error_groups.use(error_ref, now)
-        summary = "" if group is self._error_groups.other else printable(event.error_summary or "")
+        if group is self._error_groups.other:
+            summary = ""
+        elif group.values:
+            # A summary leaves out the caller's own words, so it can vary. Keeping the first keeps the series bounded.
+            summary = next(iter(group.values))[-1]
+        else:
+            summary = printable(event.error_summary or "")
         group.values[f.ERROR_GROUPS, event.reason, summary] += 1
 
     def read(self) -> Iterator[Reading]:
