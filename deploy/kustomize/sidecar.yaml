@@ -5,6 +5,10 @@ metadata:
   name: weather
 spec:
   template:
+    metadata:
+      annotations:
+        # Else the cluster autoscaler would keep the node for the sake of the store's emptyDir.
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: mcp-sidecar-store
     spec:
       # 25 s to drain, 30 s for the server's own shutdown, 5 s for the sidecar to flush.
       terminationGracePeriodSeconds: 60
@@ -12,6 +16,7 @@ spec:
         - name: server
           ports:
             # The name that the Service targets moves to the sidecar, so old and new pods both stay reachable.
+            # Behind Istio before 1.28.5, or AWS's load balancer controller before 2.13.4, target 19463 by number.
             - name: mcp-upstream
               containerPort: 8000
           # Keeps SIGTERM from the server while the sidecar drains.
@@ -27,6 +32,13 @@ spec:
           env:
             - {name: MCP_SIDECAR_NAME, value: weather}
             - {name: MCP_SIDECAR_UPSTREAM, value: "127.0.0.1:8000"}
+            # The server is reached as its Service reached it. Remove this if it listens only on 127.0.0.1.
+            - name: MCP_SIDECAR_UPSTREAM_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
+            - name: MCP_SIDECAR_RELEASE
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.labels['pod-template-hash']"}
             - {name: MCP_SIDECAR_LISTEN, value: "0.0.0.0:19463"}
             - {name: MCP_SIDECAR_ADMIN, value: "0.0.0.0:19464"}
             - {name: MCP_SIDECAR_CONSOLE, value: "127.0.0.1:19465"}

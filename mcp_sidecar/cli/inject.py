@@ -1,9 +1,9 @@
 """`mcp-sidecar inject`: add the sidecar to Kubernetes manifests."""
 
-import ipaddress
 import json
 import math
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -25,8 +25,12 @@ def _whole_seconds(text: str) -> int:
     return math.ceil(values.seconds(text))
 
 
-def _ip_address(text: str) -> str:
-    return str(ipaddress.ip_address(text.strip("[]")))
+def _label(text: str) -> tuple[str, str]:
+    word = r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"
+    found = re.fullmatch(rf"((?:[-a-z0-9.]{{1,253}}/)?{word})=({word}|)", text, re.ASCII)
+    if found is None:
+        raise ValueError("expected a Kubernetes label, such as release=kube-prometheus-stack")
+    return found[1], found[2]
 
 
 @click.command(short_help="Add the sidecar to Kubernetes manifests.")
@@ -35,17 +39,33 @@ def _ip_address(text: str) -> str:
 @click.option("--workload", "workloads", metavar="NAME", multiple=True, help="Which of several.  [repeatable]")
 @click.option("--port", metavar="PORT", help="The server's port, by number or name, if the pod has several.")
 @click.option("--container", metavar="NAME", help="The server's container, if it does not declare that port.")
+@click.option(
+    "--loopback/--no-loopback", default=None, help="The server listens only on 127.0.0.1, not at the pod's address."
+)
 @click.option("--repoint", is_flag=True, help="Step two for a numeric targetPort: point the Service at the sidecar.")
 @click.option("--secret", metavar="NAME", help="A Secret with `key` and `console-token`. Turns the console on.")
 @click.option("--store-claim", metavar="NAME", help="Keep the store on this PersistentVolumeClaim, not an emptyDir.")
 @click.option("--redis-url", metavar="URL", help="Valkey or Redis, to correlate calls across replicas.")
 @click.option("--redis-secret", metavar="NAME", help="A Secret whose `url` is that URL, for one with a password.")
 @click.option("--no-redis", is_flag=True, help="Run several replicas without shared state.")
+@click.option("--hub", metavar="URL", type=values.http_url, help="Ship events to this hub.")
+@click.option(
+    "--hub-secret", metavar="NAME", help="A Secret whose `token` is the hub's.  [default: mcp-sidecar-hub-token]"
+)
+@click.option("--pod-monitor", is_flag=True, help="Add a PodMonitor, for the Prometheus Operator.")
+@click.option(
+    "--pod-monitor-label",
+    "pod_monitor_labels",
+    metavar="NAME=VALUE",
+    type=_label,
+    multiple=True,
+    help="The same, with a label that your Prometheus selects by.  [repeatable]",
+)
 @click.option(
     "--drain-timeout", "drain_seconds", metavar="TIME", type=_whole_seconds, help="The wait for calls at shutdown."
 )
 @click.option("--istio", is_flag=True, help="Keep the metrics scrapeable under Istio's strict mTLS.")
-@click.option("--bind", metavar="IP", type=_ip_address, help="`::` for an IPv6 cluster.  [default: 0.0.0.0]")
+@click.option("--bind", metavar="IP", type=values.ip_address, help="`::` for an IPv6 cluster.  [default: 0.0.0.0]")
 @click.option(
     "--set", "assignments", metavar="NAME=VALUE", multiple=True, help="A setting or OTEL_ variable.  [repeatable]"
 )

@@ -1,4 +1,4 @@
 """Adds the sidecar to Kubernetes manifests, and takes it out again.
 
-The rules work on plain data. `yaml_edit` then writes only the differences back into the text.
+The manifests are changed as plain data. `yaml_edit` then writes only the differences back into the text.
 """

@@ -3,7 +3,6 @@
 from mcp_sidecar.inject.resources import Data, discard_named, named, put_named
 
 NAME = "mcp-sidecar"
-VOLUME = "mcp-sidecar-store"
 ADMIN_PORT_NAME = "mcp-admin"
 USER = 65532
 
@@ -34,7 +33,6 @@ def build(port: Data, admin_port: int) -> Data:
             "capabilities": {"drop": ["ALL"]},
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        "volumeMounts": [{"name": VOLUME, "mountPath": "/var/lib/mcp-sidecar"}],
     }
 
 
@@ -45,6 +43,15 @@ def set_value(container: Data, setting: str, value: str) -> None:
 def set_secret(container: Data, setting: str, secret: str, key: str) -> None:
     source = {"secretKeyRef": {"name": secret, "key": key}}
     put_named(container, "env", {"name": variable(setting), "valueFrom": source})
+
+
+def set_field(container: Data, setting: str, path: str) -> None:
+    """From a field of the pod, which Kubernetes fills in when the pod starts."""
+    put_named(container, "env", {"name": variable(setting), "valueFrom": {"fieldRef": {"fieldPath": path}}})
+
+
+def value_of(container: Data, setting: str) -> str | None:
+    return (named(container, "env", variable(setting)) or {}).get("value")
 
 
 def unset(container: Data, setting: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from ruamel.yaml.error import YAMLError
 
 from mcp_sidecar.inject import yaml_edit, yaml_tree
-from mcp_sidecar.inject.resources import Resource
+from mcp_sidecar.inject.resources import Data, Resource
 from mcp_sidecar.model.errors import UsageError
 
 _DOCUMENT_START = re.compile(r"^(?=---(?:\s|\Z))", re.MULTILINE)
@@ -28,6 +28,7 @@ class _Document:
     line: int
     root: yaml_tree.Node | None
     data: Any
+    resources: list[Resource]
 
 
 class ManifestFile:
@@ -43,18 +44,43 @@ class ManifestFile:
         line = 1
         for text in _DOCUMENT_START.split(self.original.replace(self._line_end, "\n")):
             root = None if _NOT_READ.search(text) else self._parse(text, line)
-            self._documents.append(_Document(text, line, root, copy.deepcopy(root.value) if root else None))
+            data = copy.deepcopy(root.value) if root else None
+            resources = [Resource(each, f"{name}, line {line}") for each in _objects(data)]
+            self._documents.append(_Document(text, line, root, data, resources))
             line += text.count("\n")
 
     def resources(self) -> list[Resource]:
-        return [
-            Resource(data, f"{self.name}, line {document.line}")
-            for document in self._documents
-            for data in _objects(document.data)
-        ]
+        return [resource for document in self._documents for resource in document.resources]
 
     def text(self) -> str:
-        return "".join(map(self._render, self._documents)).replace("\n", self._line_end)
+        texts = [text for document in self._documents for text in self._texts(document)]
+        joined = "".join(texts)
+        # A file without a last line break keeps that, whichever document is now its last, so that --undo restores it.
+        if not self.original.endswith(self._line_end):
+            joined = re.sub(r"\r?\n\Z", "", joined)
+        return joined.replace("\n", self._line_end)
+
+    def _texts(self, document: _Document) -> list[str]:
+        """The document unless it is deleted, and any that are added after it."""
+        if _is_list(document.data):
+            by_identity = {id(resource.data): resource for resource in document.resources}
+            return [self._render(document, _with_current_items(document.data, by_identity))]
+        if any(resource.is_deleted for resource in document.resources):
+            return []
+        text = self._render(document, document.data)
+        added = [data for resource in document.resources for data in resource.added_after]
+        if not added:
+            return [text]
+        if self.original.lstrip("\ufeff \t\r\n").startswith("{"):
+            raise UsageError(
+                f"{self.name} is one JSON object, so a {added[0]['kind']} cannot be added to it: "
+                "make it a List, or save it as YAML"
+            )
+        newline = "\r\n" if "\r\n" in text else "\n"
+        if not text.endswith("\n"):
+            text += newline
+            self._require_unchanged(document, text, document.data)
+        return [text, *(yaml_edit.new_document(data, newline) for data in added)]
 
     def _parse(self, text: str, first_line: int) -> yaml_tree.Node | None:
         try:
@@ -70,26 +96,45 @@ class ManifestFile:
         remedy = next((remedy for sign, remedy in _REMEDIES.items() if re.search(sign, text)), "correct the YAML")
         raise UsageError(f"{self.name}, line {first_line + line}: {problem}; {remedy}")
 
-    def _render(self, document: _Document) -> str:
-        if document.root is None or document.root.value == document.data:
+    def _render(self, document: _Document, data: Any) -> str:
+        if document.root is None or document.root.value == data:
             return document.text
-        text = yaml_edit.rewrite(document.text, document.root, document.data)
-        # Reading the result back proves that no splice changed anything else, as one inside an anchor would.
+        text = yaml_edit.rewrite(document.text, document.root, data)
+        self._require_unchanged(document, text, data)
+        return text
+
+    def _require_unchanged(self, document: _Document, text: str, data: Any) -> None:
+        """Reading the text back proves that no edit changed another value, as an edit inside an anchor would."""
         try:
             result = yaml_tree.parse(text)
         except (YAMLError, yaml_tree.UnreadableError):
             result = None
-        if result is None or result.value != document.data:
+        if result is None or result.value != data:
             raise UsageError(
                 f"{self.name}, line {document.line}: this document cannot be changed without changing other values "
                 "in it; write out its YAML aliases, or end the file with a line break"
             )
-        return text
 
 
-def _objects(data: Any) -> list[dict[str, Any]]:
-    if not isinstance(data, dict) or not isinstance(data.get("kind"), str):
-        return []
-    if data["kind"].endswith("List") and isinstance(data.get("items"), list):
+def _is_list(data: Any) -> bool:
+    return isinstance(data, dict) and str(data.get("kind")).endswith("List") and isinstance(data.get("items"), list)
+
+
+def _objects(data: Any) -> list[Data]:
+    if _is_list(data):
         return [found for item in data["items"] for found in _objects(item)]
-    return [data]
+    return [data] if isinstance(data, dict) and isinstance(data.get("kind"), str) else []
+
+
+def _with_current_items(listing: Data, resources: dict[int, Resource]) -> Data:
+    """A List without its deleted items, and with the added ones at its end."""
+    kept = []
+    added = []
+    for item in listing["items"]:
+        resource = resources.get(id(item))
+        if resource is None:
+            kept.append(_with_current_items(item, resources) if _is_list(item) else item)
+        elif not resource.is_deleted:
+            kept.append(item)
+            added += resource.added_after
+    return listing | {"items": kept + added}

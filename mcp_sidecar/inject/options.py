@@ -11,6 +11,9 @@ from mcp_sidecar.settings import Declaration, Settings, values
 _DECLARED: dict[str, Declaration] = {each.name: each.metadata["declaration"] for each in fields(Settings)}
 _HAS_OWN_OPTION = {
     "upstream": "--port",
+    "upstream_ip": "--loopback or --no-loopback",
+    "hub": "--hub",
+    "hub_token": "--hub-secret",
     "listen": "--bind",
     "admin": "--bind",
     "console": "--secret",
@@ -29,12 +32,17 @@ class Options:
     container: str | None = None
     port: str | None = None
     bind: str | None = None
+    loopback: bool | None = None
     repoint: bool = False
     secret: str | None = None
     store_claim: str | None = None
     redis_url: str | None = None
     redis_secret: str | None = None
     no_redis: bool = False
+    hub: str | None = None
+    hub_secret: str | None = None
+    pod_monitor: bool = False
+    pod_monitor_labels: tuple[tuple[str, str], ...] = ()
     drain_seconds: int | None = None
     istio: bool = False
     environment: dict[str, str] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from mcp_sidecar.inject import container
+from mcp_sidecar.inject import container, store_volume
 from mcp_sidecar.inject.options import Options
 from mcp_sidecar.inject.resources import Data, dig, discard, discard_named, ensure, named, put_named
 from mcp_sidecar.inject.workloads import Server, Workload, port_actions
@@ -19,12 +19,15 @@ FIRST_PORT = 19463  # far from 8080 and 9464, which servers use without declarin
 PROXY_PORT_NAME = "mcp-proxy"
 UPSTREAM_PORT_NAME = "mcp-upstream"
 FLUSH_SECONDS = 5
+HUB_SECRET = "mcp-sidecar-hub-token"  # the hub's chart makes it
 _DEFAULT_GRACE = 30
 _GRACE = "terminationGracePeriodSeconds"
 _ISTIO_EXCLUDED = "traffic.sidecar.istio.io/excludeInboundPorts"
 
 
 class Injection(Struct, rename="camel", omit_defaults=True):
+    """What was done to a workload. It is kept in an annotation, for later runs and for --undo."""
+
     container: str
     port: int
     sidecar_ports: tuple[int, int, int]  # MCP, admin, console
@@ -32,6 +35,7 @@ class Injection(Struct, rename="camel", omit_defaults=True):
     grace_period: int | None = None
     own_pre_stop: bool = False
     no_redis: bool = False
+    loopback: bool = False  # the user said that the server listens there only
 
     @property
     def proxy_port(self) -> int:
@@ -46,7 +50,7 @@ class Injection(Struct, rename="camel", omit_defaults=True):
         return self.port_name or PROXY_PORT_NAME
 
 
-def add(workload: Workload, server: Server) -> Injection:
+def add(workload: Workload, server: Server, revision_label: str | None) -> Injection:
     pod = workload.pod
     _require_free_names(workload, server)
     # A port may be named in an argument or a variable alone, so every number in the pod counts as taken.
@@ -69,14 +73,16 @@ def add(workload: Workload, server: Server) -> Injection:
     sidecar = container.build(port, injection.admin_port)
     if dig(pod, "securityContext", "runAsUser") == 0:
         sidecar["securityContext"]["runAsUser"] = container.USER
-    container.set_value(sidecar, "name", workload.resource.name)
+    container.set_value(sidecar, "name", workload.name)
+    if revision_label:
+        # Not the image's tag, which `kubectl set image` and kustomize change without running `inject`.
+        container.set_field(sidecar, "release", f"metadata.labels['{revision_label}']")
     container.set_value(sidecar, "upstream", f"127.0.0.1:{server.port}")
+    _reach_server(sidecar, over_loopback=False)
     _bind(sidecar, injection, "0.0.0.0")
     # The server shares the pod's loopback, so without a token its tools could read the console.
     container.set_value(sidecar, "console", "off")
     put_named(pod, "initContainers", sidecar)
-    # The store bounds itself. A sizeLimit would have the kubelet evict the server for it.
-    put_named(pod, "volumes", {"name": container.VOLUME, "emptyDir": {}})
     _time_shutdown(workload, injection, int(Settings.drain_timeout))
     return injection
 
@@ -87,15 +93,17 @@ def configure(workload: Workload, injection: Injection, options: Options) -> Non
         sidecar["image"] = options.image
     if options.bind:
         _bind(sidecar, injection, options.bind)
+    if options.loopback is not None:
+        injection.loopback = options.loopback
+        _reach_server(sidecar, options.loopback)
     if options.drain_seconds:
         _time_shutdown(workload, injection, options.drain_seconds)
+    if options.hub or options.hub_secret:
+        _ship_to_hub(workload, options)
     if options.secret:
         container.set_value(sidecar, "console", f"127.0.0.1:{injection.sidecar_ports[2]}")
         container.set_secret(sidecar, "key", options.secret, "key")
         container.set_secret(sidecar, "console_token", options.secret, "console-token")
-    if options.store_claim:
-        claim = {"claimName": options.store_claim}
-        put_named(workload.pod, "volumes", {"name": container.VOLUME, "persistentVolumeClaim": claim})
     if options.redis_url:
         container.set_value(sidecar, "redis_url", options.redis_url)
     if options.redis_secret:
@@ -103,10 +111,11 @@ def configure(workload: Workload, injection: Injection, options: Options) -> Non
     if options.no_redis:
         container.unset(sidecar, "redis_url")
     injection.no_redis = (options.no_redis or injection.no_redis) and not container.has(sidecar, "redis_url")
-    if options.istio and str(injection.admin_port) not in (excluded := _istio_excluded(workload)):
-        _set_istio_excluded(workload, [*excluded, str(injection.admin_port)])
+    if options.istio:
+        workload.add_to_annotation(_ISTIO_EXCLUDED, str(injection.admin_port))
     for name, value in options.environment.items():
         put_named(sidecar, "env", {"name": name, "value": value})
+    store_volume.configure(workload, sidecar, options.store_claim)
     workload.resource.keep_record(injection)
 
 
@@ -114,7 +123,7 @@ def remove(workload: Workload, injection: Injection) -> None:
     main = _container(workload, "containers", injection.container)
     pod = workload.pod
     discard_named(pod, "initContainers", container.NAME)
-    discard_named(pod, "volumes", container.VOLUME)
+    store_volume.remove(workload)
     if injection.port_name:
         _rename_port(main, UPSTREAM_PORT_NAME, injection.port_name)
     if not injection.own_pre_stop:
@@ -123,8 +132,7 @@ def remove(workload: Workload, injection: Injection) -> None:
         discard(pod, _GRACE)
     else:
         pod[_GRACE] = injection.grace_period
-    if str(injection.admin_port) in (excluded := _istio_excluded(workload)):
-        _set_istio_excluded(workload, [port for port in excluded if port.strip() != str(injection.admin_port)])
+    workload.remove_from_annotation(_ISTIO_EXCLUDED, str(injection.admin_port))
     workload.resource.drop_record()
 
 
@@ -132,8 +140,8 @@ def sidecar_of(workload: Workload) -> Data:
     return _container(workload, "initContainers", container.NAME)
 
 
-def store_is_claimed(workload: Workload) -> bool:
-    return "persistentVolumeClaim" in (named(workload.pod, "volumes", container.VOLUME) or {})
+def uses_loopback(workload: Workload) -> bool:
+    return not container.has(sidecar_of(workload), "upstream_ip")
 
 
 def _container(workload: Workload, key: str, name: str) -> Data:
@@ -148,7 +156,8 @@ def _require_free_names(workload: Workload, server: Server) -> None:
     spec = workload.spec()
     if any(each.name == container.NAME for each in spec.containers + (spec.init_containers or [])):
         raise UsageError(f"{workload} has a container {container.NAME} that `inject` did not add: remove it first")
-    ours = {container.ADMIN_PORT_NAME, UPSTREAM_PORT_NAME if server.port_name else PROXY_PORT_NAME, container.VOLUME}
+    new_port_name = UPSTREAM_PORT_NAME if server.port_name else PROXY_PORT_NAME
+    ours = {container.ADMIN_PORT_NAME, new_port_name, store_volume.NAME}
     theirs = {port.name for _, port in workload.ports()} | {volume.name for volume in spec.volumes or []}
     if clash := sorted(name for name in ours if name in theirs):
         raise UsageError(f"{workload} has a port or volume named {clash[0]}, which the sidecar needs: rename it")
@@ -157,9 +166,33 @@ def _require_free_names(workload: Workload, server: Server) -> None:
 def _rename_port(main: Data, old: str, new: str) -> None:
     """Probes look a name up in their own container, so they follow it."""
     mentions: list[tuple[Any, str]] = [(port, "name") for port in main.get("ports") or []]
-    for holder, key in mentions + [(action, "port") for action in port_actions(main)]:
-        if holder.get(key) == old:
-            holder[key] = new
+    mentions += [(action, "port") for action in port_actions(main)]
+    for mapping, key in mentions:
+        if mapping.get(key) == old:
+            mapping[key] = new
+
+
+def _reach_server(sidecar: Data, over_loopback: bool) -> None:
+    """A Service reaches the server at the pod's address, and so does the sidecar unless it is told otherwise.
+
+    Over loopback every caller would look local, and the Go SDKs would refuse any Host but localhost.
+    """
+    if over_loopback:
+        container.unset(sidecar, "upstream_ip")
+    else:
+        container.set_field(sidecar, "upstream_ip", "status.podIP")
+
+
+def _ship_to_hub(workload: Workload, options: Options) -> None:
+    sidecar = sidecar_of(workload)
+    if not container.has(sidecar, "hub"):
+        if not options.hub:
+            raise UsageError("--hub-secret needs --hub")
+        workload.pod[_GRACE] = (workload.pod.get(_GRACE) or _DEFAULT_GRACE) + int(Settings.hub_flush_timeout)
+    if options.hub:
+        container.set_value(sidecar, "hub", options.hub)
+    if options.hub_secret or not container.has(sidecar, "hub_token"):
+        container.set_secret(sidecar, "hub_token", options.hub_secret or HUB_SECRET, "token")
 
 
 def _bind(sidecar: Data, injection: Injection, host: str) -> None:
@@ -174,16 +207,5 @@ def _time_shutdown(workload: Workload, injection: Injection, drain: int) -> None
         main = _container(workload, "containers", injection.container)
         ensure(main, "lifecycle")["preStop"] = {"sleep": {"seconds": drain}}
     own = _DEFAULT_GRACE if injection.grace_period is None else injection.grace_period
-    workload.pod[_GRACE] = drain + own + FLUSH_SECONDS
-
-
-def _istio_excluded(workload: Workload) -> list[str]:
-    listed = dig(workload.template, "metadata", "annotations", _ISTIO_EXCLUDED)
-    return str(listed).split(",") if listed else []
-
-
-def _set_istio_excluded(workload: Workload, ports: list[str]) -> None:
-    if ports:
-        ensure(workload.template, "metadata", "annotations")[_ISTIO_EXCLUDED] = ",".join(ports)
-    else:
-        discard(workload.template, "metadata", "annotations", _ISTIO_EXCLUDED)
+    shipping = int(Settings.hub_flush_timeout) if container.has(sidecar_of(workload), "hub") else 0
+    workload.pod[_GRACE] = drain + own + FLUSH_SECONDS + shipping

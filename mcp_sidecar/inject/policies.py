@@ -34,7 +34,7 @@ def _applies_to(policy: Resource, workload: Workload) -> bool:
 
 
 def relying_on_name(workload: Workload, injection: Injection, resources: list[Resource]) -> list[Resource]:
-    """Those that let calls reach the sidecar by its port's name alone."""
+    """The NetworkPolicies that let calls reach the sidecar by its port's name alone."""
     number, name = injection.proxy_port, injection.proxy_port_name
     return [
         policy

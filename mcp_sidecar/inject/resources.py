@@ -1,11 +1,12 @@
 """Kubernetes objects as plain data, and the few things that all of them share."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import msgspec
 
+from mcp_sidecar.inject import shapes
 from mcp_sidecar.model.errors import UsageError
 
 Data = dict[str, Any]
@@ -19,6 +20,8 @@ RECORD = "mcp-sidecar/undo"
 class Resource:
     data: Data
     place: str
+    added_after: list[Data] = field(default_factory=list)
+    is_deleted: bool = False
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
@@ -34,6 +37,14 @@ class Resource:
     @property
     def name(self) -> str:
         return str(dig(self.data, "metadata", "name") or "")
+
+    def metadata(self) -> shapes.Metadata:
+        return self.read(shapes.Metadata, "metadata")
+
+    def add_after(self, data: Data) -> "Resource":
+        """A new object, which is written after this one in the same file."""
+        self.added_after.append(data)
+        return Resource(data, self.place)
 
     def shares_namespace(self, other: "Resource") -> bool:
         """An object that names no namespace may be applied to any."""

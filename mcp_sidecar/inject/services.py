@@ -20,10 +20,10 @@ def ports_to(service: Resource, target: int | str) -> list[Data]:
     return [service.data["spec"]["ports"][index] for index in found]
 
 
-def other_container_served(workload: Workload, injection: Injection, resources: list[Resource]) -> str | None:
+def gateway_container(workload: Workload, server: str, resources: list[Resource]) -> str | None:
     """A container beside the server that a Service leads to, other than for its metrics."""
     for owner, port in workload.ports():
-        if owner not in (injection.container, container.NAME) and "metrics" not in (port.name or ""):
+        if owner not in (server, container.NAME) and "metrics" not in (port.name or ""):
             targets = (port.container_port, port.name or port.container_port)
             if any(ports_to(service, target) for target in targets for service in services_of(workload, resources)):
                 return owner
@@ -32,25 +32,28 @@ def other_container_served(workload: Workload, injection: Injection, resources: 
 
 def repoint(service: Resource, injection: Injection, workloads: list[Workload]) -> None:
     name = injection.proxy_port_name
-    for other in workloads:
-        if other.selected_by(service) and other.number_of(name) is None:
+    selected = [other for other in workloads if other.selected_by(service)]
+    for other in selected:
+        if other.number_of(name) is None:
             raise UsageError(
                 f"{service} also selects {other}, which has no port {name} and would get no traffic: "
                 "inject it too, with the same name for its port"
             )
-    service.read(shapes.Metadata, "metadata")
+    # Some meshes and load balancers do not find a name on a native sidecar, so a number is better where one fits all.
+    one_number_fits = all(other.number_of(name) == injection.proxy_port for other in selected)
+    service.metadata()  # refuses malformed annotations
     former = service.record(Repointed) or {}
     for port in ports_to(service, injection.port):
         former[port["port"]] = port.get("targetPort")
-        # By name, so that a pod without the sidecar is left out of the Service and refuses no connection.
-        port["targetPort"] = name
+        port["targetPort"] = injection.proxy_port if one_number_fits else name
     service.keep_record(former)
 
 
 def restore(service: Resource, injection: Injection) -> bool:
     """Whether there was anything to restore."""
     former = service.record(Repointed) or {}
-    ports = [port for port in ports_to(service, injection.proxy_port_name) if port["port"] in former]
+    to_sidecar = ports_to(service, injection.proxy_port) + ports_to(service, injection.proxy_port_name)
+    ports = [port for port in to_sidecar if port["port"] in former]
     for port in ports:
         port["targetPort"] = former.pop(port["port"])
         if port["targetPort"] is None:

@@ -4,11 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mcp_sidecar.inject import shapes
-from mcp_sidecar.inject.resources import Data, Resource, dig
+from mcp_sidecar.inject.resources import Data, Resource, dig, discard, ensure
 from mcp_sidecar.model.errors import UsageError
 
-_TEMPLATED = {("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")}
-_TEMPLATED |= {("argoproj.io", "Rollout")}
+# The kinds with a pod template, and the pod label that each one's controller changes with every rollout.
+_REVISION_LABELS = {
+    ("apps", "Deployment"): "pod-template-hash",
+    ("apps", "StatefulSet"): "controller-revision-hash",
+    ("apps", "DaemonSet"): "controller-revision-hash",
+    ("apps", "ReplicaSet"): None,
+    ("argoproj.io", "Rollout"): "rollouts-pod-template-hash",
+}
+_HOOK_ANNOTATIONS = {"helm.sh/hook", "argocd.argoproj.io/hook"}
 _NOT_PLAIN_HTTP = {"https", "tls", "http2", "h2c", "grpc", "kubernetes.io/h2c", "kubernetes.io/wss"}
 
 
@@ -16,7 +23,9 @@ class Workload:
     def __init__(self, resource: Resource, *path: str) -> None:
         self.resource = resource
         self._path = path
-        if not resource.read(shapes.Metadata, "metadata").name:
+        self.name = resource.name
+        self.kind = resource.kind
+        if not resource.metadata().name:
             raise UsageError(f"{resource.place}: the {resource.kind} needs a `metadata.name`, which names the server")
         self.labels = resource.read(shapes.Metadata, *path, "metadata").labels or {}
         self.template: Data = dig(resource.data, *path)
@@ -31,6 +40,34 @@ class Workload:
 
     def spec(self) -> shapes.PodSpec:
         return self.resource.read(shapes.PodSpec, *self._path, "spec")
+
+    def revision_label(self, resources: list[Resource]) -> str | None:
+        """The label of its pods that changes with every rollout."""
+        for other in resources:
+            # A Rollout can run pods from a Deployment's template. They then get the Rollout's label.
+            if dig(other.data, "spec", "workloadRef", "name") == self.name and other.shares_namespace(self.resource):
+                return _REVISION_LABELS.get((other.group, other.kind))
+        return _REVISION_LABELS.get((self.resource.group, self.kind))
+
+    def add_to_annotation(self, name: str, item: str) -> None:
+        """For a pod annotation that holds a comma-separated list."""
+        items = self._annotation_items(name)
+        if item not in items:
+            ensure(self.template, "metadata", "annotations")[name] = ",".join([*items, item])
+
+    def remove_from_annotation(self, name: str, item: str) -> None:
+        items = self._annotation_items(name)
+        others = [each for each in items if each != item]
+        if others == items:
+            return
+        if others:
+            self.template["metadata"]["annotations"][name] = ",".join(others)
+        else:
+            discard(self.template, "metadata", "annotations", name)
+
+    def _annotation_items(self, name: str) -> list[str]:
+        listed = dig(self.template, "metadata", "annotations", name)
+        return str(listed).split(",") if listed else []
 
     def ports(self) -> list[tuple[str, shapes.ContainerPort]]:
         """The pod's declared TCP ports, each with its container's name."""
@@ -49,13 +86,13 @@ class Workload:
 
     def is_replicated(self, resources: list[Resource]) -> bool:
         scaled = any(
-            dig(other.data, "spec", "scaleTargetRef", "name") == self.resource.name
+            dig(other.data, "spec", "scaleTargetRef", "name") == self.name
             and other.shares_namespace(self.resource)
             and 1 not in (dig(other.data, "spec", "maxReplicas"), dig(other.data, "spec", "maxReplicaCount"))
             for other in resources
         )
         replicas = dig(self.resource.data, "spec", "replicas")
-        return scaled or self.resource.kind == "DaemonSet" or replicas not in (None, 0, 1)
+        return scaled or self.kind == "DaemonSet" or replicas not in (None, 0, 1)
 
 
 @dataclass(frozen=True)
@@ -73,9 +110,11 @@ def workloads_in(resources: list[Resource]) -> list[Workload]:
     found = []
     for resource in resources:
         if (resource.group, resource.kind) == ("", "Pod"):
-            found.append(Workload(resource))
+            # A chart's test Pod often has the workload's labels, but it runs once and serves nothing.
+            if _HOOK_ANNOTATIONS.isdisjoint(resource.metadata().annotations or {}):
+                found.append(Workload(resource))
         # A Rollout with a `workloadRef` has no pods of its own.
-        elif (resource.group, resource.kind) in _TEMPLATED and not dig(resource.data, "spec", "workloadRef"):
+        elif (resource.group, resource.kind) in _REVISION_LABELS and not dig(resource.data, "spec", "workloadRef"):
             found.append(Workload(resource, "spec", "template"))
     return found
 

@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from mcp_sidecar.inject.resources import dig
 from mcp_sidecar.inject.yaml_tree import Entry, Node
 
 # Kubernetes reads YAML 1.1, in which these are not strings.
@@ -20,6 +21,10 @@ def rewrite(text: str, root: Node, wanted: Any) -> str:
         pieces += [text[position:start], new]
         position = end
     return "".join(pieces) + text[position:]
+
+
+def new_document(data: Any, newline: str) -> str:
+    return "".join(line + newline for line in ["---", *_Editor("").lines(data)])
 
 
 def _json(value: Any, indent: int | None = None) -> str:
@@ -79,8 +84,8 @@ class _Editor:
             return
         quote = self._text[node.start : node.start + 1]
         new = _json(wanted) if self._is_json else _inline(wanted)
-        if quote in ("'", '"') and new == wanted:
-            new = quote + new + quote
+        if quote in ("'", '"') and new in (wanted, f'"{wanted}"') and isinstance(wanted, str) and quote not in wanted:
+            new = quote + wanted + quote
         if entry.key and (node.start == node.end or (node.entries and not node.flow)):
             self.splices.append((entry.key.end, node.end, f": {new}"))
         else:
@@ -109,14 +114,14 @@ class _Editor:
         column = self._column(self._opening(parent, parent.entries[0]))
         if not parent.flow:
             end = self._line_break(end).start()
-            new = self._indented(self._lines(added), column)
+            new = self._indented(self.lines(added), column)
         elif "\n" in self._text[parent.start : parent.entries[0].start]:
             new = "," + self._indented([line[2:] for line in _json(added, indent=2).split("\n")[1:-1]], column)
         else:
             new = ", " + _json(added)[1:-1]
         self.splices.append((end, end, new))
 
-    def _lines(self, collection: Any) -> list[str]:
+    def lines(self, collection: Any) -> list[str]:
         lines = []
         if isinstance(collection, dict):
             for key, value in collection.items():
@@ -124,13 +129,13 @@ class _Editor:
                 lines += [f"{_inline(key)}:", *self._below(value)] if block else [f"{_inline(key)}: {_inline(value)}"]
         else:
             for item in collection:
-                first, *rest = self._lines(item) if _is_block(item) else [_inline(item)]
+                first, *rest = self.lines(item) if _is_block(item) else [_inline(item)]
                 lines += [f"- {first}", *(f"  {line}" for line in rest)]
         return lines
 
     def _below(self, value: Any) -> list[str]:
         indent = self._dash_indent if isinstance(value, list) else "  "
-        return [indent + line for line in self._lines(value)]
+        return [indent + line for line in self.lines(value)]
 
     def _indented(self, lines: list[str], column: int) -> str:
         return "".join(self._newline + " " * column + line for line in lines)
@@ -164,8 +169,15 @@ def _pair_items(node: Node, wanted: list[Any]) -> tuple[dict[int, Any], Any]:
     surplus = len(node.value) - len(wanted)
     kept: dict[int, Any] = {}
     for index, item in enumerate(node.value):
-        if surplus > 0 and (len(kept) == len(wanted) or item != wanted[len(kept)]):
+        if surplus > 0 and (len(kept) == len(wanted) or _identity(item) != _identity(wanted[len(kept)])):
             surplus -= 1
         else:
             kept[index] = wanted[len(kept)]
     return kept, wanted[len(kept) :]
+
+
+def _identity(item: Any) -> Any:
+    """What tells an item from the others in its list, even after it was changed."""
+    if isinstance(item, dict) and "kind" in item:
+        return item["kind"], dig(item, "metadata", "namespace"), dig(item, "metadata", "name")
+    return item

@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import subprocess
+import sys
 import tempfile
 import urllib.error
 import urllib.request
@@ -14,6 +15,7 @@ from tests.support.sidecar import clean_environment, eventually
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools/deploy/bin"
+MCP_SIDECAR = Path(sys.executable).with_name("mcp-sidecar")
 CHART = ROOT / "deploy/helm/mcp-sidecar"
 IMAGES = "server.image=registry.example.com/weather:1,sidecar.image=registry.example.com/mcp-sidecar:1"
 

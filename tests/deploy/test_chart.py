@@ -6,7 +6,7 @@ import pytest
 from mcp_sidecar import __version__
 from mcp_sidecar.settings import Settings
 from tests.deploy.programs import CHART, IMAGES, attempt, render, run
-from tests.inject.running import IMAGE, NAMED, first, inject, objects, sidecar, variables
+from tests.inject.running import IMAGE, NAMED, first, inject, objects, pod, sidecar, variables
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -20,14 +20,16 @@ def test_the_schema_lists_every_setting_that_the_chart_does_not_set_itself():
     schema = json.loads((CHART / "values.schema.json").read_text())
     listed = schema["properties"]["sidecar"]["properties"]["settings"]["propertyNames"]["enum"]
     charts_own = {"name", "upstream", "listen", "admin", "console", "console-token", "key", "key-file", "data-dir"}
-    charts_own |= {"store", "redis-url", "drain-timeout"}
-    assert set(listed) == {field.name.replace("_", "-") for field in dataclasses.fields(Settings)} - charts_own
+    charts_own |= {"store", "redis-url", "drain-timeout", "upstream-ip", "hub", "hub-token", "hub-flush-timeout"}
+    hub_only = {"database-url", "signing-key", "checkpoint-interval", "silent-after"}
+    declared = {field.name.replace("_", "-") for field in dataclasses.fields(Settings)}
+    assert set(listed) == declared - charts_own - hub_only
 
 
 def test_the_chart_the_example_and_inject_hold_the_same_container():
     def essence(text):
         container = {key: value for key, value in sidecar(text).items() if key not in ("image", "imagePullPolicy")}
-        container["env"] = sorted(variables(text))
+        container["env"] = sorted(name for name in variables(text) if name.startswith("MCP_SIDECAR_"))
         container["ports"] = [port["containerPort"] for port in container["ports"]]
         return json.dumps(container, sort_keys=True).replace("sidecar-admin", "mcp-admin")
 
@@ -61,6 +63,48 @@ def test_settings_become_the_variables_that_the_sidecar_reads():
     }
 
 
+@pytest.mark.parametrize(
+    ("store", "evictable", "mounted"),
+    [("emptyDir", "tmp,mcp-sidecar-store", True), ("existingClaim", "tmp", True), ("none", "tmp", False)],
+)
+def test_the_store_does_not_keep_the_autoscaler_from_removing_a_node(store, evictable, mounted):
+    annotation = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+    text = render({"store": {"type": store, "claimName": "audit"}, "podAnnotations": {annotation: "tmp"}})
+    assert first(text, "Deployment")["spec"]["template"]["metadata"]["annotations"] == {annotation: evictable}
+    assert ("volumes" in pod(text)) == ("volumeMounts" in sidecar(text)) == mounted
+
+
+def test_the_service_targets_the_sidecar_by_number():
+    assert first(render({"sidecar": {"ports": {"mcp": 2000}}}), "Service")["spec"]["ports"][0]["targetPort"] == 2000
+
+
+@pytest.mark.parametrize(
+    ("image", "release"),
+    [
+        ("registry.example.com:5000/weather:1.4", "1.4-$(POD_REVISION)"),
+        ("registry.example.com:5000/weather", "$(POD_REVISION)"),
+        (f"weather:1.4@sha256:{'0' * 64}", "1.4-$(POD_REVISION)"),
+    ],
+)
+def test_the_release_is_the_images_tag_and_the_pods_revision(image, release):
+    text = run("helm", "template", CHART, "--kube-version", "1.34.0", "--set", f"{IMAGES},server.image={image}")
+    assert variables(text)["MCP_SIDECAR_RELEASE"] == release
+
+
+def test_the_release_can_be_named():
+    env = sidecar(render({"sidecar": {"settings": {"release": "v7"}}}))["env"]
+    assert [each["value"] for each in env if each["name"] == "MCP_SIDECAR_RELEASE"] == ["v7"]
+
+
+def test_one_value_ships_to_a_hub_as_one_option_of_inject_does():
+    def shipping(text):
+        hub = {name: value for name, value in variables(text).items() if "HUB" in name}
+        return hub, pod(text)["terminationGracePeriodSeconds"]
+
+    url = "http://mcp-sidecar-hub:9466"
+    assert shipping(render({"hub": {"url": url}})) == shipping(inject(NAMED, *IMAGE, "--hub", url).text)
+
+
 def test_the_monitors_scrape_the_admin_port_and_carry_the_canary_label():
     for text in (render(), run("kustomize", "build", "deploy/kustomize")):
         monitor = first(text, "PodMonitor")["spec"]
@@ -75,6 +119,7 @@ def test_the_monitors_scrape_the_admin_port_and_carry_the_canary_label():
         ({"sidecar": {"settings": {"captur": "all"}}}, "captur"),
         ({"sidecar": {"settings": {"key": "in the clear"}}}, "key"),
         ({"redis": {"url": "redis://:password@valkey"}}, "/redis/url"),
+        ({"hub": {"url": "http://hub:9466"}, "store": {"type": "none"}}, "store.type cannot be none"),
         ({"server": {"port": 19463}}, "must all differ"),
         ({"store": {"type": "existingClaim"}}, "store.claimName"),
         ({"store": {"type": "existingClaim", "claimName": "a"}, "replicaCount": 2}, "cannot share one store"),

@@ -3,20 +3,18 @@
 import base64
 import json
 import re
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 import redis
 
-from tests.deploy.programs import TOOLS, Process, free_ports, render, run, status_of
+from tests.deploy.kubelet import SOURCES, environment, expand
+from tests.deploy.programs import MCP_SIDECAR, TOOLS, Process, free_ports, render, status_of
 from tests.deploy.upstream import RESULT, call, serving
-from tests.inject.running import IMAGE, NAMED, inject, objects
+from tests.inject.running import objects
 
 pytestmark = pytest.mark.xdist_group("processes")
 
-MCP_SIDECAR = Path(sys.executable).with_name("mcp-sidecar")
 USERS_SECRET = {"key": "k" * 64, "console-token": "t" * 64}
 
 
@@ -36,28 +34,13 @@ class Manifests:
         return next(each for each in deployments if each["metadata"]["name"] == name)["spec"]["template"]["spec"]
 
     def environment(self, container):
-        variables = {}
-        for each in container["env"]:
-            secret = "valueFrom" in each and self.secret[each["valueFrom"]["secretKeyRef"]["key"]]
-            variables[each["name"]] = secret or expand(each["value"], variables)
-        return variables
-
-
-def expand(text, variables):
-    return re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], text)
+        return environment(container, self.secret, "127.0.0.1")
 
 
 def probe(container, name):
     get = container[name]["httpGet"]
     port = next(port["containerPort"] for port in container["ports"] if port["name"] == get["port"])
     return status_of(f"http://127.0.0.1:{port}{get['path']}") == 200
-
-
-SOURCES = {
-    "chart": render,
-    "kustomize": lambda: run("kustomize", "build", "deploy/kustomize"),
-    "inject": lambda: inject(NAMED, *IMAGE, "--secret", "mine").text,
-}
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -95,6 +78,7 @@ def test_a_pod_starts_before_its_server_and_drains_an_open_call(source, tmp_path
         assert sidecar.stop() == 0
         finished = [json.loads(line) for line in sidecar.output().splitlines() if '"tool.finished"' in line]
         assert [(event["server"], event["outcome"]) for event in finished] == [("weather", "success")] * 2
+        assert {event["release"] for event in finished} == {"1-7c9d5b" if source == "chart" else "7c9d5b"}
 
 
 def test_the_services_names_reach_a_server_that_accepts_only_localhost(tmp_path):

@@ -40,14 +40,15 @@ def test_a_numeric_port_takes_two_steps_and_the_second_restarts_no_pod():
     assert inject(one.text, *IMAGE).text == one.text
 
     two = inject(one.text, "--repoint")
-    assert target_port(two.text) == sidecar(two.text)["ports"][0]["name"]
+    assert target_port(two.text) == sidecar(two.text)["ports"][0]["containerPort"] == 19464
+    assert inject(two.text, "--repoint").text == two.text
     assert first(two.text, "Deployment") == first(one.text, "Deployment")
 
 
 def test_a_service_without_a_target_port_is_repointed_and_restored():
     implicit = NUMERIC.replace("port: 80\n    targetPort: 8000 # the server", "port: 8000")
     injected = inject(implicit, *IMAGE, "--repoint").text
-    assert target_port(injected) == "mcp-proxy"
+    assert target_port(injected) == 19464
     assert inject(injected, "--undo").text == implicit
 
 
@@ -136,7 +137,7 @@ def test_istio_keeps_the_ports_that_were_excluded():
     name = "traffic.sidecar.istio.io/excludeInboundPorts"
     meshed = NAMED.replace("      labels: *labels", f'      labels: *labels\n      annotations: {{{name}: "9090"}}')
     injected = inject(meshed, *IMAGE, "--istio").text
-    assert first(injected, "Deployment")["spec"]["template"]["metadata"]["annotations"] == {name: "9090,19464"}
+    assert first(injected, "Deployment")["spec"]["template"]["metadata"]["annotations"][name] == "9090,19464"
     assert inject(injected, "--undo").text == meshed
 
 

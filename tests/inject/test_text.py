@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from operator import itemgetter
 
 import pytest
 import yaml
@@ -14,6 +15,7 @@ from tests.inject.running import IMAGE, NAMED, NUMERIC, inject, objects, pod, si
 from tests.support.sidecar import run_cli
 
 EVERYTHING = (*IMAGE, "--repoint", "--istio", "--secret", "s", "--redis-url", "redis://r", "--set", "capture=errors")
+EVERYTHING += ("--hub", "http://hub:9466", "--pod-monitor-label", "release=monitoring")
 
 
 def as_list(text):
@@ -47,7 +49,7 @@ def test_any_form_gives_the_same_objects_once_and_is_undone_to_the_byte(manifest
     injected = inject(original, *EVERYTHING).text
 
     expected = objects(inject(manifest, *EVERYTHING).text)
-    assert flattened(injected, form) == expected
+    assert sorted(flattened(injected, form), key=itemgetter("kind")) == sorted(expected, key=itemgetter("kind"))
     assert inject(injected, *EVERYTHING).text == injected
     assert inject(injected, "--undo").text == original
 
@@ -81,7 +83,7 @@ def test_a_merged_value_is_overridden_and_its_source_is_left_alone():
 
 def test_a_change_that_an_alias_would_spread_is_refused():
     shared = NUMERIC.replace("  annotations:", "  annotations: &notes").replace(
-        "      labels:", "      annotations: *notes\n      labels:"
+        "      volumes:", "      nodeSelector: *notes\n      volumes:"
     )
     with pytest.raises(UsageError, match="write out its YAML aliases"):
         inject(shared, *IMAGE)
@@ -126,7 +128,7 @@ def test_files_are_changed_in_place_together_or_not_at_all(tmp_path):
 
     done = run_cli("inject", "-i", service, deployment, "--repoint", *IMAGE)
     assert (done.returncode, done.stdout) == (0, "")
-    assert "targetPort: mcp-proxy" in service.read_text()
+    assert "targetPort: 19464" in service.read_text()
     assert deployment.stat().st_mode & 0o777 == 0o640
     assert set(tmp_path.iterdir()) == {service, deployment}
     assert run_cli("inject", "--undo", service, deployment).stdout == NUMERIC

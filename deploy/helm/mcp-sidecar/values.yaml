@@ -7,8 +7,11 @@ server:
   image: ""
   imagePullPolicy: IfNotPresent
   port: 8000
+  # True for a server that listens only on 127.0.0.1. Any other is reached at the pod's address, as a Service would.
+  listensOnLoopback: false
   # True for a server that answers 421 or 403 to any Host but localhost, as the SDKs do when bound to loopback.
-  # The Service's names are then rewritten. Add your public ones to sidecar.settings.rewrite-host.
+  # It is then reached over loopback, and the Service's names are rewritten.
+  # Add your public ones to sidecar.settings.rewrite-host.
   acceptsOnlyLocalhost: false
   command: []
   args: []
@@ -60,6 +63,12 @@ store:
   storageClassName: ""
   # For existingClaim.
   claimName: ""
+
+hub:
+  # Such as http://mcp-sidecar-hub:9466. Events are then shipped there, and outlive their pod.
+  url: ""
+  # A Secret in this namespace whose `token` is the hub's. The hub's chart makes this one in its own namespace.
+  tokenSecret: mcp-sidecar-hub-token
 
 redis:
   # auto: when there is more than one replica. Set it to true if an autoscaler adds them.

@@ -28,6 +28,11 @@ app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 {{- end }}
 {{- end }}
 
+{{- define "mcp.hasPodMonitor" -}}
+{{- $enabled := toString .Values.podMonitor.enabled }}
+{{- if or (eq $enabled "true") (and (eq $enabled "auto") (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PodMonitor")) }}true{{ end }}
+{{- end }}
+
 {{/* Takes (list $ VARIABLE KEY). */}}
 {{- define "mcp.secretVariable" -}}
 - name: {{ index . 1 }}

@@ -38,12 +38,14 @@
     {{- toYaml $sidecar.resources | nindent 4 }}
   securityContext:
     {{- include "mcp.confined" . | nindent 4 }}
+  {{- $mounts := $sidecar.volumeMounts | default list }}
+  {{- if ne .Values.store.type "none" }}
+  {{- $mounts = prepend $mounts (dict "name" "mcp-sidecar-store" "mountPath" "/var/lib/mcp-sidecar") }}
+  {{- end }}
+  {{- with $mounts }}
   volumeMounts:
-    - name: mcp-sidecar-store
-      mountPath: /var/lib/mcp-sidecar
-    {{- with $sidecar.volumeMounts }}
     {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- end }}
 {{- end }}
 
 {{- define "mcp.sidecarVariables" -}}
@@ -62,6 +64,9 @@
 {{- $_ = set $settings "store" "off" }}
 {{- $_ = set $settings "console" "off" }}
 {{- end }}
+{{- with .Values.hub.url }}
+{{- $_ = set $settings "hub" . }}
+{{- end }}
 {{- if eq $redis "url" }}
 {{- $_ = set $settings "redis-url" .Values.redis.url }}
 {{- end }}
@@ -73,6 +78,23 @@
 {{ include "mcp.secretVariable" (list . "MCP_SIDECAR_KEY" "key") }}
 # The server shares the pod's loopback, so without a token its tools could read the console.
 {{ include "mcp.secretVariable" (list . "MCP_SIDECAR_CONSOLE_TOKEN" "console-token") }}
+{{- if not (or .Values.server.listensOnLoopback .Values.server.acceptsOnlyLocalhost) }}
+# Over loopback every caller would look local, and the Go SDKs would refuse any Host but localhost.
+- name: MCP_SIDECAR_UPSTREAM_IP
+  valueFrom:
+    fieldRef:
+      fieldPath: status.podIP
+{{- end }}
+{{- if not (hasKey $settings "release") }}
+{{ include "mcp.release" . }}
+{{- end }}
+{{- if .Values.hub.url }}
+- name: MCP_SIDECAR_HUB_TOKEN
+  valueFrom:
+    secretKeyRef:
+      name: {{ .Values.hub.tokenSecret | quote }}
+      key: token
+{{- end }}
 {{- range $setting, $value := $settings }}
 {{- if kindIs "slice" $value }}
 {{- $value = join (ternary "\n" "," (has $setting (list "redact-pattern" "rejection-rule"))) $value }}
@@ -100,4 +122,16 @@
 {{- with $sidecar.env }}
 {{ toYaml . }}
 {{- end }}
+{{- end }}
+
+{{/* The image's tag, which people know, and the pod template's hash, which changes with every rollout. */}}
+{{- define "mcp.release" -}}
+{{- $label := ternary "controller-revision-hash" "pod-template-hash" (eq .Values.store.type "persistent") }}
+{{- $tag := .Values.server.image | splitList "@" | first | regexFind ":[^:/]+$" | trimPrefix ":" | trunc 24 -}}
+- name: POD_REVISION
+  valueFrom:
+    fieldRef:
+      fieldPath: metadata.labels['{{ $label }}']
+- name: MCP_SIDECAR_RELEASE
+  value: {{ list $tag "$(POD_REVISION)" | compact | join "-" | quote }}
 {{- end }}

@@ -1,5 +1,4 @@
-{{- $enabled := toString .Values.podMonitor.enabled }}
-{{- if or (eq $enabled "true") (and (eq $enabled "auto") (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PodMonitor")) }}
+{{- if include "mcp.hasPodMonitor" . }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:

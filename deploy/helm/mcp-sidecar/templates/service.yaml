@@ -15,4 +15,5 @@ spec:
     - name: http
       appProtocol: http
       port: {{ .Values.service.port }}
-      targetPort: mcp
+      # By number: older releases of Istio and of AWS's load balancer controller find no name on a native sidecar.
+      targetPort: {{ .Values.sidecar.ports.mcp }}

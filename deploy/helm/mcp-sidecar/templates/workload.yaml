@@ -8,7 +8,15 @@
 {{- if and (eq $store.type "existingClaim") (gt (int .Values.replicaCount) 1) }}
 {{- fail "Replicas cannot share one store: set store.type to persistent." }}
 {{- end }}
+{{- if and .Values.hub.url (eq $store.type "none") }}
+{{- fail "Events are shipped to the hub from the store: with hub.url, store.type cannot be none." }}
+{{- end }}
 {{- $annotations := deepCopy .Values.podAnnotations }}
+{{- if eq $store.type "emptyDir" }}
+{{- /* The cluster autoscaler keeps a node for as long as a pod on it has an emptyDir that is not listed here. */}}
+{{- $evictable := "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" }}
+{{- $_ := set $annotations $evictable (list (get $annotations $evictable) "mcp-sidecar-store" | compact | join ",") }}
+{{- end }}
 {{- if .Values.istio.excludeAdminPort }}
 {{- $excluded := "traffic.sidecar.istio.io/excludeInboundPorts" }}
 {{- $_ := set $annotations $excluded (list (get $annotations $excluded) .Values.sidecar.ports.admin | compact | join ",") }}
@@ -58,8 +66,8 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      # The drain, then the server's own shutdown, then five seconds for the sidecar to flush.
-      terminationGracePeriodSeconds: {{ add .Values.sidecar.drainSeconds $server.shutdownSeconds 5 }}
+      # The drain, then the server's own shutdown, then five seconds for the sidecar to flush, and ten for a hub.
+      terminationGracePeriodSeconds: {{ add .Values.sidecar.drainSeconds $server.shutdownSeconds 5 (empty .Values.hub.url | ternary 0 10) }}
       automountServiceAccountToken: {{ .Values.automountServiceAccountToken }}
       securityContext:
         {{- toYaml (.Values.podSecurityContext | default dict) | nindent 8 }}
@@ -79,15 +87,17 @@ spec:
               sleep:
                 seconds: {{ .Values.sidecar.drainSeconds }}
           {{- include "mcp.optional" (list $server "command" "args" "env" "envFrom" "volumeMounts" "resources" "startupProbe" "readinessProbe" "livenessProbe" "securityContext") | nindent 10 }}
+      {{- if or .Values.volumes (has $store.type (list "emptyDir" "existingClaim")) }}
       volumes:
         {{- if eq $store.type "existingClaim" }}
         - name: mcp-sidecar-store
           persistentVolumeClaim:
             claimName: {{ required "Set store.claimName to your PersistentVolumeClaim." $store.claimName | quote }}
-        {{- else if not $stateful }}
+        {{- else if eq $store.type "emptyDir" }}
         - name: mcp-sidecar-store
           emptyDir: {}
         {{- end }}
         {{- with .Values.volumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
+      {{- end }}
