@@ -2,19 +2,13 @@
 
 import contextlib
 import json
-import os
 import secrets
 
 import trustme
 import yaml
 
-from tests.deploy.programs import TOOLS, Process, attempt, free_ports, run
-
-CUSTOM_KINDS = {
-    "PodMonitor": "monitoring.coreos.com/v1",
-    "PrometheusRule": "monitoring.coreos.com/v1",
-    "AnalysisTemplate": "argoproj.io/v1alpha1",
-}
+from tests.deploy.programs import ROOT, TOOLS, Process, attempt, free_ports, run
+from tests.support.sidecar import eventually
 
 
 class Cluster:
@@ -38,27 +32,24 @@ class Cluster:
         return name
 
     def define_custom_kinds(self):
-        """From the real definitions in MCP_CRD_DIR; without it, as kinds that take any fields."""
-        source = os.environ.get("MCP_CRD_DIR", "-")
-        stand_ins = yaml.safe_dump_all(_open_definition(*pair) for pair in CUSTOM_KINDS.items())
-        run("kubectl", "create", "-f", source, env=self.env, input=stand_ins)
-        self.kubectl("wait", "--for=condition=Established", "--timeout=60s", "crd", "--all")
+        run("kubectl", "create", "-f", "-", env=self.env, input="\n".join(map(json.dumps, _custom_definitions())))
+        eventually(
+            lambda: self.kubectl("get", "podmonitors,prometheusrules,analysistemplates", runner=attempt).returncode == 0
+        )
 
 
-def _open_definition(kind, api_version):
-    group, version = api_version.split("/")
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{kind.lower()}s.{group}"},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": f"{kind.lower()}s"},
-            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
-        },
-    }
+def _custom_definitions():
+    """As setup.sh generates them from the API types of the Prometheus Operator and Argo Rollouts."""
+    names = (
+        "monitoring.coreos.com_podmonitors",
+        "monitoring.coreos.com_prometheusrules",
+        "argoproj.io_analysistemplates",
+    )
+    definitions = [yaml.safe_load((ROOT / f".tools/definitions/{name}.yaml").read_text()) for name in names]
+    # The provider that runs a Job, which we do not use, embeds rules from a newer Kubernetes than this API server.
+    analysis = definitions[-1]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+    del analysis["properties"]["metrics"]["items"]["properties"]["provider"]["properties"]["job"]
+    return definitions
 
 
 @contextlib.contextmanager

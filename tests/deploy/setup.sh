@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
-# Installs the Kubernetes programs, Compose and buildah, and lays out a base image. Needs Debian, micromamba and root.
+# Installs the Kubernetes programs, Compose, buildah, the Collector and Jaeger, and lays out a base image.
+# Needs Debian, root, micromamba and Go.
 set -euo pipefail
-tools=$(cd "$(dirname "$0")/../.." && pwd)/.tools
+here=$(cd "$(dirname "$0")" && pwd)
+tools=$(cd "$here/../.." && pwd)/.tools
 programs=(kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 kustomize=5.8.1 etcd=3.4.16
   docker-compose=5.5.1 valkey-server=9.1.0)
 python=python=3.14.8
@@ -12,9 +14,9 @@ if [ "$(cat "$tools/deploy/.installed" 2>/dev/null)" != "${programs[*]}" ]; then
 fi
 
 base=$tools/deploy-base
-if ! command -v buildah > /dev/null || [ "$(cat "$base/.installed" 2>/dev/null)" != "$python" ]; then
+if ! hash buildah ip curl 2> /dev/null || [ "$(cat "$base/.installed" 2>/dev/null)" != "$python" ]; then
   apt-get update -qq
-  apt-get install -qq -y --no-install-recommends buildah > /dev/null
+  apt-get install -qq -y --no-install-recommends buildah iproute2 curl > /dev/null
 
   # Stands in for python:3.14-slim, so that the test needs no image registry: a shell, libc, and Python in /usr/local.
   rm -rf "$base"
@@ -29,3 +31,16 @@ if ! command -v buildah > /dev/null || [ "$(cat "$base/.installed" 2>/dev/null)"
   find "$base" -name __pycache__ -prune -exec rm -r {} +
   echo "$python" > "$base/.installed"
 fi
+
+# Debian and conda-forge have no Collector, and no Jaeger that takes OTLP. Go's cache makes a second build quick.
+build() { bash "$here/../support/go_build.sh" "$here/$1" "$tools/telemetry/" "$2"; }
+build collector .
+build jaeger github.com/jaegertracing/jaeger/cmd/all-in-one
+bash "$here/../interop/peers/build.sh" go
+
+build definitions sigs.k8s.io/controller-tools/cmd/controller-gen
+cd "$here/definitions"
+go list -deps . > /dev/null  # downloads the packages that controller-gen reads
+"$tools/telemetry/controller-gen" crd:allowDangerousTypes=true,maxDescLen=0 "output:crd:dir=$tools/definitions" \
+  paths=github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1 \
+  paths=github.com/argoproj/argo-rollouts/pkg/apis/rollouts/v1alpha1

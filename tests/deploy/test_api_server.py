@@ -17,6 +17,8 @@ VALUES = {
     "defaults": {},
     "replicas": {"replicaCount": 3},
     "persistent": {"replicaCount": 2, "store": {"type": "persistent", "storageClassName": "fast"}},
+    "hub": {"hub": {"url": "http://mcp-sidecar-hub:9466"}, "server": {"listensOnLoopback": True}},
+    "no store": {"store": {"type": "none"}},
     "claim": {"store": {"type": "existingClaim", "claimName": "audit"}, "existingSecret": "mine"},
     "everything": {
         "name": "forecast",
@@ -73,6 +75,27 @@ def test_the_cluster_refuses_a_workload_that_is_not_restricted(cluster):
     assert "restricted" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("path", "right", "wrong"),
+    [
+        ("deploy/kustomize/pod-monitor.yaml", "podTargetLabels", "podTargetLabel"),
+        ("deploy/kustomize/pod-monitor.yaml", "interval: 15s", "interval: soon"),
+        ("deploy/argo/analysis-template.yaml", "failureLimit", "failuresLimit"),
+    ],
+)
+def test_the_cluster_knows_the_fields_of_the_custom_kinds(cluster, path, right, wrong):
+    text = (ROOT / path).read_text().replace(right, wrong)
+    result = cluster.apply("servers", text, "--dry-run=server", runner=attempt)
+    assert result.returncode == 1
+    assert wrong.split()[-1] in result.stderr
+
+
+def test_the_cluster_knows_the_fields_of_a_rule(cluster):
+    text = run("helm", "template", "mcp", "deploy/helm/mcp-sidecar-monitoring", "-n", "servers")
+    rules = json.dumps(first(text, "PrometheusRule")).replace('"for":', '"during":')
+    assert "during" in cluster.apply("servers", rules, "--dry-run=server", runner=attempt).stderr
+
+
 @pytest.mark.parametrize("case", VALUES)
 def test_the_chart(cluster, case):
     assert_accepted(cluster, render(VALUES[case]))
@@ -91,6 +114,7 @@ def test_the_monitoring_chart_and_the_canary_analysis(cluster):
 @pytest.mark.parametrize("manifest", [NAMED, NUMERIC], ids=["named", "numeric"])
 def test_injected_manifests(cluster, manifest):
     options = ("--repoint", "--istio", "--secret", "a", "--redis-secret", "b", "--store-claim", "c", "--bind", "::")
+    options += ("--hub", "http://hub:9466", "--pod-monitor-label", "release=monitoring")
     assert_accepted(cluster, inject(manifest, *IMAGE, *options).text)
 
 
@@ -159,7 +183,7 @@ def test_old_and_new_pods_are_both_reached_by_a_numeric_port(cluster, rollout):
     repointed = inject(injected, "--repoint").text
     rollout(NUMERIC, "old", old=8000)
     rollout(injected, "new", old=8000, new=8000)
-    cluster.kubectl("delete", "-n", rollout.namespace, "pod/old", "--wait=false")
+    cluster.kubectl("delete", "-n", rollout.namespace, "pod/old", "--force")
     rollout(repointed, new=19464)
     rollout(inject(repointed, "--undo").text, "undone", old=8000, new=8000, undone=8000)
 
@@ -179,7 +203,10 @@ def test_live_objects_are_injected_and_undone_through_a_pipe(cluster):
         return first(text, "List")["items"][0]["spec"]["template"]
 
     before = template(live())
-    cluster.apply(namespace, inject(live(), *IMAGE).text)
+    cluster.apply(namespace, inject(live(), *IMAGE, "--pod-monitor").text)
+    assert cluster.get(namespace, "podmonitor/weather-mcp-sidecar")["spec"]["selector"]["matchLabels"] == {
+        "app": "weather"
+    }
     assert template(live())["spec"]["initContainers"][0]["name"] == "mcp-sidecar"
     cluster.apply(namespace, inject(live(), "--undo").text)
     assert template(live()) == before
