@@ -84,6 +84,7 @@ def test_a_task_with_input(folder):
 def test_the_reports_name_the_clients_that_need_the_handshake(folder):
     fates = {client["client"]: client["without_handshake"] for client in answer("clients", "--data-dir", folder)}
     assert fates == {
+        "status-poller": "ready",
         "helpdesk-plugin": "breaks",
         "deploy-assistant": "breaks",
         "nightly-script": "breaks",  # its one try at a newer revision is refused
