@@ -36,7 +36,7 @@ class Admin:
         if self._turns.locked():
             return Page(b"%d scrapes are waiting already\n" % _MAX_SCRAPES, status=503)
         async with self._turns:
-            self._observer.catch_up()
+            await self._observer.caught_up()
             return await asyncio.get_running_loop().run_in_executor(self._renderer, self._render, visit)
 
     def _render(self, visit: Visit) -> Page:

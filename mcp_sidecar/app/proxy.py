@@ -40,12 +40,12 @@ async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
         identifier = Identifier(settings, core.key, core.health)
         await identifier.start()
         core.exits.push_async_callback(identifier.close)
+        budget = Budget(settings.max_buffered, core.health)
         if upstream:
             backend: Backend = Pool(upstream, upstream_tls(settings), settings, core.health)
         else:
-            backend = Bridge(settings, core.launcher(command, child_secrets), core.observer)
+            backend = Bridge(settings, core.launcher(command, child_secrets), core.observer, budget)
         core.exits.push_async_callback(backend.close)
-        budget = Budget(settings.max_buffered, core.health)
         taps = Taps(settings, core.observer, identifier, budget)
         new_relay = functools.partial(ObservedRelay, taps, backend.send)
         listener = Listener(settings, new_relay, budget, core.health, listener_tls(settings))

@@ -21,10 +21,6 @@ def container_limit() -> int | None:
     return None
 
 
-def effective_limit(limit: int) -> int:
-    return min(limit, (container_limit() or 2 * limit) // 2)
-
-
 class Reader(Protocol):
     def abort(self) -> None: ...
 
@@ -32,12 +28,12 @@ class Reader(Protocol):
 class Budget:
     def __init__(self, limit: int, health: Health) -> None:
         self._health = health
-        self.limit = effective_limit(limit)
+        self.limit = min(limit, (container_limit() or 2 * limit) // 2)
         self._unread: dict[Reader, int] = {}  # the longest behind first
         self._all_unread = 0
 
     def take(self, size: int, held: int) -> bool:
-        """Reserve `size` more bytes for a holder of `held`, if there is room for them and for its copies."""
+        """Reserve `size` more bytes for a body that has `held` already, if there is room for it and for its copies."""
         held += size
         if held > _ALLOWANCE and _LASTING_COPIES * (self._health.buffered_bytes + size) + held > self.limit:
             return False
@@ -47,14 +43,23 @@ class Budget:
     def give_back(self, size: int) -> None:
         self._health.buffered_bytes -= size
 
+    def add(self, size: int) -> None:
+        """For bytes that are in memory already and cannot be refused. A negative size gives them back."""
+        self._health.buffered_bytes += size
+
+    @property
+    def is_spent(self) -> bool:
+        return _LASTING_COPIES * self._health.buffered_bytes > self.limit
+
     def fell_behind(self, reader: Reader, unread: int) -> None:
         """Bytes that wait for a client cannot be refused. Past the budget, the longest behind are cut off."""
-        growth, self._unread[reader] = unread - self._unread.get(reader, 0), unread
+        growth = unread - self._unread.get(reader, 0)
+        self._unread[reader] = unread
         self._all_unread += growth
         self._health.buffered_bytes += growth
         while (
             len(self._unread) > 1
-            and _LASTING_COPIES * self._health.buffered_bytes > self.limit
+            and self.is_spent
             and self._all_unread > self.limit // 4  # or inspection alone could cost a client its reply
         ):
             slowest = next(each for each in self._unread if each is not reader)

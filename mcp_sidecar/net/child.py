@@ -11,6 +11,7 @@ from typing import Any, Protocol, cast
 
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.health import Health
+from mcp_sidecar.net.budget import Budget
 from mcp_sidecar.net.lines import LineReader
 from mcp_sidecar.net.spawn import adopt_orphans, require_program, server_environment, spawn_options
 
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 EXIT_GRACE = 2.0  # after its stdin closes, and again after SIGTERM
 _POLL_SECONDS = 0.02
 _REAP_SECONDS = 1.0
+_LONG_LINE = 1 << 20
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 
 OnLine = Callable[[bytes, bool], None]
@@ -59,14 +61,15 @@ class Launcher:
         self.new_masker: Callable[[], Masker] = new_masker or _Unmasked
         self.write_stderr = write_stderr
         self.health = health
+        self.reading_long_line: Child | None = None
         self._command = command
         # SIGKILL cannot be passed on, and it is a client's last resort for a server that hangs.
         self._options: dict[str, Any] = spawn_options(signal.SIGKILL) | {"env": server_environment()}
 
-    async def launch(self, on_line: OnLine, max_line: int) -> "Child":
+    async def launch(self, on_line: OnLine, max_line: int, budget: Budget | None = None) -> "Child":
         try:
             _, child = await asyncio.get_running_loop().subprocess_exec(
-                lambda: Child(self, on_line, max_line),
+                lambda: Child(self, on_line, max_line, budget),
                 *self._command,
                 **self._options,
             )
@@ -82,12 +85,18 @@ class Launcher:
 
 
 class Child(asyncio.SubprocessProtocol):
-    def __init__(self, launcher: Launcher, on_line: OnLine, max_line: int) -> None:
-        self._launcher, self._on_line = launcher, on_line
-        self._lines, self._masker = LineReader(max_line), launcher.new_masker()
+    def __init__(self, launcher: Launcher, on_line: OnLine, max_line: int, budget: Budget | None) -> None:
+        """Its unread input and its unfinished line of output count against `budget`."""
+        self._launcher = launcher
+        self._on_line = on_line
+        self._budget = budget
+        self._held = 0
+        self._lines = LineReader(max_line)
+        self._masker = launcher.new_masker()
         self._open_outputs = {_STDOUT, _STDERR}
         self._is_paused = False
-        self._has_exited, self.can_write = asyncio.Event(), asyncio.Event()
+        self._has_exited = asyncio.Event()
+        self.can_write = asyncio.Event()
         self.can_write.set()
         self.stdout_closed = asyncio.Future[None]()
 
@@ -104,6 +113,9 @@ class Child(asyncio.SubprocessProtocol):
         if fd == _STDOUT:
             for line, is_whole in self._lines.feed(data):
                 self._on_line(line, is_whole)
+            if self._budget and (self._held or self._lines.buffered):
+                self._update_budget()
+                self._wait_for_room()
         elif masked := self._masker.feed(data):
             self._launcher.write_stderr(masked)
 
@@ -127,10 +139,32 @@ class Child(asyncio.SubprocessProtocol):
 
     def resume_writing(self) -> None:
         self.can_write.set()
+        self._update_budget()
 
     def write(self, data: bytes) -> None:
         if not self._stdin.is_closing():
             self._stdin.write(data)
+            if not self.can_write.is_set():
+                self._update_budget()
+
+    def _update_budget(self) -> None:
+        if self._budget:
+            held = self._lines.buffered + (0 if self.can_write.is_set() else self.unwritten)
+            self._budget.add(held - self._held)
+            self._held = held
+
+    def _wait_for_room(self) -> None:
+        """While the budget is spent, only one child at a time goes on with a long line."""
+        launcher = self._launcher
+        reader = launcher.reading_long_line
+        if self._budget is None or not self._budget.is_spent or self._lines.buffered < _LONG_LINE:
+            self.pause_output(False)
+        elif reader is None or reader is self or reader._lines.buffered < _LONG_LINE:
+            launcher.reading_long_line = self
+            self.pause_output(False)
+        else:
+            self.pause_output(True)
+            asyncio.get_running_loop().call_later(_POLL_SECONDS, self._wait_for_room)
 
     @property
     def unwritten(self) -> int:
@@ -175,6 +209,7 @@ class Child(asyncio.SubprocessProtocol):
         await self._wait_until(lambda: not self._open_outputs)  # a process that left the group may hold them open
         for fd in (_STDIN, _STDOUT, _STDERR):
             self.pipe_connection_lost(fd, None)
+        self._update_budget()
         status = self._transport.get_returncode()
         self._transport.close()
         self._launcher.health.children -= 1

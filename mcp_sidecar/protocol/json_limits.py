@@ -1,4 +1,4 @@
-"""Guards against JSON that is small on the wire and huge once built: 30 MB of `[],` takes 700 MB as lists."""
+"""Limits JSON that is small on the wire and huge once built: 30 MB of `[],` takes 700 MB as lists."""
 
 import re
 from collections.abc import Callable

@@ -21,7 +21,7 @@ _UP_TO_PUNCTUATION = re.compile(rb'(?:[^"\[\]{},]++|%b)*+([\[\]{},])' % STRING, 
 
 _MAX_DEPTH = 100
 # Bounds the time that one body can hold the event loop.
-_MAX_REPAIRS = 100_000
+_MAX_REPAIRS = 30_000
 _KNOWN_START_BYTES = 8192
 _SLICE = 1 << 20  # as text, a body may be four times its size
 
@@ -38,24 +38,24 @@ def decode(data: bytes) -> Any:
 
 
 def repaired(body: bytes) -> bytes:
-    """A copy with harmless stand-ins for the odd parts. It has the same length, so its offsets hold in `body`."""
-    twin = b"   " + body[3:] if body.startswith(_BYTE_ORDER_MARK) else body
-    if not twin.isascii():
-        slices = (twin[start : start + _SLICE] for start in range(0, len(twin), _SLICE))
+    """A copy with valid JSON for the odd parts. It has the same length, so its offsets hold in `body`."""
+    copy = b"   " + body[3:] if body.startswith(_BYTE_ORDER_MARK) else body
+    if not copy.isascii():
+        slices = (copy[start : start + _SLICE] for start in range(0, len(copy), _SLICE))
         texts = codecs.iterdecode(slices, "utf-8", "surrogateescape")
-        twin = b"".join([text.encode(errors="replace") for text in texts])
-    if b"\\ud" in twin or b"\\uD" in twin:
+        copy = b"".join([text.encode(errors="replace") for text in texts])
+    if b"\\ud" in copy or b"\\uD" in copy:
         # An escaped backslash starts no escape, so it hides behind a byte that UTF-8 does not have.
-        twin = _LONE_SURROGATE.sub(rb"\\ufffd", twin.replace(b"\\\\", b"\xff\xff"), _MAX_REPAIRS)
-        twin = twin.replace(b"\xff", b"\\")
+        copy = _LONE_SURROGATE.sub(rb"\\ufffd", copy.replace(b"\\\\", b"\xff\xff"), _MAX_REPAIRS)
+        copy = copy.replace(b"\xff", b"\\")
     for word, zero in _NOT_FINITE.items():
-        twin = word.sub(zero, twin, _MAX_REPAIRS)
-    return twin
+        copy = word.sub(zero, copy, _MAX_REPAIRS)
+    return copy
 
 
 def flattened(body: bytes) -> bytes:
     """A copy of the same length in which whatever is nested too deeply has become a zero."""
-    twin = bytearray(body)
+    copy = bytearray(body)
     depth = position = too_deep_from = 0
     for _ in range(_MAX_REPAIRS):
         run = _UP_TO_BRACKETS.match(body, position)
@@ -67,8 +67,8 @@ def flattened(body: bytes) -> bytes:
             too_deep_from = position - (depth - _MAX_DEPTH)
         elif depth <= _MAX_DEPTH < before:
             end = position - (_MAX_DEPTH - depth)
-            twin[too_deep_from:end] = b"0".ljust(end - too_deep_from)
-    return bytes(twin)
+            copy[too_deep_from:end] = b"0".ljust(end - too_deep_from)
+    return bytes(copy)
 
 
 def completed(start: bytes) -> bytes:

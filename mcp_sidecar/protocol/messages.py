@@ -30,6 +30,12 @@ class Message(Struct, gc=False):
     error: Raw = ABSENT
 
 
+class ShortenedMessage(Message, gc=False):
+    """A reply whose tool output was too large to be read whole."""
+
+    omitted_bytes: int = 0
+
+
 class Meta(Struct, gc=False):
     traceparent: Raw = ABSENT
     tracestate: Any = None
@@ -78,13 +84,15 @@ def _decoder(kind: Any) -> Decode:
     return msgspec.json.Decoder(kind, float_hook=float).decode  # the hook reads 1e999 as servers do
 
 
-def reader(kind: type[View], otherwise: View, warily: Decode | None = None) -> Callable[[Raw], View]:
-    """Reads a view of a value, or gives `otherwise` where the value is absent, of another type or too crowded.
+def reader(kind: type[View], otherwise: View, with_limits: Decode | None = None) -> Callable[[Raw], View]:
+    """Reads a view of a value, or gives `otherwise` where the value is absent, of another type or too large to build.
 
-    `warily` decodes what is large or odd. A Struct needs none.
+    `with_limits` decodes what is large or odd. A Struct needs none.
     """
     decode: Callable[[Raw], View] = _decoder(kind)
-    decode_warily: Callable[[Raw | bytes], View] = warily or field_by_field(cast(type[Struct], kind), read_value)
+    decode_with_limits: Callable[[Raw | bytes], View] = with_limits or field_by_field(
+        cast(type[Struct], kind), read_value
+    )
 
     def read(raw: Raw) -> View:
         if not raw:
@@ -95,13 +103,13 @@ def reader(kind: type[View], otherwise: View, warily: Decode | None = None) -> C
             except _UNREADABLE:
                 pass
         try:
-            return decode_warily(raw)
+            return decode_with_limits(raw)
         except msgspec.ValidationError:
             return otherwise
         except _UNREADABLE:
             pass
         try:
-            return decode_warily(lenient_json.repaired(bytes(raw)))
+            return decode_with_limits(lenient_json.repaired(bytes(raw)))
         except _UNREADABLE:
             return otherwise
 
@@ -109,7 +117,7 @@ def reader(kind: type[View], otherwise: View, warily: Decode | None = None) -> C
 
 
 # Each of these builds some tens of megabytes at most.
-_decode_items = with_value_limit(_decoder(list[Raw]), b",", 1_000_000)
+_decode_items = with_value_limit(_decoder(list[Raw]), b",", 200_000)
 read_items = reader(list[Raw], [], _decode_items)
 read_members = reader(dict[str, Raw], {}, with_value_limit(_decoder(dict[str, Raw]), b",", 200_000))
 read_value: Callable[[Raw], Any] = reader(Any, None, with_value_limit(_decoder(Any), b",[{", 200_000))
@@ -122,22 +130,22 @@ _decode_body, _decode_message = _decoder(Message | list[Raw]), field_by_field(Me
 _read_message = reader(Message, Message(), _decode_message)
 
 
-def _decode_body_warily(body: bytes) -> Any:
+def _decode_body_with_limits(body: bytes) -> Any:
     return (_decode_items if _ARRAY.match(body) else _decode_message)(body)
 
 
-def read_messages(body: bytes) -> tuple[bytes, list[Message]]:
-    """The JSON-RPC messages in `body`, and the bytes that they are views of: `body`, or a twin of the same length."""
+def read_messages(body: bytes, *, repairs: bool = True) -> tuple[bytes, list[Message]]:
+    """The JSON-RPC messages in `body`, and the bytes that they are views of: `body`, or a repaired copy."""
     try:
-        found = _decode_body(body) if len(body) <= SMALL else _decode_body_warily(body)
+        found = _decode_body(body) if len(body) <= SMALL else _decode_body_with_limits(body)
     except msgspec.ValidationError:
         return body, []
     except _UNREADABLE:
-        if not body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
+        if not repairs or not body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
             return body, []
         body = lenient_json.flattened(lenient_json.repaired(body))
         try:
-            found = _decode_body_warily(body)
+            found = _decode_body_with_limits(body)
         except _UNREADABLE:
             return body, []
     if isinstance(found, Message):
@@ -152,6 +160,11 @@ def _is_json_rpc(message: Message) -> bool:
 def _is_error(message: Message) -> bool:
     """An error may lack its id, but then only its shape tells it from any other JSON with an `error` member."""
     return "code" in read_members(message.error)
+
+
+def omitted_bytes(message: Message) -> int:
+    """How much larger the tool output in a reply is than what its views show."""
+    return message.omitted_bytes if type(message) is ShortenedMessage else 0
 
 
 def is_stray_line(line: bytes, messages: list[Message]) -> bool:

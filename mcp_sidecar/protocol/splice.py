@@ -8,7 +8,7 @@ from msgspec import Raw
 from mcp_sidecar.protocol.messages import NO_META, NO_PARAMS, Request, read_members
 
 # Replace the bytes from the first offset up to the second.
-Edit = tuple[int, int, bytes]
+Edit = tuple[int, int, bytes | memoryview]
 
 _get_buffer = ctypes.pythonapi["PyObject_GetBuffer"]
 _release_buffer = ctypes.pythonapi["PyBuffer_Release"]
@@ -71,7 +71,10 @@ def trace_context_edits(
 
 
 def spliced(body: bytes, edits: list[Edit]) -> bytes:
-    view, position = memoryview(body), 0
+    if not edits:
+        return body
+    view = memoryview(body)
+    position = 0
     parts: list[bytes | memoryview] = []
     for start, end, replacement in sorted(edits):
         parts += (view[position:start], replacement)

@@ -1,5 +1,7 @@
 """Server-sent events, as the HTML standard frames them (section 9.2.6), from chunks cut at any byte."""
 
+from io import BytesIO
+
 from msgspec import Struct
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
@@ -16,7 +18,7 @@ class SseParser:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._partial = bytearray()
+        self._partial = BytesIO()  # the line being read
         self._data: list[bytes] = []
         self._name = b""
         self._is_first = True
@@ -30,7 +32,8 @@ class SseParser:
         if self._after_cr:
             chunk = chunk.removeprefix(b"\n")
         self._after_cr = chunk.endswith(b"\r")
-        lines = chunk.splitlines()
+        # Searching for one byte is many times faster than splitlines.
+        lines = chunk.splitlines() if 0x0A in chunk or 0x0D in chunk else [chunk]
         rest = lines.pop() if lines and not chunk.endswith((b"\n", b"\r")) else b""
         events: list[SseEvent] = []
         for line in lines:
@@ -38,20 +41,24 @@ class SseParser:
                 self._in_line = False
                 if self._skipping:
                     continue
-                self.buffered -= len(self._partial)
-                line, self._partial = b"".join((self._partial, line)), bytearray()
+                self.buffered -= self._partial.tell()
+                self._partial.write(line)
+                line = self._partial.getvalue()
+                self._partial = BytesIO()
             self._read_line(line, events)
         if rest:
             self._in_line = True
             if self._admit(len(rest)):
-                self._partial += rest
+                self._partial.write(rest)
         return events
 
     def skip_event(self) -> None:
         """Let go of the event being read; reading goes on with the next."""
         self.skipped += not self._skipping
         self._skipping = True
-        self._partial, self._data, self.buffered = bytearray(), [], 0
+        self._partial = BytesIO()
+        self._data = []
+        self.buffered = 0
 
     def _admit(self, size: int) -> bool:
         if self._skipping or self.buffered + size > self._limit:
@@ -68,11 +75,12 @@ class SseParser:
                 events.append(SseEvent(self._name or b"message", b"\n".join(self._data)))
             self._name, self._data, self.buffered, self._skipping = b"", [], 0, False
             return
-        name, _, value = line.partition(b":")
-        if name == b"data":
+        if line.startswith(b"data:") or line == b"data":
             if self._admit(len(line) + _LINE_COST if self._data else len(line)):
-                self._data.append(value.removeprefix(b" "))
-        elif name == b"event":
+                self._data.append(line[6:] if line.startswith(b"data: ") else line[5:])
+            return
+        name, _, value = line.partition(b":")
+        if name == b"event":
             self._name = value.removeprefix(b" ")
         elif name == b"id":
             self.has_ids = True

@@ -11,15 +11,17 @@ from mcp_sidecar.identity.identifier import Identifier
 from mcp_sidecar.model.trace import TraceContext
 from mcp_sidecar.net.budget import Budget
 from mcp_sidecar.net.http_message import Headers, HttpRequest
-from mcp_sidecar.protocol import lenient_json
+from mcp_sidecar.protocol.bodies import LARGE, edited, read_body
 from mcp_sidecar.protocol.codings import Decoder, Undecodable
-from mcp_sidecar.protocol.messages import ABSENT, Message, read_members, read_messages, read_value, text
-from mcp_sidecar.protocol.mirrored import message_from_headers
+from mcp_sidecar.protocol.messages import ABSENT, Message, read_members, read_value, text
+from mcp_sidecar.protocol.splice import Edit
 from mcp_sidecar.protocol.sse import SseParser
-from mcp_sidecar.proxy.observer import Observer, with_trace_context
+from mcp_sidecar.proxy.http_requests import MAX_RATIO, RequestReader
+from mcp_sidecar.proxy.injection import Injection, Injector
+from mcp_sidecar.proxy.observer import Observer, captures_values
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.tracking.call import Call
-from mcp_sidecar.tracking.exchange import NOBODY, Origin
+from mcp_sidecar.tracking.exchange import NOBODY, Origin, Stream
 
 # With any of these, a changed body would no longer verify.
 _SIGNS_BODY = frozenset(
@@ -29,89 +31,71 @@ _SIGNS_BODY = frozenset(
 _SESSION_IN_QUERY = re.compile(rb"[?&]session[_-]?id=([^&#]+)", re.IGNORECASE)
 _RESOURCE_METADATA = b"/.well-known/oauth-protected-resource"
 _ERROR_TEXT_BYTES = 65536
-# Work must be paid for in bytes on the wire: past a first allowance, decoded output is at most this many times its
-# input. A line of an event stream costs far more to read than its length.
-_MAX_RATIO, _REQUEST_ALLOWANCE, _LINE_COST = 100, 1 << 20, 128
+_SMALL_MESSAGE = 2048
+_LINE_COST = 128  # in bytes: a line of an event stream costs far more to read than its length
 
 
 class Taps:
     """What the taps of all exchanges share."""
 
     def __init__(self, settings: Settings, observer: Observer, identifier: Identifier, budget: Budget) -> None:
-        self.observer, self.tracker = observer, observer.tracker
-        self.identify, self.budget = identifier.identify, budget
-        self.max_inspect, self.splices = settings.max_inspect, settings.inject == "both"
+        self.observer = observer
+        self.identify = identifier.identify
+        self.budget = budget
+        self.reader = RequestReader(settings, budget)
+        self.injector = Injector(settings)
+        self.max_inspect = settings.max_inspect
+        self.keeps_results = captures_values(settings)
         self.sse_sessions: set[str] = set()  # those of the 2024-11-05 transport whose stream is open
 
 
 class HttpTap:
-    def __init__(self, taps: Taps, request: HttpRequest, body: bytes, peer: str | None) -> None:
-        """`body` is as much of it as has arrived."""
-        self._taps, self._request = taps, request
+    def __init__(self, taps: Taps, request: HttpRequest, body: bytes, decoded: bytes | None, peer: str | None) -> None:
+        """`body` is as much of it as has arrived, and `decoded` is the same without its Content-Encoding."""
+        self._taps = taps
+        self._observer = taps.observer
+        self._tracker = taps.observer.tracker
+        self._budget = taps.budget
+        self._request = request
         self._request_body = body
-        self._body = BytesIO()
+        self._reply = BytesIO()
         self._decoder: Decoder | None = None
         self._sse: SseParser | None = None
-        self._held = self._may_decode = 0
-        self._is_reading = self._is_listening = self._skipped = self._is_partial = False
-        self._source: bytes | None = None  # set if the body may be spliced
-        messages = self._read_request(body) if request.method == b"POST" else []
+        self._held = 0  # of the budget, for the reply
+        self._may_decode = 0
+        self._is_reading = False
+        self._is_listening = False
+        self._has_skipped = False
+        self.is_told_of_messages = False  # by a backend that has read them already, so the reply's bytes are not read
+        self.edits: list[Edit] = []  # of the request's body
+        self.sent = taps.reader.read(request, body, decoded)
+        now = time.time()
         origin = _origin_of(request.headers, peer)
-        self.stream, self._requests, self.may_continue = taps.observer.open_stream(messages, origin, time.time())
-        self.stream.is_partial = self._is_partial
+        self.stream = Stream(origin, now, [], self.sent.answers, [])
+        self.may_continue = self._observer.may_continue(self.sent, now)
         if self.may_continue:
             origin.identity = taps.identify(request.headers, request.target)
 
-    def _read_request(self, body: bytes) -> list[Message]:
-        headers, taps = self._request.headers, self._taps
-        why_not = "unreadable" if self._request.is_complete else "not_buffered"
-        coding = headers.get(b"content-encoding")
-        try:
-            if coding:
-                body = self._decoded_request(body, coding)
-        except Undecodable:
-            body, why_not = b"", "undecodable"
-        if len(body) > taps.max_inspect:
-            why_not = "too_large"
-        elif why_not == "unreadable":
-            source, messages = read_messages(body)
-            if messages:
-                if taps.splices and not coding and _SIGNS_BODY.isdisjoint(headers):
-                    self._source = source
-                return messages
-        messages, self._is_partial = _known_start(body, headers), True
-        if messages or why_not == "undecodable" or b'"jsonrpc"' in body[:4096]:
-            taps.observer.health.uninspected[why_not] += 1
-        return messages
-
-    def _decoded_request(self, body: bytes, coding: bytes) -> bytes:
-        """It counts against the budget, since the messages are views of it."""
-        request, budget = self._request, self._taps.budget
-        limit = min(self._taps.max_inspect, budget.room(), _REQUEST_ALLOWANCE + _MAX_RATIO * len(body))
-        body = Decoder(coding).decode(body, limit)
-        if not budget.take(len(body), 0):
-            raise Undecodable
-        request.held += len(body)
-        return body
-
     # The request path
 
-    def continued_here(self) -> list[Call | None] | None:
-        return self._taps.observer.continued_calls(self._requests, self.stream) if self.may_continue else None
-
     async def continued_anywhere(self) -> list[Call | None] | None:
-        find_elsewhere = self._taps.observer.find_elsewhere
-        if find_elsewhere is None or len(self._requests) != 1:
-            return self.continued_here()
-        self._taps.observer.catch_up()
-        return [await find_elsewhere(self._requests[0], self.stream.origin)]
+        """None where this replica's own calls are all there is to look at."""
+        find_elsewhere = self._observer.find_elsewhere
+        if find_elsewhere is None or len(self.sent.requests) != 1:
+            return None
+        return [await find_elsewhere(self.sent.requests[0], self.stream.origin)]
 
     def place(self, continued: list[Call | None] | None) -> bytes:
         """Start observing. Returns the body to forward."""
-        stream, observer, body = self.stream, self._taps.observer, self._request_body
-        observer.place(stream, self._requests, self._request.size, continued)
-        observer.later(self._received)
-        return body if self._source is None else with_trace_context(body, self._source, stream)
+        sent = self.sent
+        if self.may_continue and continued is None:
+            continued = self._observer.continued_calls(sent, self.stream)
+        self._observer.place(sent, self.stream, self._request.size, continued)
+        self._observer.later(self._received)
+        if sent.body is None or not _SIGNS_BODY.isdisjoint(self._request.headers):
+            return self._request_body
+        self.edits = self._taps.injector.edits(sent.body, self.stream)
+        return edited(sent.body, self.edits) if self.edits else self._request_body
 
     @property
     def trace_context(self) -> TraceContext | None:
@@ -120,14 +104,14 @@ class HttpTap:
 
     @property
     def request_id(self) -> Raw:
-        return self._requests[0].id if len(self._requests) == 1 else ABSENT
+        return self.sent.requests[0].id if len(self.sent.requests) == 1 else ABSENT
 
     @property
     def is_idle_stream(self) -> bool:
         """An open stream that no call is waiting on."""
-        if self._sse is None or any(request.method != "subscriptions/listen" for request in self._requests):
+        if self._sse is None or any(request.method != "subscriptions/listen" for request in self.sent.requests):
             return False
-        return bool(self._requests) or not self._taps.tracker.awaits_answers(self.stream.origin)
+        return bool(self.sent.requests) or not self._tracker.awaits_answers(self.stream.origin)
 
     # The reply, as it passes
 
@@ -138,11 +122,11 @@ class HttpTap:
             stream.new_session_id = headers[b"mcp-session-id"].decode("latin-1")
         if status == 403:
             stream.challenge = headers.get(b"www-authenticate", b"").decode("latin-1")
-        self._is_reading = bool(self._requests)
+        self._is_reading = bool(self.sent.requests)
         if request.method == b"GET" and status == 200:
             self._is_reading = is_sse or _RESOURCE_METADATA in request.target
             if is_sse:
-                self._taps.observer.later(self._listen, 1, time.time())
+                self._observer.later(self._listen, 1, time.time())
         if is_sse and self._is_reading:
             self._sse = SseParser(self._taps.max_inspect)
         if self._is_reading and b"content-encoding" in headers:
@@ -152,9 +136,8 @@ class HttpTap:
                 self._skip("undecodable")
 
     def body(self, chunk: bytes) -> None:
-        if not self._is_reading:
+        if not self._is_reading or self.is_told_of_messages:
             return
-        budget = self._taps.budget
         if self._decoder:
             try:
                 chunk = self._decoded_reply(chunk, self._decoder)
@@ -165,64 +148,88 @@ class HttpTap:
             self._read_events(self._sse, chunk)
         elif self._held + len(chunk) > self._taps.max_inspect:
             self._skip("too_large")
-        elif budget.take(len(chunk), self._held):
+        elif self._budget.take(len(chunk), self._held):
             self._held += len(chunk)
-            self._body.write(chunk)
+            self._reply.write(chunk)
         else:
             self._skip("not_buffered")
 
     def _decoded_reply(self, chunk: bytes, decoder: Decoder) -> bytes:
         most = self._taps.max_inspect
-        self._may_decode = min(most, self._may_decode + _MAX_RATIO * len(chunk))
-        chunk = decoder.decode(chunk, min(most - self._held, self._may_decode, self._taps.budget.room()))
+        self._may_decode = min(most, self._may_decode + MAX_RATIO * len(chunk))
+        chunk = decoder.decode(chunk, min(most - self._held, self._may_decode, self._budget.room()))
         self._may_decode -= len(chunk) + (_LINE_COST * (chunk.count(b"\n") + chunk.count(b"\r")) if self._sse else 0)
         if self._may_decode < 0:
             raise Undecodable
         return chunk
 
     def _read_events(self, sse: SseParser, chunk: bytes) -> None:
-        taps, now, skipped = self._taps, time.time(), sse.skipped
-        for event in sse.feed(chunk):
-            if event.name == b"endpoint":
-                taps.observer.later(self._endpoint_named, event.data, now)
-            elif event.name == b"message" and event.data:
-                taps.observer.later(self._read_reply, event.data, now)
-                if len(event.data) > _ERROR_TEXT_BYTES:  # outside the budget now, so it must not queue up
-                    taps.observer.catch_up()
+        now = time.time()
+        skipped = sse.skipped
+        events = sse.feed(chunk)
         if sse.buffered or self._held:
-            taps.budget.give_back(self._held)
-            if not taps.budget.take(sse.buffered, 0):
+            self._budget.give_back(self._held)
+            if not self._budget.take(sse.buffered, 0):
                 sse.skip_event()
             self._held = sse.buffered
+        for event in events:
+            if event.name == b"endpoint":
+                self._observer.later(self._endpoint_named, event.data, now)
+            elif event.name == b"message" and event.data:
+                self._observer.later(self._read_reply, event.data, now)
+                self._hold_until_observed(len(event.data))
         if sse.skipped > skipped:
-            self._skipped = True
-            taps.observer.health.uninspected["too_large"] += sse.skipped - skipped
+            self._has_skipped = True
+            self._observer.health.uninspected["too_large"] += sse.skipped - skipped
+
+    def message(self, message: Message, size: int) -> None:
+        """A message of the reply, from a backend that has read it."""
+        self._observer.later(self._replied, [message], size, time.time())
+        self._hold_until_observed(size)
+
+    def _hold_until_observed(self, size: int) -> None:
+        """A large message that waits in the queue counts against the budget. Without room it is observed at once."""
+        if size <= _SMALL_MESSAGE:
+            return
+        if self._budget.take(size, 0):
+            self._observer.later(self._budget.give_back, size)
+        else:
+            self._observer.catch_up()
 
     def _skip(self, why: str) -> None:
-        self._taps.observer.health.uninspected[why] += 1
-        self._taps.budget.give_back(self._held)
-        self._body, self._held, self._is_reading, self._skipped, self._decoder = BytesIO(), 0, False, True, None
+        self._observer.health.uninspected[why] += 1
+        self._budget.give_back(self._held)
+        self._held = 0
+        self._reply = BytesIO()
+        self._decoder = None
+        self._is_reading = False
+        self._has_skipped = True
         if self._sse:
             self._sse.skip_event()
 
     def end(self, failure: str | None) -> None:
-        self._taps.observer.later(self._ended, failure, time.time())
+        self._observer.later(self._ended, failure, time.time())
         if self.stream.status in (307, 308):  # the client is about to send this again, and must be recognised
-            self._taps.observer.catch_up()
+            self._observer.catch_up()
+        elif not self._taps.injector.accepted:  # the next request should know whether this one's edit was refused
+            self._observer.try_catch_up()
 
     # Later, in order
 
     def _received(self) -> None:
-        origin, request, taps = self.stream.origin, self._request, self._taps
+        origin = self.stream.origin
+        request = self._request
+        taps = self._taps
         if origin.identity is NOBODY:
             origin.identity = taps.identify(request.headers, request.target)
         if taps.sse_sessions and not origin.session_id and (named := _sse_session(request.target)) in taps.sse_sessions:
-            origin.session_id, origin.transport = named, "sse"
-        taps.tracker.received(self.stream)
+            origin.session_id = named
+            origin.transport = "sse"
+        self._observer.received(self.stream)
 
     def _listen(self, change: int, now: float) -> None:
         self._is_listening = change > 0
-        self._taps.tracker.listening(self.stream.origin, change, now, resumes=b"last-event-id" in self._request.headers)
+        self._tracker.listening(self.stream.origin, change, now, resumes=b"last-event-id" in self._request.headers)
 
     def _endpoint_named(self, url: bytes, now: float) -> None:
         origin = self.stream.origin
@@ -238,57 +245,78 @@ class HttpTap:
             self._listen(1, now)
 
     def _read_reply(self, data: bytes, now: float) -> bool:
-        messages = read_messages(data)[1]
-        for message in messages:
-            self._taps.tracker.replied(self.stream, message, len(data) // len(messages), now)
-        return bool(messages)
+        """Returns whether it was JSON-RPC, or may have been."""
+        body = read_body(data, keeps_results=self._taps.keeps_results)
+        if body.is_too_complex:
+            self._has_skipped = True
+            self._observer.health.uninspected["too_complex"] += 1
+        elif body.messages:
+            self._replied(body.messages, len(data), now)
+        return bool(body.messages)
+
+    def _replied(self, messages: list[Message], size: int, now: float) -> None:
+        first = messages[0]
+        if first.method is None and (injection := self._injection_to_check(is_refusal=bool(first.error))):
+            self._taps.injector.answered(injection, first)
+        self._observer.replied(self.stream, messages, size, now)
+
+    def _injection_to_check(self, *, is_refusal: bool) -> Injection | None:
+        sent = self.sent
+        injector = self._taps.injector
+        if sent.body is None or len(sent.requests) != 1:
+            return None
+        if not is_refusal and sent.requests[0].method in injector.accepted:
+            return None
+        return injector.injection(sent.body, sent.requests[0], bool(self.edits))
 
     def _ended(self, failure: str | None, now: float) -> None:
-        stream, request, taps = self.stream, self._request, self._taps
-        taps.budget.give_back(self._held + request.held)
-        body = self._body.getvalue()
+        self._budget.give_back(self._held + self._request.held)
+        reply = self._reply.getvalue()
+        self._reply.close()
+        if len(self.stream.exchanges) > 1 or reply[:1] not in b"{":
+            # A batch is read in steps, and those must come before the end.
+            self._observer.divide([(self._read_whole_reply, (reply, now)), (self._close, (failure, now))])
+        else:
+            self._read_whole_reply(reply, now)
+            self._close(failure, now)
+
+    def _read_whole_reply(self, reply: bytes, now: float) -> None:
+        status = self.stream.status or 0
         try:
-            if body and request.method == b"GET":
-                self._read_resource_metadata(body, now)
-            elif body and not self._read_reply(body, now) and (stream.status or 0) >= 400:
-                stream.body_text = body[:_ERROR_TEXT_BYTES].decode(errors="replace")
+            if reply and not self.sent.requests:
+                self._read_resource_metadata(reply, now)
+            elif reply and not self._read_reply(reply, now) and status >= 400:
+                self.stream.body_text = reply[:_ERROR_TEXT_BYTES].decode(errors="replace")
+                if status in (400, 422) and (injection := self._injection_to_check(is_refusal=True)):
+                    self._taps.injector.refused(injection, reply[:_ERROR_TEXT_BYTES], True)
         except Exception:  # the call must still end
-            taps.observer.failed()
-            self._skipped = True
-        stream.is_resumable = self._sse is not None and self._sse.has_ids
-        taps.tracker.closed(stream, failure or ("not_inspected" if self._skipped else None), now)
-        if request.method != b"POST":
+            self._observer.failed()
+            self._has_skipped = True
+
+    def _close(self, failure: str | None, now: float) -> None:
+        self.stream.is_resumable = self._sse is not None and self._sse.has_ids
+        is_unknown = self._has_skipped or self.sent.is_unknown
+        self._observer.closed(self.stream, failure or ("not_inspected" if is_unknown else None), now)
+        if self._request.method != b"POST":
             self._update_session(failure, now)
 
     def _update_session(self, failure: str | None, now: float) -> None:
-        origin, status, tracker = self.stream.origin, self.stream.status or 0, self._taps.tracker
+        origin, status, tracker = self.stream.origin, self.stream.status or 0, self._tracker
         if was_listening := self._is_listening:
             self._listen(-1, now)
         if was_listening and origin.session_id and origin.transport == "sse":
             self._taps.sse_sessions.discard(origin.session_id)
             unanswered = "stream_closed" if failure == "client_disconnected" else "upstream_reset"
-            tracker.end_session(origin, "closed", now, "not_inspected" if self._skipped else unanswered)
+            tracker.end_session(origin, "closed", now, "not_inspected" if self._has_skipped else unanswered)
         elif origin.session_id and self._request.method == b"DELETE" and 200 <= status < 300:
             tracker.end_session(origin, "deleted", now)
 
     def _read_resource_metadata(self, body: bytes, now: float) -> None:
-        headers, tracker = self._request.headers, self._taps.tracker
-        if resource := text(read_value(read_members(Raw(body)).get("resource", ABSENT))):
+        headers, tracker = self._request.headers, self._tracker
+        if resource := text(read_value(read_members(Raw(body[:LARGE])).get("resource", ABSENT))):
             hosts = (headers.get(b"x-forwarded-host") or headers.get(b"host", b"")).decode("latin-1")
             used = [host.strip() for host in hosts.split(",")]
             tracker.findings.in_resource_metadata(tracker.facts.blank(now), resource, used, now)
-
-
-def _known_start(body: bytes, headers: Headers) -> list[Message]:
-    """What can be told of a request that is not read whole. Its arguments stay unknown."""
-    messages = read_messages(lenient_json.completed(body))[1][:1]
-    named = messages[0] if messages and messages[0].method else None
-    if named and named.id and "name" in read_members(named.params):
-        return [named]
-    message = message_from_headers(headers, named.id if named else ABSENT) or named
-    if message and not message.id and not message.method.startswith("notifications/"):
-        message.id = Raw(b"null")  # it comes later in the body
-    return [message] if message else []
 
 
 def _sse_session(target: bytes) -> str:

@@ -1,15 +1,19 @@
-"""The way from every transport to the tracker. It keeps observation off the request path, and its faults too."""
+"""The queue from every transport to the tracker. It keeps observation, and its faults, off the request path."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.protocol.messages import Message, Request, as_request
-from mcp_sidecar.protocol.splice import spliced, trace_context_edits
+from mcp_sidecar.protocol.messages import Message, Request
+from mcp_sidecar.proxy.requests import Sent
+from mcp_sidecar.settings import Settings
 from mcp_sidecar.tracking.call import Call
 from mcp_sidecar.tracking.exchange import Origin, Stream
 from mcp_sidecar.tracking.tracker import Tracker
@@ -18,21 +22,36 @@ log = logging.getLogger(__name__)
 
 # Work done in a run is much cheaper than the same work between system calls, but a long run delays traffic.
 _GATHER_SECONDS = 0.002
-_STEPS_A_SLICE = 64
-_MOST_BEHIND = 2048
+_SLICE_SECONDS = 0.001
+# With this many steps waiting, slices are longer. Past the second limit traffic waits, so that memory is bounded.
+_BEHIND_STEPS = 512
+_BEHIND_SLICE_SECONDS = 0.008
+_MOST_STEPS = 8192
+# Work that cannot be divided may take this long or longer. Traffic then gets the process to itself for a moment.
+_LONG_SECONDS = 0.015
+_REST_SECONDS = 0.01
 _TICK_SECONDS = 0.25
-_MOST_COPIED = 65536  # from the headers into one body, however many requests it holds
 
 FindElsewhere = Callable[[Request, Origin], Awaitable[Call | None]]
+Step = tuple[Callable[..., object], tuple[Any, ...]]
+
+
+def captures_values(settings: Settings) -> bool:
+    """If so, a large result is kept whole where that is affordable, since its values may be recorded."""
+    return settings.capture != "shape" or bool(settings.capture_tool)
 
 
 class Observer:
     def __init__(self, tracker: Tracker, flush: Callable[[], None], health: Health) -> None:
-        self.tracker, self.health, self._flush = tracker, health, flush
+        self.tracker = tracker
+        self.health = health
         self.find_elsewhere: FindElsewhere | None = None  # asks the other replicas for a call
+        self._flush = flush
         self._loop = asyncio.get_running_loop()
-        self._steps = deque[tuple[Callable[..., object], tuple[Any, ...]]]()
+        self._steps = deque[Step]()
         self._is_scheduled = False
+        self._rest_until = 0.0
+        self.large_work = asyncio.Lock()  # large requests are read one at a time
         self._timer = self._loop.call_later(_TICK_SECONDS, self._tick)
 
     def later(self, step: Callable[..., object], *arguments: Any) -> None:
@@ -42,8 +61,43 @@ class Observer:
             self._is_scheduled = True
             self._loop.call_later(_GATHER_SECONDS, self._run_slice)
 
+    def divide(self, parts: list[Step]) -> None:
+        """For a step with much to do: these run in its place, with traffic served between them."""
+        self._steps.extendleft(reversed(parts))
+
     def catch_up(self) -> None:
-        self._run(len(self._steps))
+        """Run every waiting step now, however long that holds traffic."""
+        self._run(float("inf"))
+
+    def try_catch_up(self) -> bool:
+        """Run one slice now. Returns whether that left nothing waiting."""
+        if self._steps and time.perf_counter() >= self._rest_until:
+            self._run(_SLICE_SECONDS)
+        return not self._steps
+
+    async def caught_up(self) -> None:
+        """Returns once the steps that are waiting now have run."""
+        if len(self._steps) >= _BEHIND_STEPS or not self.try_catch_up():
+            reached = asyncio.Event()
+            self.later(reached.set)
+            await reached.wait()
+
+    @contextlib.asynccontextmanager
+    async def pacing(self) -> AsyncIterator[None]:
+        """Around work that may take long. It starts once earlier work is observed, and traffic has had its turn."""
+        await self.caught_up()
+        while time.perf_counter() < self._rest_until:
+            await asyncio.sleep(_GATHER_SECONDS)
+        started = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._rest_if_long(started)
+
+    def _rest_if_long(self, started: float) -> None:
+        now = time.perf_counter()
+        if now - started > _LONG_SECONDS:
+            self._rest_until = now + _REST_SECONDS
 
     def failed(self) -> None:
         """Call while handling an exception from observation."""
@@ -55,21 +109,29 @@ class Observer:
         self.catch_up()
 
     def _run_slice(self) -> None:
-        self._run(_STEPS_A_SLICE if len(self._steps) < _MOST_BEHIND else len(self._steps))
+        if len(self._steps) < _MOST_STEPS and time.perf_counter() < self._rest_until:
+            self._loop.call_later(_GATHER_SECONDS, self._run_slice)
+            return
+        self._run(_SLICE_SECONDS if len(self._steps) < _BEHIND_STEPS else _BEHIND_SLICE_SECONDS)
         self._is_scheduled = bool(self._steps)
         if self._is_scheduled:
             self._loop.call_soon(self._run_slice)
 
-    def _run(self, count: int) -> None:
+    def _run(self, seconds: float) -> None:
         steps = self._steps
-        while steps and count:
-            count -= 1
+        clock = time.perf_counter
+        started = clock()
+        stop_at = started + seconds
+        while steps:
             step, arguments = steps.popleft()
             try:
                 step(*arguments)
             except Exception:
                 self.failed()
+            if clock() > stop_at and len(steps) < _MOST_STEPS:
+                break
         self._flush()
+        self._rest_if_long(started)
 
     def _tick(self) -> None:
         self.later(self.tracker.expire, time.time())
@@ -77,33 +139,47 @@ class Observer:
 
     # The little that must happen before a request is forwarded
 
-    def open_stream(self, messages: list[Message], origin: Origin, now: float) -> tuple[Stream, list[Request], bool]:
-        """Also returns the requests among the messages, and whether one may continue a call."""
-        stream, requests, may_continue = Stream(origin, now, [], [], []), [], False
-        for message in messages:
-            if request := as_request(message):
-                requests.append(request)
-                may_continue = may_continue or self.tracker.may_continue(request, now)
-            else:
-                stream.client_answers.append(message)
-        return stream, requests, may_continue
+    def may_continue(self, sent: Sent, now: float) -> bool:
+        """Whether any request may continue a call. If so, the tracker must catch up before `continued_calls`."""
+        for request in sent.requests:
+            if self.tracker.may_continue(request, now):
+                return sent.unread is None
+        return False
 
-    def continued_calls(self, requests: list[Request], stream: Stream) -> list[Call | None]:
-        self.catch_up()
-        tracker, origin = self.tracker, stream.origin
-        return [tracker.continued_call(r, origin) if tracker.may_continue(r, stream.opened) else None for r in requests]
+    def continued_calls(self, sent: Sent, stream: Stream) -> list[Call | None]:
+        tracker = self.tracker
+        return [
+            tracker.continued_call(request, stream.origin) if tracker.may_continue(request, stream.opened) else None
+            for request in sent.requests
+        ]
 
-    def place(self, stream: Stream, requests: list[Request], size: int, continued: list[Call | None] | None) -> None:
-        for index, request in enumerate(requests):
+    def place(self, sent: Sent, stream: Stream, size: int, continued: list[Call | None] | None) -> None:
+        if sent.unread:
+            self.health.uninspected[sent.unread] += 1
+        for index, request in enumerate(sent.requests):
             call = continued[index] if continued else None
-            stream.arrivals.append(self.tracker.place(request, stream.origin, size // len(requests), call))
+            stream.arrivals.append(self.tracker.place(request, stream.origin, size // len(sent.requests), call))
 
+    # Steps that tell the tracker of a batch one message at a time
 
-def with_trace_context(body: bytes, source: bytes, stream: Stream) -> bytes:
-    edits = []
-    for arrival in stream.arrivals:
-        tracestate, baggage = arrival.context.tracestate, stream.origin.baggage
-        if (tracestate or baggage) and len(f"{tracestate}{baggage}") * len(stream.arrivals) > _MOST_COPIED:
-            tracestate = baggage = None
-        edits += trace_context_edits(arrival.request, source, arrival.context.traceparent, tracestate, baggage)
-    return spliced(body, edits) if edits else body
+    def received(self, stream: Stream) -> None:
+        if len(stream.arrivals) + len(stream.client_answers) <= 1:
+            self.tracker.received(stream)
+            return
+        # The parts share the stream's list of exchanges, which the tracker fills.
+        parts = [replace(stream, arrivals=[arrival], client_answers=[]) for arrival in stream.arrivals]
+        parts += [replace(stream, arrivals=[], client_answers=[answer]) for answer in stream.client_answers]
+        self.divide([(self.tracker.received, (part,)) for part in parts])
+
+    def replied(self, stream: Stream, messages: list[Message], size: int, now: float) -> None:
+        if len(messages) == 1:
+            self.tracker.replied(stream, messages[0], size, now)
+        else:
+            self.divide([(self.tracker.replied, (stream, each, size // len(messages), now)) for each in messages])
+
+    def closed(self, stream: Stream, failure: str | None, now: float) -> None:
+        if len(stream.exchanges) <= 1:
+            self.tracker.closed(stream, failure, now)
+            return
+        parts = [replace(stream, exchanges=[exchange]) for exchange in stream.exchanges]
+        self.divide([(self.tracker.closed, (part, failure, now)) for part in parts])

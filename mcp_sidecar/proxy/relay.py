@@ -5,6 +5,7 @@ import logging
 
 from mcp_sidecar.net.http_message import Headers, HttpRequest
 from mcp_sidecar.net.relay import Client, Relay, Send
+from mcp_sidecar.protocol.bodies import LARGE
 from mcp_sidecar.protocol.messages import error_message
 from mcp_sidecar.proxy.http_tap import HttpTap, Taps
 from mcp_sidecar.tracking.call import Call
@@ -16,46 +17,75 @@ log = logging.getLogger(__name__)
 class ObservedRelay(Relay):
     def __init__(self, taps: Taps, send: Send, client: Client, request: HttpRequest) -> None:
         Relay.__init__(self, client, request, taps.budget, send)
+        self._taps = taps
         self._observer = taps.observer
-        self._tap: HttpTap | None = None
-        self._lookup: asyncio.Task[None] | None = None
-        try:
-            self._tap = HttpTap(taps, request, self.body, client.peer)
-        except Exception:
-            self._observer.failed()
+        self._failure: str | None = None
+        self._waiting: asyncio.Task[None] | None = None  # set while the request waits for the observer
+        self.tap: HttpTap | None = None
 
     # The request
 
     def start(self) -> None:
-        tap = self._tap
-        if tap and tap.may_continue and self._observer.find_elsewhere and self.request.is_complete:
-            self._tap = None  # if the client leaves meanwhile, the tracker must hear of the request first
-            self._lookup = asyncio.create_task(self._look_up_then_send(tap))
-        else:
-            self._place(None)
-            self._send(self)
+        request = self.request
+        body = self.body
+        is_small = len(body) <= LARGE and body[:1] in b"{" and b"content-encoding" not in request.headers
+        if request.is_complete and not is_small:
+            self._waiting = asyncio.create_task(self._read_then_send(body))
+            return
+        tap = self._open_tap(body, None)
+        if tap and tap.may_continue and (self._observer.find_elsewhere or not self._observer.try_catch_up()):
+            self._waiting = asyncio.create_task(self._look_up_then_send(tap))
+            return
+        self._place(tap, None)
+        self._send(self)
 
     def refuse(self, status: int, reason: str, message: str) -> None:
-        self._place(None)
+        self._place(self._open_tap(self.body, None), None)
         self.fail(status, reason, message)
+
+    def _open_tap(self, body: bytes, decoded: bytes | None) -> HttpTap | None:
+        try:
+            return HttpTap(self._taps, self.request, body, decoded, self.client.peer)
+        except Exception:
+            self._observer.failed()
+            return None
+
+    async def _read_then_send(self, body: bytes) -> None:
+        """For a large, compressed or batched request, whose reading can take long."""
+        decoded = None
+        async with self._observer.large_work:
+            if b"content-encoding" in self.request.headers:
+                decoded = await self._taps.reader.decode(self.request, body)
+            async with self._observer.pacing():
+                tap = self._open_tap(body, decoded)
+                if not (tap and tap.may_continue):
+                    self._send_after_wait(tap, None)
+                    return
+        await self._look_up_then_send(tap)
 
     async def _look_up_then_send(self, tap: HttpTap) -> None:
         try:
+            await self._observer.caught_up()
             continued = await tap.continued_anywhere()
         except Exception:
             self._observer.failed()
-            continued = [None]
-        self._tap = tap
-        self._place(continued)
-        if not self.is_over:
-            self._send(self)
-        else:
-            tap.end("client_disconnected")
+            continued = None
+        self._send_after_wait(tap, continued)
 
-    def _place(self, continued: list[Call | None] | None) -> None:
-        if tap := self._tap:
+    def _send_after_wait(self, tap: HttpTap | None, continued: list[Call | None] | None) -> None:
+        self._waiting = None
+        self._place(tap, continued)
+        if self.is_over:
+            self.body = b""
+            self._release(self._failure)
+        else:
+            self._send(self)
+
+    def _place(self, tap: HttpTap | None, continued: list[Call | None] | None) -> None:
+        self.tap = tap
+        if tap:
             try:
-                self.body = tap.place(continued or tap.continued_here())
+                self.body = tap.place(continued)
                 if context := tap.trace_context:
                     self.traceparent = context.traceparent.encode()
                     self.tracestate = context.tracestate
@@ -73,29 +103,29 @@ class ObservedRelay(Relay):
         Relay.reply_head(self, status, phrase, headers, fields)
         if status == 421:
             self._warn_about_host()
-        if self._tap:
+        if self.tap:
             try:
-                self._tap.head(status, headers, is_sse)
+                self.tap.head(status, headers, is_sse)
             except Exception:
                 self._observer.failed()
 
     def reply_body(self, chunk: bytes) -> None:
         Relay.reply_body(self, chunk)
-        if self._tap:
+        if self.tap:
             if self._status == 403 and is_about_host(403, chunk[:500].decode(errors="replace")):
                 self._warn_about_host()
             try:
-                self._tap.body(chunk)
+                self.tap.body(chunk)
             except Exception:
                 self._observer.failed()
 
     def _error_body(self, status: int, message: str) -> tuple[bytes, bytes]:
         """The JSON-RPC code is the HTTP status, which no server's code is."""
-        return b"application/json", error_message(self._tap.request_id if self._tap else None, status, message)
+        return b"application/json", error_message(self.tap.request_id if self.tap else None, status, message)
 
     def end_if_idle(self) -> bool:
         """Ends a stream that no call is waiting on, as a server would, so that its client reconnects."""
-        if self.is_over or not (self._tap and self._tap.is_idle_stream):
+        if self.is_over or not (self.tap and self.tap.is_idle_stream):
             return self.is_over
         if self.leg:
             self.leg.abort()
@@ -105,10 +135,12 @@ class ObservedRelay(Relay):
 
     def _release(self, failure: str | None) -> None:
         """The tap has views of the request's body, so it is the tap that gives those bytes back to the budget."""
-        if self._tap:
-            self._tap.end(failure)
-            self._tap = None
-        elif self._lookup is None:
+        if self._waiting:
+            self._failure = failure  # the tracker must hear of the request first
+        elif self.tap:
+            self.tap.end(failure)
+            self.tap = None
+        else:
             Relay._release(self, failure)
 
     def _warn_about_host(self) -> None:

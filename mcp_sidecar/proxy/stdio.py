@@ -2,13 +2,18 @@
 
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from mcp_sidecar.model.report import Identity
-from mcp_sidecar.protocol.messages import Message, is_stray_line, read_messages
-from mcp_sidecar.proxy.observer import Observer, with_trace_context
+from mcp_sidecar.protocol.bodies import LARGE, edited, read_body
+from mcp_sidecar.protocol.messages import ABSENT, Message, id_key, is_stray_line
+from mcp_sidecar.proxy.injection import Injection, Injector
+from mcp_sidecar.proxy.observer import Observer, captures_values
+from mcp_sidecar.proxy.requests import Sent, messages_in, unread
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.tracking.exchange import Origin, Stream
+
+_MOST_INJECTIONS = 256
 
 
 class StdioRelay:
@@ -20,55 +25,93 @@ class StdioRelay:
         to_client: Callable[[bytes], None],
         stray: Callable[[bytes], None],
     ) -> None:
-        self._observer, self._tracker, self._splices = observer, observer.tracker, settings.inject == "both"
-        self._to_client, self._stray = to_client, stray
+        self._observer = observer
+        self._tracker = observer.tracker
+        self._to_client = to_client
+        self._stray = stray
+        self._keeps_results = captures_values(settings)
+        self._injector = Injector(settings)
+        self._injections: dict[Hashable, Injection] = {}  # by id, until the server has taken an edit of that method
         # The process is the session, and its environment holds the credentials.
         self._origin = Origin("stdio", secrets.token_hex(16), identity=Identity(credentials=tuple(child_secrets)))
         self._from_child = Stream(self._origin, time.time(), [], [], [])
         self._has_skipped = False
+        self._is_in_long_line = False  # of the client's
         observer.later(self._tracker.listening, self._origin, 1, time.time())
 
     def from_client(self, line: bytes, is_whole: bool) -> bytes:
         """Returns the line to forward."""
-        if not is_whole:
-            self._skip(line)
-            return line
-        observer, now = self._observer, time.time()
         try:
-            source, messages = read_messages(line)
-            stream, requests, may_continue = observer.open_stream(messages, self._origin, now)
-            observer.place(
-                stream, requests, len(line), observer.continued_calls(requests, stream) if may_continue else None
-            )
-            observer.later(self._sent, stream)
-            return with_trace_context(line, source, stream) if self._splices else line
+            sent = self._read(line, is_whole)
+            return self._observe(sent, line) if sent else line
         except Exception:
-            observer.failed()
+            self._observer.failed()
             return line
 
-    def _sent(self, stream: Stream) -> None:
-        self._tracker.received(stream)
-        self._tracker.closed(stream, None, stream.opened)
+    def _read(self, line: bytes, is_whole: bool) -> Sent | None:
+        if not is_whole:
+            is_start = not self._is_in_long_line
+            self._is_in_long_line = not line.endswith(b"\n")
+            return unread("too_large", line, {}) if is_start else None
+        body = read_body(line)
+        if body.messages:
+            # Python's text streams also end a line at a carriage return, and would find other messages in this one.
+            return messages_in(body, "ambiguous" if line.find(b"\r", 0, -2) >= 0 else None)
+        return None if line.isspace() else unread("too_complex" if body.is_too_complex else "malformed", line, {})
+
+    def _observe(self, sent: Sent, line: bytes) -> bytes:
+        observer = self._observer
+        stream = Stream(self._origin, time.time(), [], sent.answers, [])
+        continued = None
+        if observer.may_continue(sent, stream.opened):
+            observer.catch_up()
+            continued = observer.continued_calls(sent, stream)
+        if sent.unread:
+            self._has_skipped = True
+            for request in sent.requests:
+                if request.method != "tools/call":
+                    request.id = ABSENT  # so that its event does not wait for an answer that may never come
+        observer.place(sent, stream, len(line), continued)
+        observer.later(observer.received, stream)
+        is_unknown = sent.unread and not sent.requests[0].id
+        observer.later(observer.closed, stream, "not_inspected" if is_unknown else None, stream.opened)
+        if len(line) > LARGE:  # no budget limits what waits in the queue here
+            observer.catch_up()
+        if sent.body is None:
+            return line
+        edits = self._injector.edits(sent.body, stream)
+        if len(sent.requests) == 1 and (request := sent.requests[0]).method not in self._injector.accepted:
+            injection = self._injector.injection(sent.body, request, bool(edits))
+            if injection and len(self._injections) < _MOST_INJECTIONS:
+                self._injections[id_key(request.id)] = injection
+        return edited(sent.body, edits) if edits else line
 
     def from_child(self, line: bytes, is_whole: bool) -> None:
-        messages = read_messages(line)[1] if is_whole else []
         if not is_whole:
-            self._skip(line)
-        elif is_stray_line(line, messages):
+            self._skip("too_large", line)
+            return
+        body = read_body(line, keeps_results=self._keeps_results)
+        if body.messages:
+            if self._injections:
+                self._check_injection(body.messages[0])
+            self._to_client(line)
+            self._observer.later(self._observer.replied, self._from_child, body.messages, len(line), time.time())
+        elif is_stray_line(line, []):
             self._stray(line)
-            return
-        elif line.isspace():
-            return
-        self._to_client(line)
-        self._observer.later(self._heard, messages, len(line), time.time())
+        elif not line.isspace():
+            self._skip("too_complex" if body.is_too_complex else "malformed", line)
 
-    def _heard(self, messages: list[Message], size: int, now: float) -> None:
-        for message in messages:
-            self._tracker.replied(self._from_child, message, size // len(messages), now)
+    def _check_injection(self, message: Message) -> None:
+        if message.method is None and (injection := self._injections.pop(id_key(message.id), None)):
+            try:
+                self._injector.answered(injection, message)
+            except Exception:
+                self._observer.failed()
 
-    def _skip(self, piece: bytes) -> None:
+    def _skip(self, why: str, piece: bytes) -> None:
         self._has_skipped = True
-        self._observer.health.uninspected["too_large"] += piece.endswith(b"\n")
+        self._observer.health.uninspected[why] += piece.endswith(b"\n")
+        self._to_client(piece)
 
     @property
     def awaits_answers(self) -> bool:

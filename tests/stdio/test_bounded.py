@@ -41,17 +41,31 @@ def test_unread_replies_stay_within_the_budget(sidecar):
 
 
 def test_the_unread_input_of_all_children_together_stays_within_the_budget(sidecar):
-    sessions, note = [session(sidecar) for _ in range(2)], m.notification("note", text="x" * (9 << 20))
+    sessions, note = [session(sidecar) for _ in range(2)], m.notification("note", text="x" * (6 << 20))
     children = [psutil.Process(seen(post(sidecar.port, m.old_call(), each))["pid"]) for each in sessions]
     for child in children:
         child.suspend()
     statuses = []
-    for each in sessions * 2:
-        eventually(lambda: sidecar.metric("mcp_sidecar_buffered_bytes") == 0)
+    for each in sessions * 3:
         statuses.append(post(sidecar.port, note, each).status)
+        eventually(lambda: sidecar.metric("mcp_sidecar_buffered_bytes") < (7 << 20) * statuses.count(202))
+    assert sidecar.metric("mcp_sidecar_buffered_bytes") > 8 << 20
     for child in children:
         child.kill()
-    assert statuses == [202, 202, 503, 503]
+    assert statuses == [202, 202, 503, 503, 503, 503]
+    eventually(lambda: sidecar.metric("mcp_sidecar_buffered_bytes") == 0)
+
+
+def test_notifications_for_a_busy_shared_child_are_not_buffered_without_limit(sidecar):
+    child = psutil.Process(seen(stateless(sidecar, m.call()))["pid"])
+    note = m.notification("note", text="x" * (4 << 20), _meta=m.envelope())
+    child.suspend()
+    statuses = [stateless(sidecar, note).status for _ in range(12)]
+    child.resume()
+    assert (statuses[0], statuses[-1]) == (202, 503)
+    assert statuses.count(202) * (4 << 20) <= 16 << 20
+    eventually(lambda: sidecar.metric("mcp_sidecar_buffered_bytes") == 0)
+    assert stateless(sidecar, m.call()).status == 200
 
 
 def test_orphans_are_reaped_while_the_child_lives(sidecar):

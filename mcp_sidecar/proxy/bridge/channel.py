@@ -8,26 +8,48 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import msgspec
+from msgspec import Raw
 
 from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.net.budget import Budget
 from mcp_sidecar.net.child import Child, Launcher
 from mcp_sidecar.protocol import error_codes as codes
-from mcp_sidecar.protocol.messages import Message, Request, as_request, id_key, read_messages, read_meta
+from mcp_sidecar.protocol.bodies import Body, batch_members, edited, read_body
+from mcp_sidecar.protocol.messages import Message, Request, as_request, id_key, is_stray_line, read_meta
 from mcp_sidecar.protocol.results import error_in, read_result
-from mcp_sidecar.protocol.splice import replacing, spliced
-from mcp_sidecar.proxy.bridge.outlet import Outlet
+from mcp_sidecar.protocol.splice import Edit, replacing
+from mcp_sidecar.proxy.bridge.response import Response
 
 log = logging.getLogger(__name__)
 
 # 2026-07-28 repeats these errors in the HTTP status.
 _STATUS_OF = dict.fromkeys((codes.PARSE_ERROR, codes.INVALID_REQUEST, codes.INVALID_PARAMS, codes.HEADER_MISMATCH), 400)
 _STATUS_OF |= {codes.MISSING_CAPABILITY: 400, codes.UNSUPPORTED_VERSION: 400, codes.METHOD_NOT_FOUND: 404}
-_MAX_BACKLOG, _MAX_BACKLOG_LINE = 100, 65536
+_MAX_BACKLOG = 100
+_MAX_BACKLOG_LINE = 65536
+_MAX_BACKLOG_BYTES = 262144
+
+
+@dataclass(frozen=True)
+class ChildOptions:
+    launcher: Launcher
+    budget: Budget
+    max_line: int
+    keeps_results: bool
+
+
+class Outgoing(msgspec.Struct, gc=False):
+    """A client's message on its way to a child."""
+
+    data: bytes  # `body`, with `edits` made
+    body: Body
+    edits: list[Edit]
+    request: Request | None  # None for an answer
 
 
 @dataclass(slots=True)
 class _Open:
-    outlet: Outlet
+    response: Response
     method: str
     client_id: bytes | None  # set if the child knows the request by another id
     token: Hashable  # its progress token, as the child knows it
@@ -38,24 +60,28 @@ class _Open:
 class Channel:
     """A shared channel serves stateless clients, who must never see each other's ids or messages."""
 
-    def __init__(self, launcher: Launcher, max_line: int, *, is_shared: bool) -> None:
-        self._launcher, self._is_shared = launcher, is_shared
+    def __init__(self, children: ChildOptions, *, is_shared: bool) -> None:
+        self._children = children
+        self._is_shared = is_shared
         self._child: Child | None = None
         self._unsent: list[bytes] = []
         self._open: dict[Hashable, _Open] = {}
         self._by_token: dict[Hashable, _Open] = {}
         self._numbers = itertools.count(1)
-        self._backlog = deque[bytes](maxlen=_MAX_BACKLOG)  # for a client that has no stream open yet
+        self._backlog = deque[tuple[bytes, Message]]()  # for a client that has no stream open yet
+        self._backlog_bytes = 0
         self._stopping: asyncio.Task[int] | None = None
         self._is_stopped = False
-        self.listener: Outlet | None = None
+        self.listener: Response | None = None
         self.on_answer: Callable[[Message], None] | None = None  # hears every answer before its client does
-        self.ended = asyncio.create_task(self._run(max_line))
+        self.ended = asyncio.create_task(self._run())
 
-    async def _run(self, max_line: int) -> int | None:
+    async def _run(self) -> int | None:
         status = None
         try:
-            self._child = await self._launcher.launch(self._on_line, max_line)
+            self._child = await self._children.launcher.launch(
+                self._on_line, self._children.max_line, self._children.budget
+            )
         except UsageError as error:
             log.error("%s", error)
             self._fail_all(502, "connect_failed", "the server process could not be started")
@@ -75,9 +101,9 @@ class Channel:
     def _fail_all(self, status: int, reason: str, message: str) -> None:
         opened, self._open, self._by_token = self._open, {}, {}
         for request in opened.values():
-            request.outlet.fail(status, reason, message)
+            request.response.fail(status, reason, message)
         if self.listener:
-            self.listener.settle()
+            self.listener.end_if_done()
 
     def stop(self) -> None:
         self._is_stopped = True
@@ -90,7 +116,7 @@ class Channel:
 
     @property
     def is_in_use(self) -> bool:
-        return any(request.outlet.is_open for request in self._open.values()) or bool(
+        return any(request.response.is_open for request in self._open.values()) or bool(
             self.listener and self.listener.is_open
         )
 
@@ -108,25 +134,29 @@ class Channel:
         else:
             self._unsent.append(line)
 
-    def ask(self, body: bytes, source: bytes, request: Request, outlet: Outlet) -> None:
-        key, token = id_key(request.id), request.meta.progress_token
+    def ask(self, outgoing: Outgoing, request: Request, response: Response) -> None:
+        key = id_key(request.id)
+        token = request.meta.progress_token
         opened = _Open(
-            outlet, request.method, None, id_key(token) if token else None, None, request.meta.log_level is not None
+            response, request.method, None, id_key(token) if token else None, None, request.meta.log_level is not None
         )
+        data = outgoing.data
         if self._is_shared or key in self._open:
             key = next(self._numbers) if self._is_shared else f"mcp-sidecar-{next(self._numbers)}"
-            ours, opened.client_id = msgspec.json.encode(key), bytes(request.id)
-            edits = replacing(request.id, source, ours)
+            ours = msgspec.json.encode(key)
+            opened.client_id = bytes(request.id)
+            edits = outgoing.edits + replacing(request.id, outgoing.body.source, ours)
             if token:
-                opened.token, opened.client_token = key, bytes(token)
-                edits += replacing(token, source, ours)
-            body = spliced(body, edits)
+                opened.token = key
+                opened.client_token = bytes(token)
+                edits += replacing(token, outgoing.body.source, ours)
+            data = edited(outgoing.body, edits)
         self._open[key] = opened
         if opened.token is not None:
             self._by_token[opened.token] = opened
         if self._is_shared:
-            outlet.on_close = lambda: self._cancel(key)
-        self.write(body)
+            response.on_close = lambda: self._cancel(key)
+        self.write(data)
 
     def _cancel(self, key: Hashable) -> None:
         if self._take(key):
@@ -136,7 +166,7 @@ class Channel:
     def cancelled(self, key: Hashable) -> None:
         """The child need not answer a cancelled request, so its reply would stay open for ever."""
         if opened := self._take(key):
-            opened.outlet.settle(cancelled=1)
+            opened.response.end_if_done(cancelled=1)
 
     def _take(self, key: Hashable) -> _Open | None:
         opened = self._open.pop(key, None)
@@ -144,13 +174,14 @@ class Channel:
             del self._by_token[opened.token]
         return opened
 
-    def listen(self, outlet: Outlet) -> None:
+    def listen(self, response: Response) -> None:
         if self.listener:
-            self.listener.settle()  # the client has come back on a new connection
-        self.listener = outlet
-        outlet.start_stream()
+            self.listener.end_if_done()  # the client has come back on a new connection
+        self.listener = response
+        response.start_stream()
+        self._backlog_bytes = 0
         while self._backlog:
-            outlet.send(self._backlog.popleft())
+            response.send(*self._backlog.popleft())
 
     # From the child
 
@@ -160,58 +191,72 @@ class Channel:
                 log.error("the server wrote a line longer than --max-buffered allows, so it is stopped")
                 self.stop()
             return
+        # The work is not bounded here, since an answer that is not read cannot be routed.
         line = line.rstrip(b"\r\n")
-        source, messages = read_messages(line)
-        if len(messages) != 1 or line.startswith(b"["):
-            if line.strip():
-                self._launcher.stray(line)
-        elif request := as_request(messages[0]):
-            self._route(line, source, request)
+        body = read_body(line, keeps_results=self._children.keeps_results, is_bounded=False)
+        if not body.messages:
+            if is_stray_line(line, []):
+                self._children.launcher.stray(line)
+            elif line.strip():
+                log.warning("the server wrote a message that cannot be read, so no client gets it")
+        elif body.is_batch:
+            for member in batch_members(body):
+                self._route(edited(member, []), member)
         else:
-            self._answered(line, source, messages[0])
+            self._route(line, body)
 
-    def _answered(self, line: bytes, source: bytes, message: Message) -> None:
+    def _route(self, line: bytes, body: Body) -> None:
+        message = body.messages[0]
+        request = as_request(message)
+        if request is None:
+            self._answered(line, body, message)
+            return
+        token = request.params.progress_token
+        subscription = request.meta.subscription_id
+        if token and (opened := self._by_token.get(id_key(token))):
+            if opened.client_token:
+                line = edited(body, replacing(token, body.source, opened.client_token))
+            opened.response.send(line, message)
+        elif not self._is_shared:
+            self._to_session(line, message, request)
+        elif request.method == "notifications/cancelled":
+            self.cancelled(id_key(request.params.request_id))
+        elif subscription and (opened := self._open.get(id_key(subscription))) and opened.client_id:
+            opened.response.send(edited(body, replacing(subscription, body.source, opened.client_id)), message)
+        elif request.method == "notifications/message":
+            # A log line names no request. It goes out only if there is just one that it can belong to.
+            working = [opened for opened in self._open.values() if opened.method != "subscriptions/listen"]
+            if len(working) == 1 and working[0].wants_logs:
+                working[0].response.send(line, message)
+
+    def _answered(self, line: bytes, body: Body, message: Message) -> None:
         if self.on_answer:
             self.on_answer(message)
         opened = self._take(id_key(message.id))
         if opened is None:
             return
         if opened.client_id is not None:
-            edits = replacing(message.id, source, opened.client_id)
+            edits = replacing(message.id, body.source, opened.client_id)
             if opened.method == "subscriptions/listen":
-                edits += replacing(
-                    read_meta(read_result(message.result).meta).subscription_id, source, opened.client_id
-                )
-            line = spliced(line, edits)
+                subscription = read_meta(read_result(message.result).meta).subscription_id
+                edits += replacing(subscription, body.source, opened.client_id)
+            line = edited(body, edits)
+            message.id = Raw(opened.client_id)
         error = error_in(message) if self._is_shared else None
-        opened.outlet.answer(line, _STATUS_OF.get(codes.code_of(error) or 0, 200) if error else 200)
+        opened.response.answer(line, message, _STATUS_OF.get(codes.code_of(error) or 0, 200) if error else 200)
 
-    def _route(self, line: bytes, source: bytes, request: Request) -> None:
-        params, subscription = request.params, request.meta.subscription_id
-        if params.progress_token and (opened := self._by_token.get(id_key(params.progress_token))):
-            edits = replacing(params.progress_token, source, opened.client_token) if opened.client_token else []
-            opened.outlet.send(spliced(line, edits))
-        elif not self._is_shared:
-            self._to_session(line, request)
-        elif request.method == "notifications/cancelled":
-            self.cancelled(id_key(params.request_id))
-        elif subscription and (opened := self._open.get(id_key(subscription))) and opened.client_id:
-            opened.outlet.send(spliced(line, replacing(subscription, source, opened.client_id)))
-        elif request.method == "notifications/message":
-            # A log line names no request. It goes out only if there is just one that it can belong to.
-            working = [opened for opened in self._open.values() if opened.method != "subscriptions/listen"]
-            if len(working) == 1 and working[0].wants_logs:
-                working[0].outlet.send(line)
-
-    def _to_session(self, line: bytes, request: Request) -> None:
-        replies = [opened.outlet for opened in self._open.values() if opened.outlet.can_stream]
+    def _to_session(self, line: bytes, message: Message, request: Request) -> None:
+        replies = [opened.response for opened in self._open.values() if opened.response.can_stream]
         is_part_of_a_request = bool(request.id) or request.method in (
             "notifications/message",
             "notifications/cancelled",
         )
         if self.listener and self.listener.is_open and not (is_part_of_a_request and len(replies) == 1):
-            self.listener.send(line)
+            self.listener.send(line, message)
         elif replies:
-            replies[0].send(line)
+            replies[0].send(line, message)
         elif len(line) <= _MAX_BACKLOG_LINE:
-            self._backlog.append(line)
+            self._backlog.append((line, message))
+            self._backlog_bytes += len(line)
+            while len(self._backlog) > _MAX_BACKLOG or self._backlog_bytes > _MAX_BACKLOG_BYTES:
+                self._backlog_bytes -= len(self._backlog.popleft()[0])

@@ -6,11 +6,10 @@ import secrets
 import time
 from dataclasses import dataclass
 
-from mcp_sidecar.net.child import Launcher
 from mcp_sidecar.protocol.messages import Message
 from mcp_sidecar.protocol.results import error_in
-from mcp_sidecar.proxy.bridge.channel import Channel
-from mcp_sidecar.proxy.bridge.outlet import Outlet
+from mcp_sidecar.proxy.bridge.channel import Channel, ChildOptions
+from mcp_sidecar.proxy.bridge.response import Response
 from mcp_sidecar.proxy.bridge.shared_child import BackOff
 from mcp_sidecar.proxy.observer import Observer
 from mcp_sidecar.settings import Settings
@@ -24,13 +23,15 @@ class _Session:
     channel: Channel
     started: float
     used: float
-    is_greeted: bool = False
+    is_initialized: bool = False
     ending: str | None = None  # why we ended it
 
 
 class SessionChildren:
-    def __init__(self, settings: Settings, launcher: Launcher, observer: Observer, max_line: int) -> None:
-        self._settings, self._launcher, self._observer, self._max_line = settings, launcher, observer, max_line
+    def __init__(self, settings: Settings, children: ChildOptions, observer: Observer) -> None:
+        self._settings = settings
+        self._children = children
+        self._observer = observer
         self._sessions: dict[str, _Session] = {}
         self.back_off = BackOff()
         self._reaper = asyncio.create_task(self._reap())
@@ -42,26 +43,22 @@ class SessionChildren:
         live = sum(session.ending is None for session in self._sessions.values())
         return live >= most or len(self._sessions) >= 2 * most
 
-    @property
-    def unwritten(self) -> int:
-        return sum(session.channel.unwritten for session in self._sessions.values())
-
-    def open(self, outlet: Outlet) -> Channel:
-        """`outlet` is for the answer to `initialize`."""
+    def open(self, response: Response) -> Channel:
+        """`response` is for the answer to `initialize`."""
         session_id, now = secrets.token_hex(16), time.monotonic()
-        channel = Channel(self._launcher, self._max_line, is_shared=False)
+        channel = Channel(self._children, is_shared=False)
         session = self._sessions[session_id] = _Session(channel, now, now)
 
-        def greeted(message: Message) -> None:
-            channel.on_answer, session.is_greeted = None, True
+        def initialized(message: Message) -> None:
+            channel.on_answer, session.is_initialized = None, True
             if error_in(message):
-                outlet.headers = {}
+                response.headers = {}
                 self.end(session_id, "refused")
 
-        channel.on_answer = greeted
+        channel.on_answer = initialized
         channel.ended.add_done_callback(lambda _: self._ended(session_id))
-        outlet.headers = {b"mcp-session-id": session_id.encode()}
-        outlet.on_close = lambda: self.end(session_id, "closed")  # nobody else knows its id
+        response.headers = {b"mcp-session-id": session_id.encode()}
+        response.on_close = lambda: self.end(session_id, "closed")  # nobody else knows its id
         return channel
 
     def find(self, session_id: str) -> Channel | None:
@@ -79,9 +76,9 @@ class SessionChildren:
     def _ended(self, session_id: str) -> None:
         session = self._sessions.pop(session_id)
         if session.ending is None:
-            self._launcher.health.child_restarts += 1
+            self._observer.health.child_restarts += 1
             log.warning("a session's server process ended; its client will be told to initialize again")
-            if not session.is_greeted:
+            if not session.is_initialized:
                 self.back_off.crashed(time.monotonic() - session.started)
         tracker, origin = self._observer.tracker, Origin("http", session_id)
         self._observer.later(tracker.end_session, origin, session.ending or "crashed", time.time())

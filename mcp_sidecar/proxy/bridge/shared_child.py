@@ -8,11 +8,10 @@ import msgspec
 
 from mcp_sidecar import __version__
 from mcp_sidecar.model.revisions import FIRST_STATELESS_REVISION, HANDSHAKE_REVISIONS
-from mcp_sidecar.net.child import Launcher
 from mcp_sidecar.protocol import error_codes as codes
 from mcp_sidecar.protocol.messages import Message
 from mcp_sidecar.protocol.results import error_in, read_greeting
-from mcp_sidecar.proxy.bridge.channel import Channel
+from mcp_sidecar.proxy.bridge.channel import Channel, ChildOptions
 
 log = logging.getLogger(__name__)
 
@@ -52,13 +51,14 @@ class BackOff:
 
 
 class SharedChild:
-    def __init__(self, launcher: Launcher, max_line: int) -> None:
-        self._launcher, self._max_line = launcher, max_line
+    def __init__(self, children: ChildOptions) -> None:
+        self._children = children
+        self._health = children.launcher.health
         self._running: Channel | None = None
         self.back_off = BackOff()
         self.channel: Channel | None = None  # set while it is up and stateless
         self.needs_handshake = False
-        self.is_settled = asyncio.Event()  # one of the two above is set
+        self.is_probed = asyncio.Event()  # one of the two above is set
         self._supervisor = asyncio.create_task(self._supervise())
 
     async def _supervise(self) -> None:
@@ -72,19 +72,19 @@ class SharedChild:
             unanswered_probes, was_stateless = 0 if answered else unanswered_probes + 1, was_stateless or answered
             if not self.needs_handshake:
                 delay = self.back_off.crashed(time.monotonic() - started)
-                self._launcher.health.child_restarts += 1
+                self._health.child_restarts += 1
                 log.warning("the server process ended, and starts again in %.1f s", delay)
                 await asyncio.sleep(delay)
 
     async def _run_once(self, probe: dict[str, object]) -> bool:
         """Returns, once the child has ended, whether it had answered."""
-        channel = self._running = Channel(self._launcher, self._max_line, is_shared=True)
-        silence = asyncio.get_running_loop().call_later(_PROBE_SECONDS, self._settle, None)
+        channel = self._running = Channel(self._children, is_shared=True)
+        silence = asyncio.get_running_loop().call_later(_PROBE_SECONDS, self._probed, None)
 
         def heard(message: Message) -> None:
             silence.cancel()
             channel.on_answer = None
-            self._settle(channel if probe is _DISCOVER and _is_stateless_answer(message) else None)
+            self._probed(channel if probe is _DISCOVER and _is_stateless_answer(message) else None)
             if self.needs_handshake:
                 channel.stop()
 
@@ -97,12 +97,12 @@ class SharedChild:
         answered = channel.on_answer is None
         if not (answered and self.needs_handshake):
             self.channel, self.needs_handshake = None, False
-            self.is_settled.clear()
+            self.is_probed.clear()
         return answered
 
-    def _settle(self, channel: Channel | None) -> None:
+    def _probed(self, channel: Channel | None) -> None:
         self.channel, self.needs_handshake = channel, channel is None
-        self.is_settled.set()
+        self.is_probed.set()
 
     async def close(self) -> None:
         self._supervisor.cancel()

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 from mcp_sidecar.net.http_message import Headers
 from mcp_sidecar.net.relay import Relay
+from mcp_sidecar.protocol.messages import Message
+from mcp_sidecar.proxy.relay import ObservedRelay
 
 _STREAM_HEADERS = {b"content-type": b"text/event-stream", b"cache-control": b"no-cache"}
 
@@ -18,17 +20,23 @@ def _is_accepted(media_type: bytes, accept: bytes) -> bool:
     return any(form in accept.lower() for form in (media_type, b"*/*", media_type.partition(b"/")[0] + b"/*"))
 
 
-class Outlet:
-    """The bridge's leg of a relay."""
+class Response:
+    """The bridge's leg of a relay. It tells the tap of each message, so that none is parsed twice."""
 
-    def __init__(self, relay: Relay, answers_due: int, max_unread: int, *, is_batch: bool = False) -> None:
-        self._relay, self._answers_due, self._max_unread, self._is_batch = relay, answers_due, max_unread, is_batch
-        self._answers: list[bytes] = []
-        self._is_streaming = self._is_paused = False
+    def __init__(self, relay: ObservedRelay, answers_due: int, max_unread: int, *, is_batch: bool = False) -> None:
+        self._relay = relay
+        self._answers_due = answers_due
+        self._max_unread = max_unread
+        self._is_batch = is_batch
+        self._answers: list[tuple[bytes, Message]] = []
+        self._is_streaming = False
+        self._is_paused = False
         self._unread = 0
         self.headers: Headers = {}
         self.on_close: Callable[[], None] | None = None  # told if the client leaves first
         relay.leg = self
+        if relay.tap:
+            relay.tap.is_told_of_messages = True
 
     @property
     def is_open(self) -> bool:
@@ -42,34 +50,43 @@ class Outlet:
         if not self._is_streaming:
             self._is_streaming = True
             self._relay.own_head(200, _STREAM_HEADERS | self.headers)
-            for answer in self._answers:
-                self._relay.reply_body(_event(answer))
+            for data, message in self._answers:
+                self._write_event(data, message)
+            self._answers.clear()
             self._relay.flush()
 
-    def send(self, message: bytes) -> None:
+    def _write_event(self, data: bytes, message: Message) -> None:
+        self._relay.reply_body(b"event: message\ndata: %b\n\n" % data.replace(b"\r", b" "))
+        self._report(data, message)
+
+    def _report(self, data: bytes, message: Message) -> None:
+        if self._relay.tap:
+            self._relay.tap.message(message, len(data))
+
+    def send(self, data: bytes, message: Message) -> None:
         """A notification or a request from the server."""
         if not self.can_stream:
             return
         # The child cannot be paused for one slow reader, who would hold up every other.
-        self._unread += len(message) if self._is_paused else 0
+        self._unread += len(data) if self._is_paused else 0
         if self._unread > self._max_unread:
             self._relay.interrupt(503, "client_disconnected", "the client does not read its stream")
             return
         self.start_stream()
-        self._relay.reply_body(_event(message))
+        self._write_event(data, message)
         self._relay.flush()
 
-    def answer(self, message: bytes, status: int = 200) -> None:
+    def answer(self, data: bytes, message: Message, status: int = 200) -> None:
         if not self.is_open:
             return
         self._answers_due -= 1
         if self._is_streaming or (status == 200 and not accepts(self._relay, b"application/json")):
-            self.send(message)
+            self.send(data, message)
         else:
-            self._answers.append(message)
-        self.settle(status)
+            self._answers.append((data, message))
+        self.end_if_done(status)
 
-    def settle(self, status: int = 200, *, cancelled: int = 0) -> None:
+    def end_if_done(self, status: int = 200, *, cancelled: int = 0) -> None:
         """End the reply if no answer is due any more."""
         self._answers_due -= cancelled
         if self._answers_due > 0 or not self.is_open:
@@ -78,8 +95,15 @@ class Outlet:
             self.start_stream()
             self._relay.reply_end()
         else:
-            body = b"[%b]" % b",".join(self._answers) if self._is_batch else self._answers[0]
-            self._relay.reply(status, body, self.headers)
+            answers, self._answers = self._answers, []
+            body = b"[%b]" % b",".join([data for data, _ in answers]) if self._is_batch else answers[0][0]
+            self._relay.own_head(
+                status, {b"content-type": b"application/json", b"content-length": b"%d" % len(body)} | self.headers
+            )
+            self._relay.reply_body(body)
+            for data, message in answers:
+                self._report(data, message)
+            self._relay.reply_end()
 
     def fail(self, status: int, reason: str, message: str) -> None:
         self._relay.fail(status, reason, message)
@@ -88,12 +112,10 @@ class Outlet:
         """The bridge takes whole requests only."""
 
     def pause_reply(self, is_paused: bool) -> None:
-        self._is_paused, self._unread = is_paused, self._unread if is_paused else 0
+        self._is_paused = is_paused
+        if not is_paused:
+            self._unread = 0
 
     def abort(self) -> None:
         if self.on_close:
             self.on_close()
-
-
-def _event(message: bytes) -> bytes:
-    return b"event: message\ndata: %b\n\n" % message.replace(b"\r", b" ")

@@ -1,0 +1,111 @@
+"""Reads an HTTP body, an SSE event or a stdio line once, with a bounded amount of work, and edits it."""
+
+from msgspec import Raw, Struct
+
+from mcp_sidecar.protocol.bulk import Bulk, large_values
+from mcp_sidecar.protocol.messages import (
+    ABSENT,
+    NO_PARAMS,
+    Message,
+    Request,
+    ShortenedMessage,
+    as_request,
+    read_items,
+    read_messages,
+)
+from mcp_sidecar.protocol.splice import Edit, offset_of, spliced
+
+LARGE = 65536  # above this, a message is shortened before it is read
+# What is left after that is passed over several times, so its work is limited. Work is counted in bytes of plain text.
+# Punctuation, digits, escapes and white space take a parser up to ten times as long.
+_MOST_WORK = 32 << 20
+_MARK_WORK = 11
+_NOT_MARKS = bytes(set(range(256)) - set(b'[]{},:"\\ \t\r\n0123456789'))
+_MOST_REPAIRED = 2 << 20
+
+
+class Body(Struct, gc=False):
+    messages: list[Message]
+    data: bytes  # the bytes as they were sent, less the large values
+    source: bytes  # what the messages are views of: `data`, or a repaired copy of the same length
+    restoring: tuple[Edit, ...] = ()  # the edits that put the large values back
+    arguments: Raw = ABSENT  # if they were taken out
+    is_too_complex: bool = False  # so it was not read
+
+    @property
+    def is_batch(self) -> bool:
+        return self.source[:1] != b"{" and self.source.lstrip()[:1] == b"["
+
+
+def read_body(data: bytes, *, keeps_results: bool = False, is_bounded: bool = True) -> Body:
+    """With `keeps_results`, a message of up to 2 MiB is not shortened."""
+    if len(data) <= LARGE or (keeps_results and len(data) <= _MOST_REPAIRED):
+        source, messages = read_messages(data)
+        return Body(messages, data, source)
+    if (found := large_values(data)) is not None:
+        return _shortened(data, data, found, is_bounded)
+    if is_bounded and len(data) > _MOST_REPAIRED:
+        return Body([], data, data, is_too_complex=True)
+    source, messages = read_messages(data)
+    if len(messages) == 1 and (found := large_values(source)):
+        return _shortened(data, source, found, is_bounded)
+    return Body(messages, data, source)
+
+
+def _is_affordable(data: bytes) -> bool:
+    if len(data) * (1 + _MARK_WORK) <= _MOST_WORK:
+        return True
+    return len(data) <= _MOST_WORK and len(data) + _MARK_WORK * len(data.translate(None, _NOT_MARKS)) <= _MOST_WORK
+
+
+def _shortened(data: bytes, source: bytes, found: list[Bulk], is_bounded: bool) -> Body:
+    cuts: list[Edit] = []
+    restoring: list[Edit] = []
+    arguments = ABSENT
+    removed = removed_output = 0
+    for start, bulk in sorted([(offset_of(bulk.value, source) or 0, bulk) for bulk in found], key=lambda at: at[0]):
+        end = start + len(bulk.value)
+        saved = len(bulk.value) - len(bulk.replacement)
+        cuts.append((start, end, bulk.replacement))
+        restoring.append((start - removed, start - removed + len(bulk.replacement), memoryview(data)[start:end]))
+        removed += saved
+        if bulk.is_tool_output:
+            removed_output += saved
+        if bulk.is_arguments:
+            arguments = bulk.value
+    short = spliced(data, cuts)
+    if is_bounded and not _is_affordable(short):
+        return Body([], data, data, is_too_complex=True)
+    short_source, messages = read_messages(
+        short if source is data else spliced(source, cuts), repairs=len(short) <= _MOST_REPAIRED or not is_bounded
+    )
+    if removed_output and messages:
+        reply = messages[0]
+        messages = [ShortenedMessage(reply.id, reply.method, reply.params, reply.result, reply.error, removed_output)]
+    return Body(
+        messages, short, short_source, tuple(restoring), arguments, not messages and len(short) > _MOST_REPAIRED
+    )
+
+
+def request_in(body: Body, message: Message) -> Request | None:
+    """The message as a request with all its arguments, or None if it is an answer."""
+    request = as_request(message)
+    if request and body.arguments and request.params is not NO_PARAMS:
+        request.params.arguments = body.arguments
+    return request
+
+
+def edited(body: Body, edits: list[Edit]) -> bytes:
+    """The bytes as they were sent, with edits whose offsets are those of `body.source`."""
+    return spliced(body.data, [*edits, *body.restoring] if body.restoring else edits)
+
+
+def batch_members(body: Body) -> list[Body]:
+    """Each message of a batch, as its sender spelled it."""
+    members = []
+    for item in read_items(Raw(body.source)):
+        start = offset_of(item, body.source) or 0
+        member = read_body(body.data[start : start + len(item)], is_bounded=False)
+        if len(member.messages) == 1 and not member.is_batch:
+            members.append(member)
+    return members
