@@ -46,14 +46,16 @@ _OR_NO_ACCESS = re.compile(
     r"(not (?:be )?found|not exist)[,.]? (?:\S{1,80} ){0,3}?\(?or [^\n.]{0,80}(?:permission|access|authori[sz]ed)"
 )
 _ABOUT_INPUT = re.compile(r"\b(?:invalid|not valid|malformed|argument|parameter|input)\b")
-_FROM_A_VALIDATOR = re.compile(r"\d validation errors? for |^invalid type$", re.MULTILINE)  # pydantic, zod
+_FROM_A_VALIDATOR = re.compile(r"\d validation errors? for |^invalid type$|cannot (?:unmarshal|deserialize)", re.M)
+_UNDEFINED_NAME = re.compile(r"\b(\w{1,60})'? is not defined")
+_PARSER_WORDS = re.compile(r"is not valid json|invalid character|end of json input")
 _ONLY_A_KEY = re.compile(r"(?:^|: )(?:'\w{1,60}'|0)$")  # how Python prints a KeyError
 _INTERNAL_SERVER_ERROR = re.compile(r"[^\n]{4}\W{0,3}\binternal server error")
 
 # Some APIs answer 400 or 403 to everything, and give the real cause in words.
 _DESPITE_403 = (cues.RATE_LIMIT, cues.MISSING_SCOPE)
 _DESPITE_400 = (*_DESPITE_403, cues.CREDENTIALS, cues.PERMISSION, cues.SYNTAX, cues.REQUIREMENT, cues.MISSING)
-_CALLS_IT_INVALID = re.compile(r"validation|invalid")
+_CALLS_IT_INVALID = re.compile(r"validation|invalid|not supported")
 
 
 class Cause:
@@ -68,20 +70,27 @@ def cause_in(message: str, sent: Sent) -> Cause | None:
     if sent.is_too_large:
         return None  # an echo cannot be ruled out
     statement = without_advice(message)
-    text = _OR_NO_ACCESS.sub(r"\1", plain(statement))
+    text = _OR_NO_ACCESS.sub(r"\1", plain(sent.without_identifiers(statement)))
     if status := _status_in(text, sent) or (statement != message and _status_in(plain(message), sent, is_advice=True)):
         return Cause(_reason_for(status, text, sent), status=status)
-    cue = first_cue(cues.CUES, text, sent)
-    if cue in (None, cues.REFUSAL, cues.EXCEPTION) and _finds(_INTERNAL_SERVER_ERROR, text, sent):
-        cue = cues.BACKEND_FAULT  # alone, these words may be the server's own; after a prefix they are quoted
-    if cue is cues.UNREADABLE_JSON and _is_about_an_argument(text, sent):
-        cue = cues.SYNTAX
-    if cue in (cues.REQUIREMENT, cues.REFUSAL) and _FROM_A_VALIDATOR.search(text) and not _names_input(message, sent):
-        # A validator that refuses no argument was checking something else, such as a backend's reply.
-        cue = cues.BAD_RESPONSE if sent.declared_names else None
-    if cue is None and _ONLY_A_KEY.search(statement[-70:]):
-        cue = cues.EXCEPTION
+    cue = _in_context(first_cue(cues.CUES, text, sent), statement, text, sent)
     return Cause(cue.reason, cue) if cue else None
+
+
+def _in_context(cue: Cue | None, statement: str, text: str, sent: Sent) -> Cue | None:
+    """Some words blame the caller only if they are about something that the caller sent."""
+    if cue in (None, *cues.WEAK) and _finds(_INTERNAL_SERVER_ERROR, text, sent):
+        return cues.BACKEND_FAULT  # alone, these words may be the server's own; after a prefix they are quoted
+    if cue is cues.UNREADABLE_JSON and _is_about_an_argument(text, sent):
+        return cues.SYNTAX
+    if cue is cues.REFUSAL and (undefined := _UNDEFINED_NAME.search(statement)) and not sent.has_text(undefined[1]):
+        return cues.RUNTIME_FAULT
+    if cue in (cues.REQUIREMENT, cues.REFUSAL) and _FROM_A_VALIDATOR.search(text) and not _names_input(statement, sent):
+        # A validator that refuses no argument was checking something else, such as a backend's reply.
+        return cues.BAD_RESPONSE if sent.declared_names else None
+    if cue is None and _ONLY_A_KEY.search(statement[-70:]):
+        return cues.EXCEPTION
+    return cue
 
 
 def first_cue(candidates: Iterable[Cue], text: str, sent: Sent) -> Cue | None:
@@ -95,10 +104,12 @@ def _finds(pattern: re.Pattern[str], text: str, sent: Sent) -> bool:
 def _is_about_an_argument(text: str, sent: Sent) -> bool:
     """JSON that does not parse is either an argument or something that the tool fetched."""
     has_json = any(value.lstrip().startswith(("{", "[")) for value in sent.values)
-    return has_json or bool(_ABOUT_INPUT.search(text.replace("is not valid json", "").replace("invalid character", "")))
+    return has_json or bool(_ABOUT_INPUT.search(_PARSER_WORDS.sub("", text)))
 
 
 def _names_input(message: str, sent: Sent) -> bool:
+    if "argument" in message or "param" in message.lower():
+        return True
     return sent.is_mentioned_in(message) or any(occurrences(name, message) for name in sent.all_names)
 
 
@@ -136,7 +147,7 @@ def _reason_for(status: int, text: str, sent: Sent) -> str:
     if status in (402, 403, 503):
         cue = first_cue(_DESPITE_403, text, sent)
     elif status in (400, 422):
-        cue = first_cue((*_DESPITE_400, cues.CONFLICT), text, sent)
+        cue = first_cue(_DESPITE_400, text, sent)
         if cue is cues.MISSING and _CALLS_IT_INVALID.search(text):
             cue = None
     if cue:

@@ -25,6 +25,7 @@ _GAP = r" (?:[^\n]{1,60}? )?"  # a name or a few words, on the same line
 _FEW = r" (?:\S{1,60} ){0,2}"
 _IS = r"(?:is |are |was |were |has |have |has been |have been )?"
 _COULD_NOT = r"(?:cannot|could not|failed to|unable to)"
+_EVENT_VERB = r"(?:read|open|write|load|get|start|access|create|process|complete|continue|proceed|run|fetch)"
 _CREDENTIAL = (
     r"(?:(?:api|access|auth|authentication|authorization|bearer|session|security|refresh|oauth|personal access|bot)"
     r" ?(?:key|token)(?: id)?|credentials?|password|jwt|client secret)"
@@ -50,7 +51,7 @@ RATE_LIMIT = Cue(
     rf"(?:exceed(?:ed|s)|reached|hit){_FEW}(?:usage|request|api|daily|monthly|hourly|plan|concurrency) limit",
     r"(?:insufficient|not enough|out of|no remaining) credits|(?:requests|calls) per (?:second|minute|hour|day)",
     r"max (?:user connections|(?:connections|questions|queries|updates) per hour|number of clients reached)",
-    r"connection slots are reserved|rejected execution",
+    r"connection slots are reserved|rejected execution|retry after \d{1,6}|limit exceeded exception|flood wait",
 )
 MISSING_SCOPE = Cue(
     "missing scope",
@@ -78,8 +79,9 @@ PERMISSION = Cue(
     "forbidden",
     rf"(?:permissions?|access|authori[sz]ation|request|operation|command) {_IS}denied|denied (?:to|for|by)",
     r"forbidden(?! char)|eacces|eperm|erofs|noperm|not permitted|not authori[sz]ed|unauthori[sz]ed|42501",
-    r"(?:insufficient|not enough|no|missing|lacks?|lacking|without|inadequate) (?:\w{1,12} ){0,2}"
+    r"(?:insufficient|not enough|no|missing|lacks?|lacking|without|inadequate|invalid) (?:\w{1,12} ){0,2}"
     r"(?:permissions?|privileges?|rights)",
+    r"account (?:is |has been )?(?:inactive|disabled|suspended|locked|deactivated)|payment required|not entitled",
     r"insufficient (?:access|role)|no access|(?:permission|authori[sz]ation|security) (?:error|exception|failed)",
     rf"not have{_GAP}(?:permissions?|privileges?|access|rights)|not accessible by|restricted resource",
     rf"(?:requires?|needs?){_FEW}(?:permissions?|privileges?|admin|administrator|superuser)",
@@ -142,6 +144,7 @@ CONNECTION = Cue(
     r"fetch failed|failed to fetch(?= ?(?:[.\n]|$))|socket (?:hang up|closed|error)|network (?:error|failure|issue)",
     r"(?:server|remote|peer) disconnected|remote protocol error|has gone away|incomplete read|premature close",
     r"error sending request|no response (?:received|from)|empty (?:reply|response) from|err empty response",
+    rf"connections?{_FEW}could not be (?:acquired|established|made|opened)|{_COULD_NOT} (?:make|send)(?: the)? request",
     r"communications link failure|server selection|terminating connection|client is closed|not connected",
     r"certificate (?:verify failed|has expired|signed by unknown)|self signed cert\w{0,8}",
     r"(?:ssl|tls) (?:error|handshake)",
@@ -170,6 +173,7 @@ DAMAGE = Cue(
     r"bad (?:signature 0x\w{1,16}|magic|zip ?file|object header|crc)|incorrect (?:file format|key file)",
     r"not a (?:valid )?(?:zip|gzip|gzipped) (?:file|archive)|end of central directory|checksum (?:mismatch|failed)",
     r"codec cannot (?:de|en)code|unicode (?:de|en)code error|cannot identify image|(?:file|image) is truncated",
+    r"smaller than expected|unexpected end of (?:file|data|stream|archive)|read an empty file|invalid (?:file )?header",
     r"eof marker not found|invalid pdf structure|broken document|no /root object|could not read block",
     r"no space left|enospc|disk (?:is )?full|out of memory|enomem|memory error|too many open files|emfile",
     r"i/o error|input/output error|no module named|cannot find module|module not found|import error",
@@ -178,7 +182,8 @@ DAMAGE = Cue(
 SYNTAX = Cue(
     "syntax",
     "invalid_arguments",
-    r"syntax (?:error|exception)(?!: unexpected (?:end of json|token .{1,40} (?:in json|is not valid json)))",
+    r"syntax (?:error|exception)|never closed|unmatched|no viable alternative|extraneous input",
+    r"from server \(bad request",
     r"(?:sql|invalid|incorrect|bad|input) syntax|(?:parse|parser|parsing|lexer|lexical) (?:error|exception)",
     r"unterminated|unclosed|unbalanced|mismatched input|unrecognized token|incomplete input|42601|22p02",
     r"cannot query field|group by clause|is ambiguous|ambiguous (?:column|reference)|operator does not exist",
@@ -199,7 +204,7 @@ MISSING = Cue(
     r"not ?found|(?:does|do|did) not exists?|not exists?|no longer exists?|non ?existent|no such|enoent|42p01|42703",
     rf"{_COULD_NOT} (?:find|locate)|not be (?:found|located)|not find|did not (?:match any|resolve)",
     rf"no{_GAP}(?:found|exists?)|no (?:\w{{1,20}} ){{1,2}}(?:with|named|matching|matches|called)|has no \w{{1,20}}",
-    rf"(?:unknown|undefined) (?!field){_THING}|(?:bad|invalid) (?:revision|object(?: name)?)(?= ['\"`])",
+    rf"(?:unknown|undefined) (?!field){_THING}|(?:bad|invalid) (?:revision|(?:object|column) name)(?= ['\"`])",
     r"not a (?:git repository|valid object name)|could not resolve to|not (?:registered|present)|(?:been|was) deleted",
     r"not (?:have a resource type|in (?:the )?(?:index|list|schema cache))|cache miss|no rows in result",
 )
@@ -208,7 +213,7 @@ CONFLICT = Cue(
     "conflict",
     r"already (?:exists?|in use|taken|been \w{1,20}|\w{2,20}ed|running|a member)|eexist|file exists|name is taken",
     r"conflicts?(?! with (?:the )?(?:param|arg|option))|duplicate (?:key|entry|name|record)|23505|e11000|busygroup",
-    r"unique (?:constraint|violation)|foreign key|precondition failed|failed precondition|conditional check failed",
+    r"unique (?:constraint|violation)|precondition failed|failed precondition|conditional check failed",
     r"(?:directory|bucket|folder) (?:is )?not empty|enotempty|nothing to commit|non fast forward|not fully merged",
     r"would be overwritten|(?:has been|was) modified|is locked|deadlock|insufficient (?:funds|stock|balance)",
 )
@@ -217,7 +222,7 @@ UNREADABLE_JSON = Cue(
     "crashed",
     r"expecting value: line \d{1,9}|json decode error|unexpected end of json|(?:in|after) json at position",
     r"unexpected token [^\n]{1,60}is not valid json|looking for beginning of value|extra data: line",
-    r"expecting (?:property name|',' delimiter)",
+    r"expecting (?:property name|',' delimiter)|unterminated string starting at|not well formed",
 )
 REFUSAL = Cue(
     "refusal",
@@ -234,7 +239,9 @@ REFUSAL = Cue(
     rf"only{_GAP}(?:allowed|supported|accepted)|can only|are the same|(?:is|are) not an?|is a directory",
     r"eisdir|enotdir|not a directory|(?:division|divide) by zero|domain error|constraint|is not defined|value error",
     r"unexpected (?:token|character|end|argument|parameter|field|identifier)|argument (?:error|exception)|did you mean",
-    r"(?:binder|conversion|data) error|(?:valid|allowed|supported) (?:\w{1,20} )?(?:values|options|types|formats)",
+    r"(?:binder|conversion|data) error|(?:valid|allowed|supported) (?:\w{1,20} )?\w{1,20}s(?=:| are)|failed validation",
+    r"no valid|expecting|violates|misuse|ambiguous",
+    r"(?:does|do) not (?:support|accept|take)|not (?:compatible|applicable)",
 )
 BACKEND_FAULT = Cue(
     "backend fault",
@@ -249,6 +256,20 @@ EXCEPTION = Cue(
     r"(?:type|key|index|attribute|name|reference|assertion|recursion|range|not implemented) error",
     r"traceback|unhandled|uncaught|assertion failed|illegal state|crashed",
 )
+# "Cannot" states a rule, where "could not" and "failed to" only report an event.
+RULE = Cue(
+    "rule",
+    "invalid_arguments",
+    rf"cannot (?!be |{_EVENT_VERB}\b)\w{{1,20}}",
+    r"is not (?!avail|reach|read|writ)\w{2,20}[ai]ble",
+    r"non (?:numeric|integer|empty|negative|positive)|not (?:numeric|unique)",
+    r"contains? (?:an? )?(?:white ?space|spaces?|control|null|special|reserved|forbidden)",
+    r"reserved (?:word|name|keyword)",
+    r"at (?:most|least)|(?:max|min)(?:imum)? (?:\w{1,20} )?(?:is|of|length|size)|(?:beyond|past) (?:the )?end",
+    r"nothing to \w{1,20}|needs? (?:an?|to be)|required|missing|(?<!went )wrong|negative",
+    r"not enough (?:arguments|values)",
+    r"(?:use|try) \S{1,60} instead|may (?:not|only)|only (?:works|applies|supports|accepts)|has only|only has",
+)
 
 CUES = (
     RATE_LIMIT,
@@ -262,12 +283,15 @@ CUES = (
     OUTAGE,
     BAD_RESPONSE,
     DAMAGE,
+    UNREADABLE_JSON,
     SYNTAX,
     REQUIREMENT,
     MISSING,
     CONFLICT,
-    UNREADABLE_JSON,
     REFUSAL,
     BACKEND_FAULT,
     EXCEPTION,
+    RULE,
 )
+# These say less than an error code does.
+WEAK = (REFUSAL, UNREADABLE_JSON, BACKEND_FAULT, EXCEPTION, RULE)

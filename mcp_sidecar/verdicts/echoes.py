@@ -1,5 +1,6 @@
 """What the caller sent, so that an error which repeats it is not taken at its word."""
 
+import re
 import string
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ _MAX_VALUES = 20_000
 _MAX_NAMES = 100
 _MAX_PLACES = 16
 _NEIGHBOUR = 4  # letters beside a phrase that must agree
+_IDENTIFIER = re.compile(r"\b[A-Za-z0-9]{1,40}(?:[_-]|(?<=[a-z])[A-Z])[\w-]{1,200}")
 
 
 # A server may change the case, spacing and escaping of what it repeats, so only letters and digits are compared.
@@ -86,7 +88,14 @@ class Sent:
 
     def is_mentioned_in(self, text: str) -> bool:
         """Whether `text` names one of the values."""
-        return any(len(value) > 1 and occurrences(value, text) for value in self.values[:100])
+        spellings = (
+            value if len(value) > 1 or value.isdecimal() else f"'{value}'" for value in self.values[:_MAX_NAMES]
+        )
+        return any(occurrences(spelling, text) for spelling in spellings)
+
+    def without_identifiers(self, text: str) -> str:
+        """Replaces the likes of `rate_limit_log` where they come from the values, before they are split into words."""
+        return _IDENTIFIER.sub(lambda match: "x" if self.has_text(match[0]) else match[0], text, count=_MAX_NAMES)
 
     def is_echo(self, text: str, start: int, end: int) -> bool:
         """Whether this phrase of `text` repeats the request.
@@ -97,6 +106,8 @@ class Sent:
         phrase = _squeezed(text[start:end].lower()).replace(b"|", b"")
         if not phrase or phrase not in self._letters_without_bars:
             return False
+        if text[start:end].isalnum() and phrase in self.words:
+            return True  # such as a table's name in a query
         before = _squeezed(text[max(start - 20, 0) : start].lower())[-_NEIGHBOUR:]
         after = _squeezed(text[end : end + 20].lower())[:_NEIGHBOUR]
         is_quoted = text[start - 1 : start] in ("'", '"', "`") or text[end : end + 1] in ("'", '"', "`")

@@ -34,8 +34,6 @@ from mcp_sidecar.verdicts.wording import MAX_JSON, WRAPPER, message_of
 _NOT_FAILURES = ("success", "cancelled", "abandoned")
 _CODE_IN_TEXT = re.compile(r"MCP error (-32602): ")
 _NAMES_THE_CODE = re.compile(r"(?:invalid request|method not found|invalid params|internal error)\b", re.IGNORECASE)
-# These say less than a code does.
-_WEAK_CUES = (cues.REFUSAL, cues.UNREADABLE_JSON, cues.BACKEND_FAULT, cues.EXCEPTION)
 # These are also what code does when it is given arguments that nothing has checked.
 _SYMPTOMS = (cues.RUNTIME_FAULT, cues.EXCEPTION, cues.UNREADABLE_JSON)
 
@@ -84,7 +82,7 @@ class Judge:
             return True
         if not may_be_failure or any(fnmatchcase(asked.tool or "", glob) for glob in self._trusted_tools):
             return False
-        return hidden.is_failure(start, asked)
+        return hidden.is_failure(start, asked, has_more_blocks=len(blocks) > 1)
 
     def _failed_result(self, asked: Asked, result: Result, blocks: list[Block]) -> Judgement:
         structured = text_start(result.structured_content, MAX_JSON)
@@ -113,6 +111,8 @@ class Judge:
             by_sdk = None  # a listed tool that looks up tools
         if by_sdk == "unknown_tool":
             judgement.error_ref, judgement.error_summary = group_named("unknown tool")
+        elif not message:
+            judgement.error_ref, judgement.error_summary = group_named("error without a message")
         else:
             judgement.error_ref, judgement.error_summary = group_of(message, sent, cause.status if cause else None)
         if cause is None or _NAMES_THE_CODE.fullmatch(message):
@@ -183,9 +183,9 @@ def _outweighs(cause: Cause, general: tuple[str, str] | None) -> bool:
     """Whether the message says more than the code or status does."""
     if general is None:
         return True
-    if cause.cue not in _WEAK_CUES:
+    if cause.cue not in cues.WEAK:
         return cause.reason != general[0] and not (general[0] == "not_found" and cause.reason == "invalid_arguments")
-    return cause.cue is cues.REFUSAL and general == ("invalid_request", "code")
+    return cause.reason == "invalid_arguments" and general == ("invalid_request", "code")
 
 
 def _with_scopes(judgement: Judgement, challenge: str | None) -> Judgement:

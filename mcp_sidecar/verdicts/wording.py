@@ -40,6 +40,7 @@ _CHOICES = re.compile(
     re.IGNORECASE,
 )
 _URL = re.compile(r"\b[a-z]{2,12}://[^\s'\"<>]{1,500}")
+_PATH = re.compile(r"(?<![\w/])(?:/[\w.@-]{1,100}){2,30}")
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|_|(?<=[A-Za-z])-(?=[A-Za-z])")
 _SPACES = re.compile(r"[^\S\n]+")
 _SPELLINGS = (("\u2019", "'"), ("can't", "cannot"), ("can not", "cannot"), ("won't", "will not"), ("n't", " not"))
@@ -66,7 +67,7 @@ def without_advice(message: str) -> str:
 
 def plain(message: str) -> str:
     """The spelling that cues are written in."""
-    text = _WORD_BREAK.sub(" ", _URL.sub("url", message)).lower()
+    text = _WORD_BREAK.sub(" ", _PATH.sub("path", _URL.sub("url", message))).lower()
     return _SPACES.sub(" ", written_out(text))
 
 

@@ -1,0 +1,49 @@
+"""Tells a result that is an error, though it lacks `isError`, from one that is about errors.
+
+A result is an error only if it opens as one, or is a JSON object with little else in it. A log, a ticket and a failed
+job have a heading, a timestamp or an identity of their own.
+"""
+
+import re
+import string
+
+from mcp_sidecar.verdicts.hidden.documents import is_error_document
+from mcp_sidecar.verdicts.hidden.sentences import is_error_sentence, opens_as_error
+from mcp_sidecar.verdicts.records import Asked
+from mcp_sidecar.verdicts.wording import parsed
+
+START_BYTES = 512
+_LINE_BYTES = 160
+
+_LETTERS = string.ascii_letters.encode()
+_TO_WORDS = bytes(ord(chr(byte).lower()) if byte in _LETTERS else 32 for byte in range(256))
+_TELLING = b"""
+not no t cannot unable invalid denied forbidden unauthorized unauthorised required missing must unknown only unsupported
+limit limited exceeded timed timeout refused http status blocked fatal unavailable many bad insufficient expired outside
+disabled unreachable wrong problem sorry
+"""
+_TELLING_WORDS = frozenset(_TELLING.split())
+_TELLING_MEMBER = re.compile(rb'":\s?(?:false|[45]\d\d\b)')
+_BEFORE_JSON = re.compile(r"\s{0,20}(?:```(?:json)?|(?:API )?(?:[Rr]esult|[Rr]esponse):)?\s{0,20}(?=[{\[])")
+
+
+def may_be_failure(start: bytes) -> bool:
+    """The quick test that most successes end at. `start` is the start of a JSON string or object, as on the wire."""
+    words = start.translate(_TO_WORDS)
+    if b"error" in words or b"fail" in words or b"exception" in words:
+        return True
+    if not start.startswith((b'"{', b"{")):
+        return not _TELLING_WORDS.isdisjoint(words[:_LINE_BYTES].split())
+    if len(start) < START_BYTES and (b" message " in words or b" detail " in words):
+        return True
+    has_flag = b"success" in words or b" ok " in words or b"status" in words or b"code" in words
+    return has_flag and _TELLING_MEMBER.search(start) is not None
+
+
+def is_failure(text: str, asked: Asked, *, has_more_blocks: bool) -> bool:
+    before = _BEFORE_JSON.match(text)
+    document = parsed(text[before.end() :].rstrip("`\n")) if before else None
+    if document is not None:
+        return is_error_document(document, asked)
+    # A remark in front of further content is a warning, unless it calls itself an error.
+    return (not has_more_blocks or opens_as_error(text)) and is_error_sentence(text, asked)

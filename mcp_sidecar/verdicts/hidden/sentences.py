@@ -1,0 +1,120 @@
+"""Whether a result in prose is an error, or text that mentions one."""
+
+import re
+from functools import cache
+
+from mcp_sidecar.verdicts import cues
+from mcp_sidecar.verdicts.causes import cause_in, first_cue
+from mcp_sidecar.verdicts.echoes import Sent, occurrences
+from mcp_sidecar.verdicts.hidden.tool_kinds import ToolKind
+from mcp_sidecar.verdicts.records import Asked
+from mcp_sidecar.verdicts.wording import message_of, plain
+
+_MAX_STATEMENT = 1000
+_MAX_CLAUSE = 160
+_MAX_LINES = 40
+
+_DECORATION = re.compile(r"(?:#{1,4} (?=\W{0,4}Error\W{0,3}\n))?[^\w\"'`#\[{<|>\-]{0,8}")
+_LOG_LINE = re.compile(r"^\W{0,2}(?:\d{4}-\d\d-\d\d[T ]\d\d|\d\d:\d\d:\d\d|(?:INFO|WARN|WARNING|DEBUG)\b)", re.M)
+_END_OF_CLAUSE = re.compile(r"[:.,]\s|\n|\s[-\u2013\u2014(]")
+_NAMES_A_CONTAINER = re.compile(
+    r"does(?: not|n't) exist|^(?:index|collection|table|file|directory|path|database)", re.I
+)
+TELLS_OF_SUCCESS = re.compile(
+    r"\b(?:success\w{0,5}|created|updated|deleted|added|removed|saved|sent|set|enabled|fixed|resolved|completed|done"
+    r"|started|stored|wrote|written|inserted|posted|found \d|(?:no|0) (?:\w{1,20} )?(?:errors|issues|problems))\b",
+    re.IGNORECASE,
+)
+# Where one of these is all that a short result has to say, the call did not work.
+_PLAIN_REFUSALS = (cues.MISSING_SCOPE, cues.CREDENTIALS, cues.PERMISSION, cues.CONNECTION, cues.POLICY, cues.OUTAGE)
+
+_WORD = r"(?:(?!(?:no|last|latest|recent|top|first|most|total|found|the|common|known|\d+)\b)[\w.-]{1,30} )"
+_WORK = r"(?:job|build|tests?|pipeline|run|workflow|task|step|checks?|deploy|deployment)"
+# The tool tells what it could not do.
+_TELLING = (
+    rf"{_WORD}{{0,2}}error (?:(?!(?:handl|track|report|logg|monitor)ing\b(?! request| tool))\w{{2,20}}ing"
+    r"|while|during|when|from|in|occurred)\b[^\n]{0,600}[:.]"
+    r"|(?:an?|there was an?) (?:\w{1,20} ){0,2}(?:error|exception|problem) (?:(?:has )?occurred|while|\w{2,20}ing)"
+    r"|(?:sorry, )?(?:i )?(?:failed to|unable to|could not|couldn't|cannot|can't) \w|something went wrong"
+)
+_LABEL = (
+    rf"{_WORD}{{0,3}}\w{{0,30}}(?:error|exception)(?: ?[(\[][^\n]{{1,40}}[)\]]| -?\d{{1,6}})?\**(?::|!| - |\n)"
+    r"""|fatal: |failed: |\[error\]|\[?\{'(?:error': ['"{]|success': False|status': 'error')|<error>"""
+)
+# These need a cause in them too.
+_STATEMENT = (
+    r"\[?(?:invalid|unsupported|unknown|missing|unauthori[sz]ed|forbidden|not[ _](?:found|authori[sz]ed|authenticated)"
+    r"|(?:access|permission)[ _]denied|denied|rate limit(?:ed| exceeded| reached)|too many requests|bad request|no such"
+    r"|quota exceeded|only|you (?:do not|don't|must|are not)|please (?:provide|specify)|timeout (?:after|while))\b"
+    r"|(?:http(?:/[\d.]{1,3})? |(?:api )?(?:response \()?status(?:[ _]code)?: ?)[45]\d\d\b|[45]\d\d:? [a-z]{3}"
+    rf"|(?![^\n]{{0,60}}\b{_WORK}\b[^\n:]{{0,40}} failed)"
+    rf"{_WORD}{{1,4}}(?:failed(?::| with| for| because|\.| \(| -)|timed out)"
+    r"|(?:\S{1,200}(?<![:.]) ){1,8}?(?:not found|(?:does not|doesn't) exist|could not be found|(?:is|are) required"
+    r"|not (?:allowed|permitted|supported)|is (?:invalid|out of range|not (?:a )?valid)|must be|cannot be empty)\b"
+    r"|no (?!(?:data|result|match|content|output|information|history|text|\w{1,30}s)\b)\w{1,30}"
+    r" (?:found )?(?:with|matching|named)\b"
+)
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
+def tells_what_failed(text: str) -> bool:
+    return _compiled(_TELLING).match(text) is not None
+
+
+def opens_as_error(text: str) -> bool:
+    text = _undecorated(text)
+    return tells_what_failed(text) or _compiled(_LABEL).match(text) is not None
+
+
+def _undecorated(text: str) -> str:
+    """Without a leading emoji, bold markup or the marks of a heading that only says `Error`."""
+    decoration = _DECORATION.match(text)
+    return text[decoration.end() if decoration else 0 :]
+
+
+def is_error_sentence(text: str, asked: Asked) -> bool:
+    text = _undecorated(text)
+    is_labelled = opens_as_error(text)
+    if not is_labelled and len(text) > _MAX_STATEMENT:
+        return False
+    is_statement = not is_labelled and _compiled(_STATEMENT).match(text) is not None
+    if not (is_labelled or is_statement) and ("\n" in text or not text[:1].isalpha()):
+        return False
+    if _LOG_LINE.search(text) or text.count("\n") > _MAX_LINES:
+        return False
+
+    sent = Sent(asked)
+    kind = ToolKind(asked.tool)
+    first_line = text.partition("\n")[0][:_MAX_STATEMENT].strip()
+    if len(first_line) > len("Error:") and sent.has_text(first_line):
+        return False
+    is_about_request = sent.is_mentioned_in(first_line) or any(occurrences(name, first_line) for name in sent.all_names)
+    may_be_stored = kind.returns_value or (kind.returns_content and ("\n" in text or not is_labelled))
+    if may_be_stored and not is_about_request:
+        return tells_what_failed(text) and (kind.returns_value or "error" in first_line[:30].lower())
+    if is_labelled:
+        return True
+    if is_statement:
+        return _states_a_failure(text, sent, kind, is_about_request)
+    clause = _END_OF_CLAUSE.split(first_line, 1)[0]
+    if kind.checks or kind.reports_on_work or len(clause) > _MAX_CLAUSE or TELLS_OF_SUCCESS.search(clause):
+        return False
+    return first_cue(_PLAIN_REFUSALS, plain(clause), sent) is not None and not clause.lower().startswith("no ")
+
+
+def _states_a_failure(text: str, sent: Sent, kind: ToolKind, is_about_request: bool) -> bool:
+    cause = cause_in(message_of(text), sent)
+    clause = _END_OF_CLAUSE.split(text, 1)[0]
+    if cause is None or TELLS_OF_SUCCESS.match(clause):
+        return False
+    if cause.cue is None:
+        return not kind.checks  # an HTTP status
+    if cause.reason == "not_found":
+        return not kind.checks and (not kind.searches or _NAMES_A_CONTAINER.search(clause) is not None)
+    if cause.reason == "invalid_arguments":
+        return not kind.checks and (is_about_request or cause.cue is not cues.REQUIREMENT)
+    return True

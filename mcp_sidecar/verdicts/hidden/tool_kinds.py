@@ -1,0 +1,29 @@
+"""What a tool's name says of its results. The same words can be one tool's failure and another's answer."""
+
+import re
+
+from mcp_sidecar.verdicts.wording import plain
+
+_MAX_NAME = 200
+_RETURNS_CONTENT = re.compile(
+    r"\b(?:logs?|cat|tail|head|output|console|clipboard|evaluate|echo|convert|extract|ocr|transcri\w{1,6})\b"
+    r"|\b(?:read|get|view|open|export|fetch|show)\b.*\b(?:files?|contents?|notes?|text|document|doc|blob|object)\b"
+    r"|^(?:read|fetch)$"
+)
+_RETURNS_VALUE = re.compile(r"(?:^| )(?:h?get(?: (?:value|key|string))?|hgetall|[lr]pop)$")
+_SEARCHES = re.compile(r"\b(?:search|find|grep)\b")
+_CHECKS = re.compile(r"\b(?:exists?|check|validate|verify|lint|test|has|is|can|health|ping|diagnos\w{1,5})\b")
+_REPORTS_ON_WORK = re.compile(
+    r"\b(?:status|state|progress|poll|wait|last|latest)\b"
+    r"|\b(?:get|describe|show|read|inspect)\b.*\b(?:jobs?|tasks?|runs?|builds?|executions?|results?|errors?|events?)\b"
+)
+
+
+class ToolKind:
+    def __init__(self, name: str | None) -> None:
+        words = plain((name or "")[:_MAX_NAME])
+        self.returns_content = bool(_RETURNS_CONTENT.search(words))  # what someone else wrote, which can be anything
+        self.returns_value = bool(_RETURNS_VALUE.search(words))
+        self.searches = bool(_SEARCHES.search(words))
+        self.checks = bool(_CHECKS.search(words))
+        self.reports_on_work = bool(_REPORTS_ON_WORK.search(words))
