@@ -7,7 +7,6 @@ import logging
 import secrets
 import socket
 import sys
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,7 @@ from mcp_sidecar.export.log import LogSink, Output
 from mcp_sidecar.export.metrics import MetricsSink
 from mcp_sidecar.export.otlp import otlp_sinks
 from mcp_sidecar.export.otlp.sampling import sampler_from_environment
+from mcp_sidecar.model import steady_clock
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import SCHEMA_VERSION, Event
 from mcp_sidecar.model.health import Health
@@ -33,12 +33,12 @@ from mcp_sidecar.settings import Settings
 from mcp_sidecar.settings.values import Address
 from mcp_sidecar.store.chain import Chain
 from mcp_sidecar.store.key import load_key
-from mcp_sidecar.store.local_calls import LocalKeeper
+from mcp_sidecar.store.local_calls import LocalCallStore
 from mcp_sidecar.store.sink import StoreSink
 from mcp_sidecar.tracking.tracker import Tracker
 
 if TYPE_CHECKING:
-    from mcp_sidecar.store.redis_calls import SharedKeeper
+    from mcp_sidecar.store.redis_calls import RedisCallStore
 
 log = logging.getLogger(__name__)
 
@@ -124,28 +124,40 @@ async def running_core(
         pipeline.begin(blank)
         exits.callback(pipeline.end, blank)
         metrics = (
-            MetricsSink(settings, server, health, lambda: tracker.snapshot(time.time())) if settings.admin else None
+            MetricsSink(settings, server, health, lambda: tracker.snapshot(steady_clock.now()))
+            if settings.admin
+            else None
         )
         store = StoreSink(settings, server, instance, health) if settings.store else None
         pipeline.sinks += (sink for sink in (metrics, store) if sink)
         pipeline.sinks += otlp_sinks(server, instance, health)
         pipeline.sinks.append(LogSink(stderr if events_to_stderr else Output("stdout", sys.stdout.fileno(), health)))
 
-        memory = LocalKeeper(store, pipeline.flush)
-        replicas = _replicas(settings, server, instance, memory, health)
-        sampler = sampler_from_environment()
+        local_calls = LocalCallStore(store, pipeline.flush)
+        replicas = _replicas(settings, server, instance, local_calls, health)
+        call_store = replicas or local_calls
         tracker: Tracker = Tracker(
-            settings, server, instance, pipeline.publish, sampler, replicas or memory, redactor.text
+            settings,
+            server,
+            instance,
+            pipeline.publish,
+            sampler_from_environment(),
+            call_store,
+            redactor.text,
+            # A key that was made here is not the other replicas' key.
+            secret=key if settings.key or settings.key_file or not replicas else None,
+            defer=lambda step: observer.soon(step),
         )
-        observer = Observer(tracker, pipeline.flush, health)
+        observer: Observer = Observer(tracker, pipeline.flush, health)
         exits.callback(observer.close)
         if replicas:
-            replicas.start(observer)
+            observer.find_elsewhere = replicas.find
+            replicas.start(observer.now)
             exits.push_async_callback(replicas.close)
         exits.callback(observer.catch_up)
         waits_are_kept = bool(store or replicas) and not events_to_stderr
-        exits.callback(lambda: observer.later(tracker.shut_down, time.time(), waits_are_kept))
-        observer.later(memory.recover, tracker, replicas or memory, time.time())
+        exits.callback(lambda: observer.later(tracker.shut_down, steady_clock.now(), waits_are_kept))
+        observer.later(local_calls.recover, call_store, steady_clock.now())
         yield Core(settings, server, key, health, redactor, metrics, observer, stderr, exits, pipeline.announce_start)
 
 
@@ -156,13 +168,13 @@ def _within_container(settings: Settings) -> Settings:
 
 
 def _replicas(
-    settings: Settings, server: str, instance: str, memory: LocalKeeper, health: Health
-) -> "SharedKeeper | None":
+    settings: Settings, server: str, instance: str, local_calls: LocalCallStore, health: Health
+) -> "RedisCallStore | None":
     if not settings.redis_url:
         return None
-    from mcp_sidecar.store.redis_calls import SharedKeeper
+    from mcp_sidecar.store.redis_calls import RedisCallStore
 
-    return SharedKeeper(settings.redis_url, server, instance, memory, health)
+    return RedisCallStore(settings.redis_url, server, instance, local_calls, health)
 
 
 def settle() -> None:

@@ -10,6 +10,7 @@ from mcp_sidecar.settings import Settings
 _HTTP_ONLY = {
     *("upstream", "listen", "rewrite_host", "tls_cert", "tls_key", "upstream_ca", "redis_url"),
     *("subject_claim", "tenant_claim", "scopes_claim", "subject_header", "tenant_header", "scopes_header"),
+    *("run_header", "client_header"),
     *("jwks_url", "jwt_issuer", "jwt_audience", "subject", "max_body", "max_headers", "max_buffered"),
     *("header_timeout", "body_timeout", "connect_timeout", "client_idle", "upstream_idle"),
     *("resume_window", "session_idle", "max_children", "child_idle", "upstream_ip"),

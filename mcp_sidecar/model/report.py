@@ -36,12 +36,6 @@ class Report(Struct, gc=False):
 
     event: Event
     span: Span | None = None
-    # The server vouched for `event.tool`, so it may be a metric label; other names count as `_other`.
-    vouched: bool = False
-    # Count the call's start now: with `tool.started` for a known tool, else with the call's first answer.
-    counts_start: bool = False
-    # A task state that has just ended, and the seconds it lasted.
-    task_state: tuple[str, float] | None = None
     # The event as sealed JSON with no newline, set after redaction.
     line: bytes = b""
 
@@ -62,7 +56,7 @@ Publish = Callable[[Report, Payload], None]
 
 
 class Snapshot(Struct):
-    """What is open right now. A tool is its redacted name, or None where the server has not vouched for it."""
+    """What is open right now. A tool is its redacted name, or None where it is not a known tool."""
 
     open_calls: dict[tuple[str | None, str], int]  # by tool and state: running, input_required or task_working
     oldest_wait: dict[str | None, float]  # by tool, the seconds that the oldest call has waited for input

@@ -9,6 +9,7 @@ class Parent(Struct, frozen=True, gc=False):
     trace_id: str
     span_id: str
     sampled: bool
+    is_random: bool = False  # the trace id is random, by the flag of Trace Context Level 2
 
 
 class TraceContext(Struct, gc=False):
@@ -20,7 +21,10 @@ class TraceContext(Struct, gc=False):
     sampled: bool
     tracestate: str | None = None
     links: tuple[Parent, ...] = ()
+    is_random: bool = False
+    has_remote_parent: bool = False  # the request named the parent
+    opens_run: bool = False  # the parent is the root span of a run, and this process has yet to export that
 
     @property
     def traceparent(self) -> str:
-        return f"00-{self.trace_id}-{self.span_id}-{'01' if self.sampled else '00'}"
+        return f"00-{self.trace_id}-{self.span_id}-0{self.sampled + 2 * self.is_random}"

@@ -12,7 +12,7 @@ from mcp_sidecar.net.connections import Connections
 from mcp_sidecar.net.http_message import HOP_BY_HOP, HeadReader, HttpRequest
 from mcp_sidecar.net.relay import Relay
 
-_WITHHELD = HOP_BY_HOP | {b"host", b"content-length", b"expect", b"traceparent", b"x-forwarded-for"}
+_WITHHELD = HOP_BY_HOP | {b"host", b"content-length", b"expect", b"traceparent", b"tracestate", b"x-forwarded-for"}
 _REREAD = _WITHHELD - {b"connection", b"upgrade"}
 _UNUSUAL = frozenset({b"transfer-encoding", b"upgrade", b"expect"})
 _SMALL_WRITE = 16384

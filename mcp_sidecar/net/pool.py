@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import re
 import socket
 import ssl
 import sys
@@ -26,7 +25,6 @@ _FRAMING = (b"content-length", b"transfer-encoding")
 _MAX_REPLY_HEAD = 1 << 20
 _SMALL_BODY = 16384
 _MOST_RESERVED = 256
-_HEADER_SAFE = re.compile(r"[ -~]{1,512}")
 
 
 class Pool:
@@ -173,8 +171,9 @@ class _Connection(HeadReader, asyncio.Protocol):
         parts = [request.method, b" ", request.target, b" HTTP/1.1\r\nHost: ", host, b"\r\n", request.fields]
         if traceparent := relay.traceparent or headers.get(b"traceparent"):
             parts += (b"traceparent: ", traceparent, b"\r\n")
-            if b"tracestate" not in headers and (state := relay.tracestate) and _HEADER_SAFE.fullmatch(state):
-                parts += (b"tracestate: ", state.encode(), b"\r\n")
+        # The client's tracestate may belong to another trace than the one that we name, so ours replaces it.
+        if tracestate := (relay.tracestate or "").encode() if relay.traceparent else headers.get(b"tracestate"):
+            parts += (b"tracestate: ", tracestate, b"\r\n")
         forwarded_for = headers.get(b"x-forwarded-for")
         if peer or forwarded_for:
             chain = (

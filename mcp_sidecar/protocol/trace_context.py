@@ -1,34 +1,80 @@
-"""W3C Trace Context, and the baggage entry that names a run."""
+"""W3C Trace Context and Baggage, read by opentelemetry-api, and the other propagators of OTEL_PROPAGATORS.
 
+The library is imported on first use, because the commands that only read events need none of it.
+"""
+
+import functools
 import hashlib
+import logging
+import os
 import random
 import re
-from urllib.parse import unquote
+from typing import TYPE_CHECKING
 
 from mcp_sidecar.model.trace import Parent
 
-_TRACEPARENT = re.compile(r"(?!ff)([0-9a-f]{2})-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(-.*)?")
-_RUN_IN_BAGGAGE = re.compile(r"(?:^|,)[ \t]*gen_ai\.conversation\.id[ \t]*=([^,;]*)")
+if TYPE_CHECKING:
+    from opentelemetry.propagators.textmap import TextMapPropagator
+
+log = logging.getLogger(__name__)
+
+# Nearly every traceparent looks like this, and is read without the library. A property test holds the two equal.
+_USUAL_TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-0([0-3])")
+_CONVERSATION_ID = "gen_ai.conversation.id"
+_MAX_CACHED_LENGTH = 1024
+
+# These warn of each malformed header, and quote it. A caller could fill our log that way, with anything.
+for _name in ("trace.span", "trace.propagation", "baggage", "propagators"):
+    logging.getLogger(f"opentelemetry.{_name}").setLevel(logging.CRITICAL)
+
+
+class Propagators:
+    """What OTEL_PROPAGATORS asks for. MCP itself carries W3C Trace Context, so that is read whatever the list says."""
+
+    def __init__(self) -> None:
+        listed = os.environ.get("OTEL_PROPAGATORS", "").strip().lower() or "tracecontext,baggage"
+        names = [name for name in dict.fromkeys(map(str.strip, listed.split(","))) if name]
+        self._reads_baggage = "baggage" in names
+        others = (_installed(name) for name in names if name not in ("tracecontext", "baggage", "none"))
+        self._others = [propagator for propagator in others if propagator]
+        self.other_headers = frozenset(name.lower() for propagator in self._others for name in _headers_of(propagator))
+
+    def other_parent(self, headers: dict[str, str] | None) -> Parent | None:
+        """As in OpenTelemetry's composite propagator, the last one that finds a parent wins."""
+        if not headers:
+            return None
+        return next(filter(None, (_extract(propagator, headers) for propagator in reversed(self._others))), None)
+
+    def conversation_id(self, baggage: object) -> str | None:
+        if not (self._reads_baggage and isinstance(baggage, str) and _CONVERSATION_ID in baggage):
+            return None
+        return (_cached_conversation_id if len(baggage) <= _MAX_CACHED_LENGTH else _conversation_id)(baggage)
 
 
 def parse_traceparent(value: object) -> Parent | None:
-    match = _TRACEPARENT.fullmatch(value.strip(" \t")) if isinstance(value, str) else None
-    if match is None:
+    if not isinstance(value, str):
         return None
-    version, trace_id, span_id, flags, extension = match.groups()
-    if extension and version == "00":  # only later versions may append fields (Trace Context 3.2.4)
-        return None
-    return Parent(trace_id, span_id, flags[1] in "13579bdf")
+    if usual := _USUAL_TRACEPARENT.fullmatch(value):
+        return Parent(usual[1], usual[2], usual[3] in "13", usual[3] in "23")
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    return _extract(TraceContextTextMapPropagator(), {"traceparent": value})
 
 
-def run_id_in_baggage(baggage: object) -> str | None:
-    match = _RUN_IN_BAGGAGE.search(baggage) if isinstance(baggage, str) else None
-    return (unquote(match[1].strip()) or None) if match else None
+def valid_tracestate(value: object) -> str | None:
+    """The tracestate to send on: without empty members, and None if it is malformed."""
+    if not isinstance(value, str):
+        return None
+    return (_cached_tracestate if len(value) <= _MAX_CACHED_LENGTH else _tracestate)(value)
 
 
 def trace_id_of_run(run_id: str) -> str:
     """A plain hash, so that every replica and every server arrives at the same trace."""
-    return hashlib.sha256(run_id.encode(errors="replace")).hexdigest()[:32]
+    return _hash_of_run(run_id)[:32]
+
+
+def root_span_id_of_run(run_id: str) -> str:
+    return _hash_of_run(run_id)[32:48]
 
 
 def new_trace_id() -> str:
@@ -37,3 +83,61 @@ def new_trace_id() -> str:
 
 def new_span_id() -> str:
     return random.getrandbits(64).to_bytes(8).hex()
+
+
+def _hash_of_run(run_id: str) -> str:
+    return hashlib.sha256(run_id.encode(errors="replace")).hexdigest()
+
+
+def _installed(name: str) -> "TextMapPropagator | None":
+    from importlib.metadata import entry_points
+
+    for entry_point in entry_points(group="opentelemetry_propagator", name=name):
+        propagator: TextMapPropagator = entry_point.load()()
+        return propagator
+    log.warning("OTEL_PROPAGATORS: %s is not installed, and is ignored", name)
+    return None
+
+
+def _headers_of(propagator: "TextMapPropagator") -> set[str]:
+    """`fields` has only what a propagator writes. B3's reads both its formats, so ask it to extract from nothing."""
+    from opentelemetry.context import Context
+
+    asked = set(propagator.fields)
+
+    class Recorder(dict[str, str]):
+        def get(self, key: str, default: None = None) -> None:  # type: ignore[override]
+            asked.add(key)
+
+    propagator.extract(Recorder(), Context())
+    return asked
+
+
+def _extract(propagator: "TextMapPropagator", headers: dict[str, str]) -> Parent | None:
+    from opentelemetry.context import Context
+    from opentelemetry.trace import get_current_span
+
+    found = get_current_span(propagator.extract(headers, Context())).get_span_context()
+    if not found.is_valid:
+        return None
+    flags = found.trace_flags
+    return Parent(f"{found.trace_id:032x}", f"{found.span_id:016x}", flags.sampled, flags.random_trace_id)
+
+
+def _tracestate(value: str) -> str | None:
+    from opentelemetry.trace import TraceState
+
+    return (TraceState.from_header([value]).to_header() or None) if len(value) <= 32768 else None
+
+
+def _conversation_id(baggage: str) -> str | None:
+    from opentelemetry.baggage import get_baggage
+    from opentelemetry.baggage.propagation import W3CBaggagePropagator
+    from opentelemetry.context import Context
+
+    value = get_baggage(_CONVERSATION_ID, W3CBaggagePropagator().extract({"baggage": baggage}, Context()))
+    return str(value) if value else None
+
+
+_cached_tracestate = functools.lru_cache(maxsize=256)(_tracestate)
+_cached_conversation_id = functools.lru_cache(maxsize=256)(_conversation_id)

@@ -1,13 +1,13 @@
 """Watches one HTTP exchange for the tracker. It holds copies and never touches a connection."""
 
 import re
-import time
 from io import BytesIO
 from urllib.parse import unquote_to_bytes, urljoin, urlsplit
 
 from msgspec import Raw
 
 from mcp_sidecar.identity.identifier import Identifier
+from mcp_sidecar.model import steady_clock
 from mcp_sidecar.model.trace import TraceContext
 from mcp_sidecar.net.budget import Budget
 from mcp_sidecar.net.http_message import Headers, HttpRequest
@@ -21,7 +21,7 @@ from mcp_sidecar.proxy.injection import Injection, Injector
 from mcp_sidecar.proxy.observer import Observer, captures_values
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.tracking.call import Call
-from mcp_sidecar.tracking.exchange import NOBODY, Origin, Stream
+from mcp_sidecar.tracking.exchange import NOBODY, Stream
 
 # With any of these, a changed body would no longer verify.
 _SIGNS_BODY = frozenset(
@@ -69,8 +69,8 @@ class HttpTap:
         self.is_told_of_messages = False  # by a backend that has read them already, so the reply's bytes are not read
         self.edits: list[Edit] = []  # of the request's body
         self.sent = taps.reader.read(request, body, decoded)
-        now = time.time()
-        origin = _origin_of(request.headers, peer)
+        now = steady_clock.now()
+        origin = self._tracker.origin_of(request.headers, peer)
         self.stream = Stream(origin, now, [], self.sent.answers, [])
         self.may_continue = self._observer.may_continue(self.sent, now)
         if self.may_continue:
@@ -126,7 +126,7 @@ class HttpTap:
         if request.method == b"GET" and status == 200:
             self._is_reading = is_sse or _RESOURCE_METADATA in request.target
             if is_sse:
-                self._observer.later(self._listen, 1, time.time())
+                self._observer.later(self._listen, 1, steady_clock.now())
         if is_sse and self._is_reading:
             self._sse = SseParser(self._taps.max_inspect)
         if self._is_reading and b"content-encoding" in headers:
@@ -164,7 +164,7 @@ class HttpTap:
         return chunk
 
     def _read_events(self, sse: SseParser, chunk: bytes) -> None:
-        now = time.time()
+        now = steady_clock.now()
         skipped = sse.skipped
         events = sse.feed(chunk)
         if sse.buffered or self._held:
@@ -184,7 +184,7 @@ class HttpTap:
 
     def message(self, message: Message, size: int) -> None:
         """A message of the reply, from a backend that has read it."""
-        self._observer.later(self._replied, [message], size, time.time())
+        self._observer.later(self._replied, [message], size, steady_clock.now())
         self._hold_until_observed(size)
 
     def _hold_until_observed(self, size: int) -> None:
@@ -208,7 +208,7 @@ class HttpTap:
             self._sse.skip_event()
 
     def end(self, failure: str | None) -> None:
-        self._observer.later(self._ended, failure, time.time())
+        self._observer.later(self._ended, failure, steady_clock.now())
         if self.stream.status in (307, 308):  # the client is about to send this again, and must be recognised
             self._observer.catch_up()
         elif not self._taps.injector.accepted:  # the next request should know whether this one's edit was refused
@@ -316,27 +316,9 @@ class HttpTap:
         if resource := text(read_value(read_members(Raw(body[:LARGE])).get("resource", ABSENT))):
             hosts = (headers.get(b"x-forwarded-host") or headers.get(b"host", b"")).decode("latin-1")
             used = [host.strip() for host in hosts.split(",")]
-            tracker.findings.in_resource_metadata(tracker.facts.blank(now), resource, used, now)
+            tracker.resource_metadata_seen(resource, used, now)
 
 
 def _sse_session(target: bytes) -> str:
     named = _SESSION_IN_QUERY.search(target)
     return (unquote_to_bytes(named[1]) if named else target).decode("latin-1")
-
-
-def _origin_of(headers: Headers, peer: str | None) -> Origin:
-    origin = Origin("http", peer=peer)
-    for name in _ORIGIN_HEADERS.keys() & headers.keys():
-        setattr(origin, _ORIGIN_HEADERS[name], headers[name].decode(errors="replace").strip())
-    return origin
-
-
-_ORIGIN_HEADERS = {
-    b"mcp-session-id": "session_id",
-    b"mcp-protocol-version": "version",
-    b"x-request-id": "request_id",
-    b"x-run-id": "run_id",
-    b"traceparent": "traceparent",
-    b"tracestate": "tracestate",
-    b"baggage": "baggage",
-}

@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from mcp_sidecar.model import steady_clock
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.protocol.messages import Message, Request
 from mcp_sidecar.proxy.requests import Sent
@@ -60,6 +61,15 @@ class Observer:
         if not self._is_scheduled:
             self._is_scheduled = True
             self._loop.call_later(_GATHER_SECONDS, self._run_slice)
+
+    def soon(self, step: Callable[[], None]) -> None:
+        """Run `step` after traffic has had a turn."""
+        self._loop.call_soon(self.later, step)
+
+    def now(self, step: Callable[[], None]) -> None:
+        """Run `step` at once, after every step that is waiting."""
+        self.later(step)
+        self.catch_up()
 
     def divide(self, parts: list[Step]) -> None:
         """For a step with much to do: these run in its place, with traffic served between them."""
@@ -134,7 +144,7 @@ class Observer:
         self._rest_if_long(started)
 
     def _tick(self) -> None:
-        self.later(self.tracker.expire, time.time())
+        self.later(self.tracker.expire, steady_clock.now(), steady_clock.wall_offset())
         self._timer = self._loop.call_later(_TICK_SECONDS, self._tick)
 
     # The little that must happen before a request is forwarded

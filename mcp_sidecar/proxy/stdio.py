@@ -1,9 +1,9 @@
 """Relays one client's stdio to one child, and tells the tracker what passes."""
 
 import secrets
-import time
 from collections.abc import Callable, Hashable, Sequence
 
+from mcp_sidecar.model import steady_clock
 from mcp_sidecar.model.report import Identity
 from mcp_sidecar.protocol.bodies import LARGE, edited, read_body
 from mcp_sidecar.protocol.messages import ABSENT, Message, id_key, is_stray_line
@@ -34,10 +34,10 @@ class StdioRelay:
         self._injections: dict[Hashable, Injection] = {}  # by id, until the server has taken an edit of that method
         # The process is the session, and its environment holds the credentials.
         self._origin = Origin("stdio", secrets.token_hex(16), identity=Identity(credentials=tuple(child_secrets)))
-        self._from_child = Stream(self._origin, time.time(), [], [], [])
+        self._from_child = Stream(self._origin, steady_clock.now(), [], [], [])
         self._has_skipped = False
         self._is_in_long_line = False  # of the client's
-        observer.later(self._tracker.listening, self._origin, 1, time.time())
+        observer.later(self._tracker.listening, self._origin, 1, steady_clock.now())
 
     def from_client(self, line: bytes, is_whole: bool) -> bytes:
         """Returns the line to forward."""
@@ -61,7 +61,7 @@ class StdioRelay:
 
     def _observe(self, sent: Sent, line: bytes) -> bytes:
         observer = self._observer
-        stream = Stream(self._origin, time.time(), [], sent.answers, [])
+        stream = Stream(self._origin, steady_clock.now(), [], sent.answers, [])
         continued = None
         if observer.may_continue(sent, stream.opened):
             observer.catch_up()
@@ -95,7 +95,7 @@ class StdioRelay:
             if self._injections:
                 self._check_injection(body.messages[0])
             self._to_client(line)
-            self._observer.later(self._observer.replied, self._from_child, body.messages, len(line), time.time())
+            self._observer.later(self._observer.replied, self._from_child, body.messages, len(line), steady_clock.now())
         elif is_stray_line(line, []):
             self._stray(line)
         elif not line.isspace():
@@ -121,4 +121,4 @@ class StdioRelay:
     def end(self, *, client_left: bool, failed: bool) -> None:
         unanswered = "not_inspected" if self._has_skipped else "stream_closed" if client_left else "upstream_reset"
         why = "crashed" if failed and not client_left else "closed"
-        self._observer.later(self._tracker.end_session, self._origin, why, time.time(), unanswered)
+        self._observer.later(self._tracker.end_session, self._origin, why, steady_clock.now(), unanswered)

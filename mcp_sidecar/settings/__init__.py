@@ -104,6 +104,14 @@ class Settings:
     jwt_audience: str | None = _one(str.strip, "AUDIENCE", None, "The audience of a verified token.")
     subject: str = _one(v.choice("plain", "pseudonym"), "plain|pseudonym", "plain", "How subjects are recorded.")
 
+    # Runs and clients
+    run_header: tuple[str, ...] = _many(str.strip, "HEADER", "A header that names the run, besides `X-Run-Id`.")
+    run_meta: tuple[str, ...] = _many(str.strip, "PATH", "A dotted path in `_meta` that names the run.")
+    client_header: tuple[str, ...] = _many(
+        str.strip, "HEADER", "A header that names the client, in place of `clientInfo`."
+    )
+    client_meta: tuple[str, ...] = _many(str.strip, "PATH", "A dotted path in `_meta` that names the client.")
+
     # Audit and shared state
     data_dir: Path | None = _one(v.path, "DIR", None, "The audit store and key; else the user's state folder.")
     store: bool = _one(v.switch, "on|off", "on", "Keep events in the audit store.")

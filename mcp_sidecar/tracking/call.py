@@ -1,75 +1,70 @@
-"""The state of one logical `tools/call`, however many exchanges it takes."""
+"""What is remembered of one logical `tools/call`. All but `Call.payload` is redacted or hashed."""
 
-import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.report import Payload
+from mcp_sidecar.tracking.states import IDLE, NEXT_STATES, RUNNING, WAITS_FOR_INPUT, State
 
-RUNNING = "running"
-INPUT_REQUIRED = "input_required"
-TASK_WORKING = "task_working"
-BETWEEN_ROUNDS = "between_rounds"  # the client is to send the request again, and nobody was asked for anything
-ENDED = "ended"
+NO_KEYS = frozenset[str]()
 
 
-class Call(Struct, eq=False, omit_defaults=True, weakref=True):
-    """Stored and shared as JSON, so new fields need defaults. All but `payload` is redacted or hashed."""
+class Wait(Struct, frozen=True, gc=False):
+    """How a call that has no open exchange is found again, and what happens if it is not."""
 
-    id: str
-    facts: Event  # its first event, which later ones are copied from
-    started: float
-    sampled: bool
-    vouched: bool | None = None  # None until its start is counted
-    state: str = RUNNING
-    since: float = 0  # when it entered that state
-    waited: float = 0  # seconds spent waiting for input
-    idled: float = 0  # seconds that were neither that nor the server's
-    rounds: int = 0
-    request_bytes: int = 0
-    response_bytes: int = 0
-    payload: Payload | None = None
+    key: str  # what its retry or its polls are known by
+    last_heard: float
+    deadline: float
+    fallback_reason: str | None = None  # what it ends with at the deadline; without one it is abandoned
+    fallback_status: int | None = None
 
-    # While no exchange is open
-    key: str | None = None  # what its continuation will be known by
-    caller: str | None = None
-    deadline: float = 0
-    parting: str | None = None  # the reason it ends with at the deadline, if not abandonment
-    parting_status: int | None = None
-    holder: str | None = None  # the instance that watches the deadline; set once it has waited
 
-    # Input. Keys are hashed, since some servers put the task id in them.
-    asked: frozenset[str] = field(default_factory=frozenset)
-    unanswered: frozenset[str] = field(default_factory=frozenset)
-    answered_at: float | None = None
-    open_questions: int = 0  # requests from the server that the client has yet to answer
+class Task(Struct, gc=False):
+    """The task that a call has become."""
 
-    # Its task
-    task_status: str | None = None
-    task_status_since: float = 0
-    says_input: bool = False  # the server has not said `working` since it last asked; some never do
-    task_updated: float = 0  # by the server's clock
-    task_seen: float = 0
+    caller: str | None
+    status: str  # as last reported in an event
+    status_since: float
+    asked: frozenset[str] = NO_KEYS  # the keys of all its requests for input so far
+    answered_at: float | None = None  # when the client last answered one in this wait
+    # The server has not said `working` since it last asked for input. Some never do.
+    reports_input: bool = False
+    updated: float = 0  # its latest `lastUpdatedAt`, by the server's clock
+    clock_skew: float | None = None  # our clock minus the server's
     ttl: float | None = None
 
 
-_decode = msgspec.json.Decoder(Call).decode
+class Call(Struct, eq=False, weakref=True):
+    id: str
+    first_event: Event  # its later events are copies of this one
+    started: float
+    sampled: bool
+    is_known_tool: bool | None = None  # None until its start has been counted
+    request_bytes: int = 0
+    payload: Payload | None = None
+    state: State = RUNNING
 
+    # A plain call leaves the rest as it is.
+    since: float = 0  # when it entered its state
+    input_seconds: float = 0
+    idle_seconds: float = 0
+    rounds: int = 0
+    response_bytes: int = 0  # of its earlier exchanges
+    unanswered: frozenset[str] = NO_KEYS  # hashed, since some servers put the task id in their keys
+    open_questions: int = 0  # requests from the server that the client has yet to answer
+    wait: Wait | None = None
+    task: Task | None = None
+    owner: str | None = None  # the instance that watches its deadline; set once its state is worth saving
 
-def dump(call: Call) -> bytes:
-    return msgspec.json.encode(msgspec.structs.replace(call, payload=None))
-
-
-def load(state: bytes | None) -> Call | None:
-    """None where there is no state, or a damaged one."""
-    try:
-        return _decode(state) if state else None
-    except msgspec.DecodeError:
-        return None
-
-
-def catch_up(call: Call, newer: Call) -> None:
-    """Take on the state that another replica has left."""
-    for name in Call.__struct_fields__:
-        if name != "payload":
-            setattr(call, name, getattr(newer, name))
+    def enter(self, state: State, at: float) -> None:
+        if state == self.state:
+            return
+        if state not in NEXT_STATES[self.state]:
+            raise ValueError(f"a call cannot go from {self.state} to {state}")
+        at = max(at, self.since)
+        if self.state in WAITS_FOR_INPUT:
+            self.input_seconds += at - self.since
+        elif self.state in IDLE:
+            self.idle_seconds += at - self.since
+        self.state = state
+        self.since = at

@@ -1,6 +1,7 @@
-"""The tools that the server has listed, and the names that it has vouched for."""
+"""The tools and resources that the server has listed."""
 
-from collections import Counter
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -8,23 +9,28 @@ from typing import Any
 from msgspec import Raw
 
 from mcp_sidecar.model.event import Change
-from mcp_sidecar.model.outcomes import VERDICTS
+from mcp_sidecar.model.revisions import REVISIONS
 from mcp_sidecar.protocol.definitions import definition_hash
 from mcp_sidecar.protocol.messages import read_items, read_value, text
-from mcp_sidecar.protocol.peers import FIRST_STATELESS_REVISION, HANDSHAKE_REVISIONS
 from mcp_sidecar.protocol.refs import ref_of
 from mcp_sidecar.protocol.results import Listing
 from mcp_sidecar.protocol.schemas import Schema
 from mcp_sidecar.tracking.exchange import Exchange
 from mcp_sidecar.tracking.history import History, common_part
+from mcp_sidecar.tracking.known_names import KnownNames
 from mcp_sidecar.tracking.reporter import Reporter
 from mcp_sidecar.tracking.resources import Resources
 
 _MAX_TOOLS = 10_000
 _MAX_DEFINITION_BYTES = 262144
 _MAX_VIEWERS = 64
-_FAILURES_OF_A_REAL_TOOL = 3
-_REVISIONS = HANDSHAKE_REVISIONS | {FIRST_STATELESS_REVISION}
+_MAX_WAITING_LISTINGS = 16
+# Work is counted in bytes of definitions. A step input_schema some 10 ms.
+_WORK_A_STEP = 50_000
+_WORK_OF_A_NEW_TOOL = 1000
+_WORK_OF_A_KNOWN_TOOL = 20
+
+Defer = Callable[[Callable[[], None]], None]
 
 
 @dataclass(slots=True)
@@ -34,7 +40,7 @@ class Edition:
     hash: str  # with the revision
     wire_hash: int  # of its bytes, to pass over an unchanged listing quickly
     output: Schema | None
-    is_told: bool = False  # it has been compared with the one remembered
+    is_reported: bool = False  # it has been compared with the one remembered
 
 
 @dataclass(slots=True)
@@ -50,9 +56,9 @@ class Tool:
     # Callers who saw it once, and then got a whole list without it.
     missed_by: set[str] = field(default_factory=set)
 
-    def is_news(self, edition: Edition, viewer: str) -> bool:
+    def is_new_to(self, edition: Edition, viewer: str) -> bool:
         """A server may show each caller another definition, and going from one to the other is no change."""
-        if edition.is_told:
+        if edition.is_reported:
             return False
         if seen := self.viewers.get(viewer):
             return seen != edition.hash
@@ -67,66 +73,106 @@ class Tool:
 
 
 def revision_of(exchange: Exchange) -> str:
-    version = exchange.facts.protocol_version
-    return version if version and version in _REVISIONS else "other"
+    version = exchange.event.protocol_version
+    return version if version and version in REVISIONS else "other"
 
 
 class Catalog:
-    def __init__(self, max_labels: int, reporter: Reporter, history: History) -> None:
-        self._max_labels, self._reporter, self._history = max_labels, reporter, history
+    def __init__(self, max_labels: int, reporter: Reporter, history: History, defer: Defer | None) -> None:
         self.tools: dict[str, Tool] = {}
-        self.resources = Resources()
-        self.vouched: set[str] = set()
+        self._known = KnownNames(max_labels)
+        self.known_names = self._known.names
+        self._reporter = reporter
+        self._history = history
+        self._defer = defer
+        self._resources = Resources()
         self._by_wire_hash: dict[int, str] = {}
-        self._admitted = Counter[str]()  # unlisted names, by what showed that they exist
-        self._failures = Counter[str]()  # by the ref of a name that is not known yet
+        self._listings = deque[Iterator[None]]()  # those that are still being read, in order
+        self._next_cursors: dict[str, None] = {}  # the refs of those that go on from a first page, oldest first
         self._has_complete_list = False
 
     def is_unlisted(self, name: str | None) -> bool:
-        return self._has_complete_list and name not in self.vouched
+        """Whether the server's whole list lacks this tool, and no answer has shown that it exists."""
+        return self._has_complete_list and not self._listings and name not in self.known_names
 
-    def vouch(self, name: str | None, reason: str) -> bool:
-        """Whether `name` may be a label, now that the server has answered for it with `reason`."""
-        if name is None or name in self.vouched:
-            return name is not None
-        if reason in ("ok", "invalid_output"):
-            return self._admit(name, "success", self._max_labels)
-        if reason != "invalid_arguments" and VERDICTS[reason].outcome not in ("tool_error", "declined"):
-            return False
-        # A failure may mean "no such tool" in words that we do not know. Such names get two small shares of their own.
-        share = self._max_labels / 20
-        if not self.tools and self._admit(name, "failure", share):
-            return True
-        if len(self._failures) >= _MAX_TOOLS:
-            self._failures.clear()
-        self._failures[ref_of(name)] += 1
-        return self._failures[ref_of(name)] >= _FAILURES_OF_A_REAL_TOOL and self._admit(name, "repeated failure", share)
+    def learn_from_answer(self, name: str | None, reason: str) -> bool:
+        """Whether the tool is known, now that a call to it has been answered with `reason`."""
+        return name is not None and self._known.answered(name, reason, has_list=bool(self.tools))
 
-    def _admit(self, name: str, evidence: str, limit: float) -> bool:
-        if self._admitted[evidence] >= limit:
-            return False
-        self._admitted[evidence] += 1
-        self.vouched.add(name)
-        return True
+    def list_changed(self) -> None:
+        self._has_complete_list = False
+        self._next_cursors.clear()
 
-    def learn(self, listing: Listing, exchange: Exchange, at: float) -> None:
-        viewer, revision, listed = _viewer(exchange), revision_of(exchange), set[str]()
+    def learn_resources(self, listing: Listing) -> None:
+        self._resources.learn(listing)
+
+    def listed_resource(self, uri: str) -> str | None:
+        return self._resources.listed_as(uri)
+
+    def learn_tools(self, listing: Listing, exchange: Exchange, at: float) -> None:
+        """Reads a long list a little at a time, so that traffic is never held up for long."""
+        if len(self._listings) >= _MAX_WAITING_LISTINGS:  # each holds its reply, and clients will list again
+            self._has_complete_list = False
+            return
+        self._listings.append(self._read_listing(listing, exchange, at))
+        if self._defer is None:
+            self.finish_learning()
+        elif len(self._listings) == 1:
+            self._learn_some()
+
+    def finish_learning(self) -> None:
+        while self._listings:
+            deque(self._listings.popleft(), maxlen=0)
+
+    def _learn_some(self) -> None:
+        try:
+            if self._listings:
+                next(self._listings[0])
+        except StopIteration:
+            self._listings.popleft()
+        finally:
+            if self._listings and self._defer:
+                self._defer(self._learn_some)
+
+    def _read_listing(self, listing: Listing, exchange: Exchange, at: float) -> Iterator[None]:
+        """Yields whenever it has done a step's worth of work."""
+        viewer = _viewer(exchange)
+        revision = revision_of(exchange)
+        listed = set[str]()
+        work = 0
         for raw in read_items(listing.tools)[:_MAX_TOOLS]:
+            if work > _WORK_A_STEP:
+                work = 0
+                yield
             wire_hash = hash((revision, bytes(raw)))
-            name = self._by_wire_hash.get(wire_hash) or self._read(raw, wire_hash, revision, listed)
+            name = self._by_wire_hash.get(wire_hash)
+            work += _WORK_OF_A_KNOWN_TOOL if name else _WORK_OF_A_NEW_TOOL + len(raw)
+            name = name or self._read(raw, wire_hash, revision, listed)
             if name and name not in listed:
                 listed.add(name)
                 tool = self.tools[name]
                 edition = tool.editions[revision]
-                if tool.is_news(edition, viewer):
-                    edition.is_told = True
-                    self._tell(name, raw, exchange, at)
+                if tool.is_new_to(edition, viewer):
+                    edition.is_reported = True
+                    self._report(name, raw, exchange, at)
                 tool.shown_to(edition, viewer)
-        if listing.next_cursor is None and exchange.request.params.cursor is None:
-            self._has_complete_list = True
+        cursor = exchange.request.params.cursor
+        self._note_page(text(cursor), text(listing.next_cursor))
+        if listing.next_cursor is None and cursor is None:
             for tool in map(self.tools.__getitem__, self.tools.keys() - listed):
                 if tool.viewers.pop(viewer, None) and len(tool.missed_by) < _MAX_VIEWERS:
                     tool.missed_by.add(viewer)
+
+    def _note_page(self, cursor: str | None, next_cursor: str | None) -> None:
+        """The list is complete once its pages have been followed from the first to the last."""
+        if cursor is not None and ref_of(cursor) not in self._next_cursors:
+            return
+        if next_cursor is None:
+            self._has_complete_list = len(self.tools) < _MAX_TOOLS
+            return
+        self._next_cursors[ref_of(next_cursor)] = None
+        if len(self._next_cursors) > _MAX_VIEWERS:
+            del self._next_cursors[next(iter(self._next_cursors))]
 
     def _read(self, raw: Raw, wire_hash: int, revision: str, listed: set[str]) -> str | None:
         """Takes in a definition, unless this listing has had one of that name."""
@@ -134,33 +180,38 @@ class Catalog:
         name = text(definition.get("name"))
         if not name or name in listed or (name not in self.tools and len(self.tools) >= _MAX_TOOLS):
             return None
-        takes, gives, hints = (_object(definition.get(key)) for key in ("inputSchema", "outputSchema", "annotations"))
-        common_hash, tool = definition_hash(common_part(definition)), self.tools.get(name)
+        input_schema = _object(definition.get("inputSchema"))
+        output_schema = _object(definition.get("outputSchema"))
+        hints = _object(definition.get("annotations"))
+        common_hash = definition_hash(common_part(definition))
+        tool = self.tools.get(name)
         if tool is None:
-            tool = self.tools[name] = Tool(common_hash, takes, Schema(takes))
+            tool = self.tools[name] = Tool(common_hash, input_schema, Schema(input_schema))
         elif tool.hash != common_hash:
             self._forget(name)
-            tool = self.tools[name] = Tool(common_hash, takes, Schema(takes), tool.announced, viewers=tool.viewers)
+            tool = self.tools[name] = Tool(
+                common_hash, input_schema, Schema(input_schema), tool.announced, viewers=tool.viewers
+            )
         if hints:
             tool.is_safe_to_repeat = True in (hints.get("readOnlyHint"), hints.get("idempotentHint"))
         if before := tool.editions.get(revision):
             del self._by_wire_hash[before.wire_hash]
         edition_hash = f"{revision} {definition_hash(definition)}"
-        tool.editions[revision] = Edition(edition_hash, wire_hash, Schema(gives) if gives else None)
+        tool.editions[revision] = Edition(edition_hash, wire_hash, Schema(output_schema) if output_schema else None)
         self._by_wire_hash[wire_hash] = name
-        self.vouched.add(name)  # past the cap too: the metrics sink lets a listed tool displace one that only answered
+        self._known.listed(name)
         return name
 
-    def _tell(self, name: str, raw: Raw, exchange: Exchange, at: float) -> None:
+    def _report(self, name: str, raw: Raw, exchange: Exchange, at: float) -> None:
         tool = self.tools[name]
         fields = {"tool": name, "definition_hash": tool.hash, "definition_bytes": len(raw)}
         if tool.announced != tool.hash:
             tool.announced = tool.hash
-            self._reporter.note(exchange.facts, "catalog.listed", at, exchange.payload, True, **fields)
+            self._reporter.note(exchange.event, "catalog.listed", at, exchange.payload, **fields)
         changed = partial(self._report_changes, exchange, at, fields)
         self._history.listed(read_value(raw), revision_of(exchange), exchange.payload.credentials, changed)
 
-    def disowned(self, name: str | None, exchange: Exchange, at: float) -> None:
+    def tool_not_found(self, name: str | None, exchange: Exchange, at: float) -> None:
         """The server does not know a tool. It was removed only if it also left the list of a caller who had it."""
         if name in self.tools and _viewer(exchange) in self.tools[name].missed_by:
             self._forget(name)
@@ -174,7 +225,7 @@ class Catalog:
         self, exchange: Exchange, at: float, fields: dict[str, Any], changes: tuple[Change, ...]
     ) -> None:
         fields = fields | {"changes": changes, "breaking": any(change.breaking for change in changes)}
-        self._reporter.note(exchange.facts, "tool.changed", at, exchange.payload, True, **fields)
+        self._reporter.note(exchange.event, "tool.changed", at, exchange.payload, **fields)
 
 
 def _object(value: Any) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar
 
+EXPIRIES_AT_ONCE = 500  # so that a flood of them does not hold up traffic
+
 Item = TypeVar("Item", bound=Hashable)
 
 
@@ -37,7 +39,7 @@ class Deadlines(Generic[Item]):
             del self._items[entry[1]]
 
     def pop_longest_silent(self) -> Item:
-        """To make room. By deadline, a flood of patient items would push out every new, brief one."""
+        """Makes room. Going by deadline instead would let a flood of long deadlines push out every new, short one."""
         item, (_, number) = self._due.popitem(last=False)
         del self._items[number]
         return item

@@ -21,10 +21,14 @@ class Origin(Struct, gc=False):
     session_id: str | None = None
     version: str | None = None
     request_id: str | None = None
-    run_id: str | None = None
+    run_id: str | None = None  # X-Run-Id
+    conversation_id: str | None = None  # from any other header that names a run
+    client: str | None = None  # from `--client-header`
+    user_agent: str | None = None
     traceparent: str | None = None
     tracestate: str | None = None
     baggage: str | None = None
+    other_trace_headers: dict[str, str] | None = None  # those of the other propagators in OTEL_PROPAGATORS
     peer: str | None = None
     identity: Identity = NOBODY
 
@@ -34,7 +38,6 @@ class Arrival(Struct, gc=False):
 
     request: Request
     context: TraceContext
-    run_id: str | None
     size: int
     call: Call | None = None  # the call that it continues
 
@@ -46,20 +49,20 @@ class Exchange(Struct, eq=False, gc=False):
     started: float
     size: int
     id: Hashable  # None for a notification
-    facts: Event  # what is known of it, for its events to be copied from
+    event: Event  # what is known of the request; the exchange's events are copies of it
     payload: Payload
     capabilities: tuple[str, ...] | None  # the client's
     call: Call | None
     scope: str | None = None  # the session in which its id can be found
     is_open: bool = True
     is_cancelling: bool = False
-    # Set once its answer can only come by way of the session: the reason it ends with if none does.
-    parting: str | None = None
+    # Set once its answer can come only by way of the session: the reason that it ends with if none does.
+    fallback_reason: str | None = None
     broke_at: float | None = None  # when its stream broke, if that is why
 
 
 class Answer(Struct, gc=False):
-    """How an exchange ended."""
+    """How an exchange or a call ended."""
 
     at: float
     reason: str = "ok"
@@ -92,7 +95,6 @@ class Stream(Struct, eq=False, gc=False):
     body_text: str | None = None  # the start of an error body that is not JSON-RPC
     new_session_id: str | None = None
     is_resumable: bool = False
-    is_partial: bool = False  # only the start of the request was read
 
     def http_reply(self) -> HttpReply:
         return HttpReply(self.status, self.challenge, bool(self.origin.session_id))

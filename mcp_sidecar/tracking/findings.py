@@ -3,13 +3,13 @@
 from collections.abc import Hashable, Iterable
 from urllib.parse import urlsplit
 
-from mcp_sidecar.model.event import Event
+from mcp_sidecar.model.revisions import is_stateless
 from mcp_sidecar.protocol import error_codes as codes
 from mcp_sidecar.protocol.messages import read_members, read_value
-from mcp_sidecar.protocol.peers import TASKS_EXTENSION, is_stateless
+from mcp_sidecar.protocol.peers import TASKS_EXTENSION
 from mcp_sidecar.protocol.results import Error, Result, supported_versions
 from mcp_sidecar.tracking.catalog import Catalog, revision_of
-from mcp_sidecar.tracking.continuations import request_key
+from mcp_sidecar.tracking.continuations import request_digest
 from mcp_sidecar.tracking.exchange import Answer, Exchange
 from mcp_sidecar.tracking.reporter import Reporter
 
@@ -49,13 +49,15 @@ class _Recent:
 
 class Findings:
     def __init__(self, reporter: Reporter, catalog: Catalog) -> None:
-        self._reporter, self._catalog = reporter, catalog
+        self._reporter = reporter
+        self._catalog = catalog
         self._offered_stateless = _Recent(_FALLBACK_WINDOW)
         self._unknown_outcomes = _Recent(_REPEAT_WINDOW)
         self._reminded = _Recent(_REMIND_EVERY)
 
     def in_request(self, exchange: Exchange) -> None:
-        request, now = exchange.request, exchange.started
+        request = exchange.request
+        now = exchange.started
         if request.method == "tools/call":
             if now < self._unknown_outcomes.last and self._unknown_outcomes.take(_repeat_key(exchange), now):
                 self._report(exchange, now, "repeat_after_unknown", "the first call may have run")
@@ -72,7 +74,8 @@ class Findings:
             self._deprecated(exchange, "logging")
 
     def in_error(self, exchange: Exchange, error: Error, at: float) -> None:
-        code, final = codes.code_of(error), codes.final_code(error)
+        code = codes.code_of(error)
+        final = codes.final_code(error)
         if code != final:
             self._report(exchange, at, "release_candidate_code", f"{code} has become {final}")
         elif code is not None and codes.is_reserved_but_undefined(code):
@@ -93,7 +96,7 @@ class Findings:
                 self._deprecated(exchange, capability)
 
     def in_task_creation(self, exchange: Exchange, at: float) -> None:
-        if is_stateless(exchange.facts.protocol_version):
+        if is_stateless(exchange.event.protocol_version):
             was_asked_for = TASKS_EXTENSION in (exchange.capabilities or ())
         else:
             was_asked_for = bool(exchange.request.params.task)
@@ -120,14 +123,14 @@ class Findings:
             self._report(exchange, answer.at, "output_schema_violation", detail)
 
     def outcome_unknown(self, exchange: Exchange, at: float) -> None:
-        tool = self._catalog.tools.get(exchange.facts.tool or "")
+        tool = self._catalog.tools.get(exchange.event.tool or "")
         # Without its definition, or its arguments, we cannot say that repeating it is a mistake.
         if tool is None or tool.is_safe_to_repeat or exchange.payload.arguments is None:
             return
         if not any("idempoten" in name.lower() for name in read_members(exchange.request.params.arguments)):
             self._unknown_outcomes.add(_repeat_key(exchange), at)
 
-    def in_resource_metadata(self, facts: Event, resource: str, hosts_used: Iterable[str], at: float) -> None:
+    def in_resource_metadata(self, resource: str, hosts_used: Iterable[str], at: float) -> None:
         """Clients refuse to log in where the metadata names another origin than the one that they called."""
         try:
             named = urlsplit(resource)
@@ -137,7 +140,8 @@ class Findings:
         authority = named.netloc.rpartition("@")[2].lower().removesuffix(default_port)
         if all(host.lower().removesuffix(default_port) != authority for host in hosts_used):
             detail = f"the metadata names {authority}, but the client used {', '.join(hosts_used)}"
-            self._reporter.note(facts, "compat.finding", at, None, False, kind="oauth_resource_mismatch", detail=detail)
+            event = self._reporter.new_event(at)
+            self._reporter.note(event, "compat.finding", at, None, kind="oauth_resource_mismatch", detail=detail)
 
     def _hidden_failure(self, exchange: Exchange, name: str | None, at: float) -> None:
         """Each such call has a verdict of its own, so the tool is named only once in a while."""
@@ -147,22 +151,24 @@ class Findings:
             self._report(exchange, at, "hidden_failure", "the tool reports a failure without isError")
 
     def _deprecated(self, exchange: Exchange, feature: str) -> None:
-        """No mistake, only a warning, so each client hears of a feature once in a while."""
-        key = (exchange.facts.client, feature)
+        """This is only a warning, so it is reported once an hour for each client and feature."""
+        key = (exchange.event.client, feature)
         if not self._reminded.has(key, exchange.started):
             self._reminded.add(key, exchange.started)
             self._report(exchange, exchange.started, "deprecated_feature", feature)
 
     def _report(self, exchange: Exchange, at: float, kind: str, detail: str) -> None:
-        is_vouched = exchange.facts.tool in self._catalog.vouched
+        event = exchange.event
+        is_about_a_tool = event.tool is not None or event.method == "tools/call"
+        known_tool = False if is_about_a_tool and event.tool not in self._catalog.known_names else None
         self._reporter.note(
-            exchange.facts, "compat.finding", at, exchange.payload, is_vouched, kind=kind, detail=detail
+            event, "compat.finding", at, exchange.payload, known_tool=known_tool, kind=kind, detail=detail
         )
 
 
 def _client_key(exchange: Exchange) -> Hashable:
-    return exchange.origin.identity.caller_key, exchange.origin.peer, exchange.facts.client
+    return exchange.origin.identity.caller_key, exchange.origin.peer, exchange.event.client
 
 
 def _repeat_key(exchange: Exchange) -> str:
-    return request_key(exchange.request, exchange.origin, None)
+    return request_digest(exchange.request, exchange.origin, None)

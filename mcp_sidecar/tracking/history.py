@@ -8,7 +8,7 @@ import msgspec
 from mcp_sidecar.model.event import Change
 from mcp_sidecar.protocol.definitions import compare_definitions, definition_hash
 from mcp_sidecar.protocol.refs import ref_of
-from mcp_sidecar.tracking.keeper import Keeper
+from mcp_sidecar.tracking.call_store import CallStore
 
 # Masks secrets in a text, given the credentials of the request that it came with.
 Mask = Callable[[str, Sequence[str]], str]
@@ -30,9 +30,10 @@ def common_part(definition: dict[str, Any]) -> dict[str, Any]:
 
 
 class History:
-    def __init__(self, keeper: Keeper, mask: Mask) -> None:
-        self._keeper, self._mask = keeper, mask
-        self._told: dict[str, str] = {}  # by key, the hash that this process last put there
+    def __init__(self, store: CallStore, mask: Mask) -> None:
+        self._store = store
+        self._mask = mask
+        self._stored_hashes: dict[str, str] = {}  # by key, the hash that this process last put there
 
     def listed(self, definition: dict[str, Any], revision: str, credentials: Sequence[str], changed: OnChanges) -> None:
         """Calls `changed`, now or soon, if there are changes."""
@@ -60,11 +61,11 @@ class History:
             compared(_differences(msgspec.json.decode(stored, type=_Record), record) if stored else ())
 
         # In a rolling update an old replica must not put its definition back over a new replica's.
-        if self._told.get(key) == record.hash:
+        if self._stored_hashes.get(key) == record.hash:
             compared(())
         else:
-            self._told[key] = record.hash
-            self._keeper.swap_definition(key, msgspec.json.encode(record), replaced)
+            self._stored_hashes[key] = record.hash
+            self._store.swap_definition(key, msgspec.json.encode(record), replaced)
 
     def _record(self, part: dict[str, Any], credentials: Sequence[str]) -> _Record:
         return _Record(definition_hash(part), self._scrubbed(part, credentials))

@@ -6,7 +6,9 @@ from mcp_sidecar.protocol.messages import ABSENT, read_items, read_members, read
 from mcp_sidecar.protocol.refs import ref_of
 from mcp_sidecar.protocol.results import Listing
 
-_MAX_URIS, _MAX_TEMPLATES, _MAX_URI_LENGTH = 10_000, 256, 8192
+_MAX_URIS = 10_000
+_MAX_TEMPLATES = 256
+_MAX_URI_LENGTH = 8192
 _EXPRESSION = re.compile(r"\{[^{}]*\}")
 
 

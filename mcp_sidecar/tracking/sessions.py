@@ -43,7 +43,7 @@ class Session:
     listeners: int = 0  # open streams on which any of its answers may come
     resumptions: int = 0  # those of them that carry on a broken stream
     started: float | None = None
-    facts: Event | None = None  # of its handshake
+    handshake: Event | None = None
     capabilities: tuple[str, ...] | None = None
 
 

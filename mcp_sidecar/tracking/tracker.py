@@ -1,28 +1,38 @@
 """The tracker: every transport tells it what passed, and it pairs each answer with its request."""
 
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
 from msgspec.structs import replace
 
 from mcp_sidecar.model.report import Publish, Snapshot
+from mcp_sidecar.model.revisions import is_stateless
 from mcp_sidecar.protocol.messages import Message, Request, as_request, id_key, text
-from mcp_sidecar.protocol.peers import is_stateless
-from mcp_sidecar.protocol.results import error_in, read_task
+from mcp_sidecar.protocol.results import error_in
+from mcp_sidecar.protocol.trace_context import Propagators
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.tracking.answers import Answers
-from mcp_sidecar.tracking.call import ENDED, Call
-from mcp_sidecar.tracking.catalog import Catalog
-from mcp_sidecar.tracking.census import census
-from mcp_sidecar.tracking.continuations import TASK_METHODS, continuation_key, is_retry, redirect_key
+from mcp_sidecar.tracking.call import Call
+from mcp_sidecar.tracking.call_store import CallStore
+from mcp_sidecar.tracking.calls import Calls
+from mcp_sidecar.tracking.catalog import Catalog, Defer
+from mcp_sidecar.tracking.continuations import TASK_METHODS, ContinuationKeys, is_retry
 from mcp_sidecar.tracking.exchange import Answer, Arrival, Exchange, Origin, Stream
-from mcp_sidecar.tracking.facts import Facts
 from mcp_sidecar.tracking.findings import Findings
 from mcp_sidecar.tracking.history import History, Mask
-from mcp_sidecar.tracking.keeper import Keeper
-from mcp_sidecar.tracking.lifecycle import Lifecycle
-from mcp_sidecar.tracking.pending import Pending
-from mcp_sidecar.tracking.questions import Questions
+from mcp_sidecar.tracking.origins import Origins
+from mcp_sidecar.tracking.replies import Replies
 from mcp_sidecar.tracking.reporter import Reporter
+from mcp_sidecar.tracking.requests import Requests
+from mcp_sidecar.tracking.rounds import Rounds
+from mcp_sidecar.tracking.server_requests import ServerRequests
 from mcp_sidecar.tracking.sessions import Sessions, scope_of
-from mcp_sidecar.tracking.tracing import Sampler, context_for, run_id_of
+from mcp_sidecar.tracking.states import WAITS_FOR_INPUT
+from mcp_sidecar.tracking.task_replies import TaskReplies
+from mcp_sidecar.tracking.tasks import Tasks
+from mcp_sidecar.tracking.tracing import Sampler, Tracer
+from mcp_sidecar.tracking.unanswered import Unanswered
+from mcp_sidecar.tracking.waiting import WaitingCalls
 from mcp_sidecar.verdicts.judge import Judge
 from mcp_sidecar.verdicts.statuses import reason_for_status
 
@@ -35,78 +45,84 @@ class Tracker:
         instance: str,
         publish: Publish,
         sample: Sampler,
-        keeper: Keeper,
+        store: CallStore,
         mask: Mask,
+        secret: bytes | None = None,
+        defer: Defer | None = None,
     ) -> None:
-        reporter, self._sample, self._sessions = Reporter(publish, settings.release), sample, Sessions()
-        self.catalog = Catalog(settings.max_tool_labels, reporter, History(keeper, mask))
-        self.lifecycle = Lifecycle(settings, instance, reporter, self.catalog, keeper)
-        self.findings = Findings(reporter, self.catalog)
-        self.facts = Facts(server, instance, settings.release, self.catalog)
+        """`secret` keys the hashes by which retries are found. `defer` runs a step of a long job a moment later."""
+        propagators = Propagators()
         judge = Judge(settings)
-        self._answers = Answers(self.lifecycle, reporter, self.catalog, judge, self.findings, keeper)
-        self._pending = Pending(settings, self._sessions, self.lifecycle, self._answers, reporter, self.facts)
-        self._questions = Questions(
-            settings, self._sessions, self.lifecycle, self._pending, self.facts, self.findings, judge, sample
+        reporter = Reporter(server, instance, settings.release, publish)
+        catalog = Catalog(settings.max_tool_labels, reporter, History(store, mask), defer)
+        findings = Findings(reporter, catalog)
+        calls = Calls(reporter, catalog, judge)
+        waiting = WaitingCalls(settings, instance, calls, ContinuationKeys(secret), store)
+        rounds = Rounds(calls, waiting, reporter)
+        tasks = Tasks(calls, waiting)
+
+        self._reporter = reporter
+        self._catalog = catalog
+        self._findings = findings
+        self._calls = calls
+        self._waiting = waiting
+        self._rounds = rounds
+        self._sessions = Sessions()
+        self._origins = Origins(settings, propagators)
+        self._tracer = Tracer(sample, propagators, self._origins)
+        self._requests = Requests(reporter, catalog, self._origins)
+        self._task_replies = TaskReplies(calls, tasks, waiting, reporter, findings, store)
+        self._replies = Replies(calls, rounds, self._task_replies, waiting, catalog, judge, findings, reporter)
+        self._unanswered = Unanswered(settings, self._sessions, self._replies, rounds, tasks, waiting, reporter)
+        self._server_requests = ServerRequests(
+            self._sessions, self._requests, self._unanswered, waiting, self._tracer, judge, findings, reporter
         )
+        store.attach(waiting)
 
     # On the request path
 
+    def origin_of(self, headers: Mapping[bytes, bytes], peer: str | None) -> Origin:
+        return self._origins.from_headers(headers, peer)
+
     def may_continue(self, request: Request, now: float) -> bool:
         """If so, the tracker must be up to date, and the caller known, before `continued_call` is asked."""
+        if request.unread or not request.id:
+            return False
         if request.method != "tools/call":
             return request.method in TASK_METHODS
-        return is_retry(request) or now < self._answers.redirects_until
+        return is_retry(request) or now < self._rounds.redirects_until
 
     def continued_call(self, request: Request, origin: Origin) -> Call | None:
-        key = continuation_key(request, origin) or redirect_key(request, origin)
-        call = self.lifecycle.waiting.find(key, request, origin) if request.id else None
-        if call and request.method == "tools/call":
-            self.lifecycle.claim(call)
-        return call
+        return self._waiting.take(request, origin)
 
     def place(self, request: Request, origin: Origin, size: int, continued: Call | None) -> Arrival:
-        """Give a request its place in a trace."""
-        run_id = run_id_of(request.meta, origin)
-        return Arrival(
-            request, context_for(request.meta, origin, continued, run_id, self._sample), run_id, size, continued
-        )
+        """Gives a request its place in a trace."""
+        return Arrival(request, self._tracer.context_for(request.meta, origin, continued), size, continued)
 
     # From the client
 
     def received(self, stream: Stream) -> None:
-        origin, now = stream.origin, stream.opened
+        origin = stream.origin
+        now = stream.opened
         for arrival in stream.arrivals:
-            request, session = arrival.request, None
+            request = arrival.request
+            session = None
             if origin.session_id or not is_stateless(text(request.meta.version) or origin.version):
                 session = self._sessions.touch(scope_of(origin), now)
-            exchange = self.facts.exchange(arrival, origin, session, self._answers.server_version, now)
+            exchange = self._requests.describe(arrival, origin, session, now)
             stream.exchanges.append(exchange)
-            if stream.is_partial:
-                exchange.payload.arguments = None
             if session:
-                exchange.scope = session.scope
-                if request.id:
-                    session.from_client.add(exchange)
-                elif request.method == "notifications/cancelled":
-                    for cancelled in self._pending.cancelled_by(exchange):
-                        cancelled.is_cancelling = True
+                self._unanswered.open_in_session(exchange, session)
             if request.method == "tools/call" and request.id:
-                self._begin_call(exchange)
+                if exchange.call or request.params.request_state is not None or request.params.input_responses:
+                    self._rounds.retry_arrived(exchange)
+                else:
+                    self._calls.start(exchange)
             elif request.method == "tasks/result" and exchange.call:
-                self.lifecycle.fetches[exchange.call.id] += 1
-            self.findings.in_request(exchange)
+                self._waiting.count_waiting_client(exchange.call, 1)
+            self._findings.in_request(exchange)
         for message in stream.client_answers:
-            self._questions.answered(message, origin, now)
-
-    def _begin_call(self, exchange: Exchange) -> None:
-        # While another replica was being asked, the call may have ended, or gone on with another retry.
-        if (call := exchange.call) and call.key and call.state != ENDED:
-            self.lifecycle.resume(call, exchange)
-        elif is_retry(exchange.request):
-            self.lifecycle.start_uncorrelated(exchange)
-        else:
-            self.lifecycle.start(exchange, exchange.facts.tool in self.catalog.vouched)
+            self._server_requests.answered(message, origin, now)
 
     # From the server
 
@@ -114,62 +130,67 @@ class Tracker:
         if message.method is not None and (request := as_request(message)):
             self._server_said(stream, request, size, now)
             return
-        for exchange in self._addressees(stream, message):
-            self._pending.close(exchange)
-            if stream.new_session_id and exchange.request.method == "initialize":
-                exchange.facts.session_ref = scope_of(replace(stream.origin, session_id=stream.new_session_id))
-                exchange.payload.credentials += (stream.new_session_id,)
+        for exchange in self._answered_by(message, stream):
+            exchange.is_open = False
+            if exchange.scope or exchange.request.method == "tasks/result":
+                self._unanswered.close(exchange)
             answer = Answer(now, "ok", size, stream.status)
-            self._answers.arrived(exchange, message, answer, stream)
-            if exchange.request.method == "initialize" and answer.reason == "ok" and exchange.facts.session_ref:
-                self._shook_hands(exchange, exchange.facts.session_ref, now)
+            if exchange.request.method == "initialize":
+                self._handshake_answered(exchange, message, answer, stream)
+            else:
+                self._replies.arrived(exchange, message, answer, stream)
 
-    def _addressees(self, stream: Stream, message: Message) -> list[Exchange]:
-        own = [exchange for exchange in stream.exchanges if exchange.is_open and exchange.id is not None]
-        key = id_key(message.id)
-        for exchange in own:
-            if exchange.id == key:
+    def _answered_by(self, message: Message, stream: Stream) -> list[Exchange]:
+        for exchange in stream.exchanges:  # nearly always, the id is spelt as it was in the request
+            if exchange.is_open and message.id and exchange.request.id == message.id:
                 return [exchange]
+        key = id_key(message.id)
+        own = [exchange for exchange in stream.exchanges if exchange.is_open and exchange.id is not None]
         if any(exchange.id == key for exchange in stream.exchanges):
-            return []  # late, as for a request that was cancelled
+            # If that request is closed, as after a cancellation, its answer is late and nobody else's.
+            return [exchange for exchange in own if exchange.id == key][:1]
         session = self._sessions.get(scope_of(stream.origin))
         for exchange in session.from_client.get(key, ()) if session else ():
-            if exchange.parting or not own:
+            if exchange.fallback_reason or not own:
                 return [exchange]
         # An error about the whole request has no id, or one of the server's own making.
         return own if len(own) == 1 or error_in(message) else []
 
-    def _shook_hands(self, exchange: Exchange, scope: str, now: float) -> None:
-        session = self._sessions.touch(scope, now)
-        session.facts, session.capabilities, session.started = exchange.facts, exchange.capabilities, exchange.started
-        self._pending.accept_session(session, now)
+    def _handshake_answered(self, exchange: Exchange, message: Message, answer: Answer, stream: Stream) -> None:
+        if stream.new_session_id:
+            exchange.event.session_ref = scope_of(replace(stream.origin, session_id=stream.new_session_id))
+            exchange.payload.credentials += (stream.new_session_id,)
+        self._replies.arrived(exchange, message, answer, stream)
+        if answer.reason == "ok" and exchange.event.session_ref:
+            session = self._sessions.touch(exchange.event.session_ref, answer.at)
+            session.handshake = exchange.event
+            session.capabilities = exchange.capabilities
+            session.started = exchange.started
+            self._unanswered.accept_session(session, answer.at)
 
     def _server_said(self, stream: Stream, request: Request, size: int, now: float) -> None:
         if request.id:
-            self._questions.asked(stream, request, size, self._answers.server_version, now)
+            self._server_requests.asked(stream, request, size, now)
         elif request.method in ("notifications/tasks", "notifications/tasks/status"):
-            task = read_task(request.raw_params)
-            if call := self.lifecycle.waiting.of_task(text(task.task_id), stream.origin):
-                self._answers.task_notified(call, task, stream.origin, now)
-        elif request.method == "notifications/cancelled" and (session := self._sessions.get(scope_of(stream.origin))):
-            key = id_key(request.params.request_id)
-            if questions := session.from_server.get(key):
-                self._pending.close_question(questions[0], Answer(now, "server_cancelled"), answered=False)
-            elif (own := session.from_client.get(key)) and own[0].request.method == "subscriptions/listen":
-                self._pending.fail(own[0], Answer(now, "server_cancelled"))
+            self._task_replies.notified(request.raw_params, stream.origin, now)
+        elif request.method == "notifications/tools/list_changed":
+            self._catalog.list_changed()
+        elif request.method == "notifications/cancelled":
+            self._unanswered.cancelled_by_server(request, stream.origin, now)
 
-    # The end of a stream
+    def resource_metadata_seen(self, resource: str, hosts_used: Iterable[str], now: float) -> None:
+        self._findings.in_resource_metadata(resource, hosts_used, now)
 
     def closed(self, stream: Stream, failure: str | None, now: float) -> None:
         """Nothing more will come on this stream. `failure` is why, if it did not end as it should."""
-        status, origin = stream.status, stream.origin
+        origin = stream.origin
         for exchange in stream.exchanges:
             if exchange.is_open:
-                self._pending.unanswered(exchange, stream, failure, now)
-        if origin.session_id and status and (session := self._sessions.get(scope_of(origin))):
-            if status < 300:
-                self._pending.accept_session(session, now)
-            elif status == 404 and stream.exchanges and _says_session_expired(stream):
+                self._unanswered.stream_closed(exchange, stream, failure, now)
+        if origin.session_id and stream.status and (session := self._sessions.get(scope_of(origin))):
+            if stream.status < 300:
+                self._unanswered.accept_session(session, now)
+            elif stream.status == 404 and stream.exchanges and _says_session_expired(stream):
                 self.end_session(origin, "expired", now)
 
     # Sessions
@@ -180,7 +201,7 @@ class Tracker:
         session.listeners = max(0, session.listeners + change)
         session.resumptions = max(0, session.resumptions + change * resumes)
         if origin.session_id and change > 0:
-            self._pending.accept_session(session, now)
+            self._unanswered.accept_session(session, now)
         self._sessions.release(session)
 
     def awaits_answers(self, origin: Origin) -> bool:
@@ -190,22 +211,41 @@ class Tracker:
     def end_session(self, origin: Origin, why: str, now: float, unanswered: str | None = None) -> None:
         """`unanswered` is the reason for requests that were waiting on the session, if not their own."""
         if session := self._sessions.get(scope_of(origin)):
-            self._pending.end_session(session, why, unanswered, now)
+            self._unanswered.end_session(session, why, unanswered, now)
 
     # Time
 
-    def expire(self, now: float) -> None:
-        self.lifecycle.expire(now)
-        self._pending.expire(now)
+    def expire(self, now: float, clock_offset: float = 0.0) -> None:
+        """Call this a few times a second. `clock_offset` is the wall clock minus the clock that `now` is from."""
+        self._reporter.clock_offset = clock_offset
+        self._waiting.expire(now)
+        self._unanswered.expire(now)
 
     def shut_down(self, now: float, waits_are_kept: bool) -> None:
-        self._pending.shut_down(now)
-        self.lifecycle.end_brief_waits(now)
-        if not waits_are_kept:
-            self.lifecycle.abandon_all(now, "unobserved")
+        self._catalog.finish_learning()
+        self._unanswered.shut_down(now)
+        self._waiting.shut_down(now, waits_are_kept)
+
+    # Questions from outside
+
+    def input_schema_of(self, tool_name: str | None) -> dict[str, Any] | None:
+        tool = self._catalog.tools.get(tool_name or "")
+        return tool.input_schema if tool else None
 
     def snapshot(self, now: float) -> Snapshot:
-        return census(self.lifecycle.calls, self._sessions.accepted, now)
+        """Counts what is open, for the gauges. Any thread may call this."""
+        open_calls = Counter[tuple[str | None, str]]()
+        oldest_wait: dict[str | None, float] = {}
+        for call in list(self._calls.open.values()):
+            if call.first_event.correlated is False:
+                continue
+            tool = call.first_event.tool if call.is_known_tool else None
+            if call.state in WAITS_FOR_INPUT:
+                open_calls[tool, "input_required"] += 1
+                oldest_wait[tool] = max(oldest_wait.get(tool, 0), now - call.since)
+            else:
+                open_calls[tool, "task_working" if call.task else "running"] += 1
+        return Snapshot(open_calls, oldest_wait, self._sessions.accepted)
 
 
 def _says_session_expired(stream: Stream) -> bool:

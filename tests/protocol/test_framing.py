@@ -13,7 +13,7 @@ from mcp_sidecar.net.lines import LineReader
 from mcp_sidecar.protocol.codings import Decoder, Undecodable
 from mcp_sidecar.protocol.lenient_json import completed
 from mcp_sidecar.protocol.sse import SseParser
-from mcp_sidecar.protocol.trace_context import parse_traceparent, run_id_in_baggage
+from mcp_sidecar.protocol.trace_context import Propagators, parse_traceparent
 
 
 def cut(data, cuts):
@@ -110,5 +110,5 @@ def test_traceparent(header, is_valid):
 
 
 def test_run_id_in_baggage():
-    assert run_id_in_baggage("a=1, gen_ai.conversation.id = run%207;ttl=1,b=2") == "run 7"
-    assert run_id_in_baggage("not_gen_ai.conversation.id=x") is None
+    assert Propagators().conversation_id("a=1, gen_ai.conversation.id = run%207;ttl=1,b=2") == "run 7"
+    assert Propagators().conversation_id("not_gen_ai.conversation.id=x") is None

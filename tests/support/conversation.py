@@ -7,7 +7,7 @@ import msgspec
 from mcp_sidecar.model.report import Identity
 from mcp_sidecar.protocol.messages import as_request, read_messages
 from mcp_sidecar.settings import Settings
-from mcp_sidecar.store.local_calls import LocalKeeper
+from mcp_sidecar.store.local_calls import LocalCallStore
 from mcp_sidecar.tracking.exchange import Origin, Stream
 from mcp_sidecar.tracking.tracker import Tracker
 from tests.support.wire import as_bytes
@@ -16,8 +16,8 @@ from tests.support.wire import as_bytes
 class Conversation:
     def __init__(self, **settings):
         self.now, self.reports, self.events = 1_800_000_000.0, [], []
-        keeper = LocalKeeper(None, lambda: None)
-        self.tracker = Tracker(Settings(**settings), "s", "i", self._publish, lambda *_: True, keeper, lambda t, _: t)
+        store = LocalCallStore(None, lambda: None)
+        self.tracker = Tracker(Settings(**settings), "s", "i", self._publish, lambda *_: True, store, lambda t, _: t)
 
     def _publish(self, report, payload):
         self.reports.append(report)
@@ -73,6 +73,11 @@ class Conversation:
     @property
     def verdict(self):
         return self.ending["event"], self.ending["outcome"], self.ending["reason"]
+
+    @property
+    def statuses_left(self):
+        """Each status that a task has left, and the seconds that it lasted."""
+        return [(e["previous_status"], e["previous_status_ms"] / 1000) for e in self.events if "previous_status" in e]
 
     @property
     def findings(self):

@@ -81,12 +81,13 @@ def test_every_call_ends_exactly_once(script, max_tracked):
     started, ended, still_open = tally(talk)
     assert (started, still_open) == (ended, 0)
     assert set(started.values()) <= {1}
-    assert talk.tracker.lifecycle.calls == {}
     for call_id in started:
-        reports = [report for report in talk.reports if report.event.call_id == call_id]
-        assert len({report.event.trace_id for report in reports}) == 1
-        (counted,) = [report for report in reports if report.counts_start]
-        (last,) = [r for r in reports if r.event.event in ("tool.finished", "tool.rejected", "tool.abandoned")]
-        assert counted.vouched == last.vouched
+        events = [report.event for report in talk.reports if report.event.call_id == call_id]
+        assert len({event.trace_id for event in events}) == 1
+        (counted,) = [e for e in events if e.late_start or (e.event == "tool.started" and e.known_tool is None)]
+        (last,) = [e for e in events if e.event in ("tool.finished", "tool.rejected", "tool.abandoned")]
+        assert counted.known_tool == last.known_tool
+        assert last.server_ms + last.wait_ms <= last.duration_ms + 0.002
+    assert all((report.span is None) == (report.event.exchange_ms is None) for report in talk.reports)
     spans = Counter(report.span.context.span_id for report in talk.reports if report.span)
     assert set(spans.values()) <= {1}

@@ -92,7 +92,7 @@ def test_a_retry_whose_start_was_never_seen_counts_nothing():
     talk = Conversation()
     talk.exchange(retry(), m.text_result(id=2))
     assert [(e["event"], e["correlated"]) for e in talk.events] == [("tool.resumed", False), ("tool.finished", False)]
-    assert not any(report.counts_start for report in talk.reports)
+    assert not any("late_start" in event for event in talk.events)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_a_task_asks_once_however_often_it_is_polled(tasked):
     assert len(ids(tasked.events)) == 1
     assert not any("correlated" in event for event in tasked.events)
     assert (tasked.ending["wait_ms"], tasked.ending["server_ms"]) == (4000, 5000)
-    assert [r.task_state for r in tasked.reports if r.task_state] == [
+    assert tasked.statuses_left == [
         ("working", 2),
         ("input_required", 4),
         ("working", 3),
@@ -202,7 +202,7 @@ def test_past_the_limit_the_oldest_wait_ends():
     for number in range(30):
         talk.exchange(m.call(), m.task_created(f"task-{number}"), takes=1)
     assert [event["reason"] for event in talk.named("tool.abandoned")] == ["evicted"] * 20
-    assert len(talk.tracker.lifecycle.calls) == 10
+    assert sum(talk.tracker.snapshot(talk.now).open_calls.values()) == 10
 
 
 def test_a_flood_of_patient_tasks_does_not_evict_a_new_brief_one():
@@ -213,15 +213,15 @@ def test_a_flood_of_patient_tasks_does_not_evict_a_new_brief_one():
     assert [event["tool"] for event in talk.named("tool.abandoned")] == ["flood"]
 
 
-def test_a_name_is_a_label_only_once_the_server_vouches_for_it():
+def test_a_name_is_a_label_only_once_the_server_shows_that_it_has_the_tool():
     talk = Conversation()
     talk.exchange(m.call("invented"), m.tool_failure("Unknown tool: invented"))
     talk.exchange(m.call("real"), m.text_result())
     talk.exchange(m.call("real"), status=401)
-    assert [(report.vouched, report.counts_start) for report in talk.reports] == [
+    assert [(e.get("known_tool", True), e.get("late_start", False)) for e in talk.events] == [
         *[(False, False), (False, True)],
         *[(False, False), (True, True)],
-        *[(True, True), (True, False)],
+        *[(True, False), (True, False)],
     ]
 
 

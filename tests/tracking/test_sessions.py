@@ -168,7 +168,7 @@ def test_a_2025_task_is_working_again_once_it_is_answered(tasked):
     tasked.exchange(m.result("q", action="accept"), status=202, **S)
     tasked.wait(20)
     tasked.reply(stream, m.text_result(id=5))
-    assert [r.task_state for r in tasked.reports if r.task_state][1:] == [("input_required", 3), ("working", 20)]
+    assert tasked.statuses_left[1:] == [("input_required", 3), ("working", 20)]
     assert tasked.ending["rounds"] == 1
 
 

@@ -90,7 +90,24 @@ def encode_spans(reports: Sequence[Report]) -> list[bytes]:
             parts.append(_rare_fields(event, context))
         body = b"".join(parts)
         encoded.append(_SPAN[len(body)] + body)
+        if context.opens_run:
+            root = _root_of_run(event, context, span.start, span.end)
+            encoded.append(_SPAN[len(root)] + root)
     return encoded
+
+
+def _root_of_run(event: Event, context: TraceContext, start: float, end: float) -> bytes:
+    """The parent of a run's spans. Nobody says when a run ends, so it lasts as long as the first exchange."""
+    return Span(
+        trace_id=bytes.fromhex(context.trace_id),
+        span_id=bytes.fromhex(context.parent_id or ""),
+        name="run",
+        kind=Span.SPAN_KIND_INTERNAL,
+        flags=_SAMPLED,
+        start_time_unix_nano=int(start * 1e9),
+        end_time_unix_nano=int(end * 1e9),
+        attributes=key_values(attributes_of([("run_id", event.run_id)])),
+    ).SerializeToString()
 
 
 def _task_outcomes(reports: Sequence[Report]) -> dict[str | None, str | None]:

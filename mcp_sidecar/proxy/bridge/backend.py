@@ -191,8 +191,8 @@ class Bridge:
         if type(request.meta.version) is not str:
             message = "Invalid params: _meta must hold io.modelcontextprotocol/protocolVersion"
             raise _Refusal(400, message, codes.INVALID_PARAMS, request.id)
-        tool = self._observer.tracker.catalog.tools.get(text(request.params.name) or "")
-        if header := mismatch(request, relay.request.headers, tool.input_schema if tool else None):
+        input_schema = self._observer.tracker.input_schema_of(text(request.params.name))
+        if header := mismatch(request, relay.request.headers, input_schema):
             message = f"Header mismatch: {header} is missing, or does not match the body"
             raise _Refusal(400, message, codes.HEADER_MISMATCH, request.id)
         if request.method == "initialize":

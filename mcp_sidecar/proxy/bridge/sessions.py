@@ -6,6 +6,7 @@ import secrets
 import time
 from dataclasses import dataclass
 
+from mcp_sidecar.model import steady_clock
 from mcp_sidecar.protocol.messages import Message
 from mcp_sidecar.protocol.results import error_in
 from mcp_sidecar.proxy.bridge.channel import Channel, ChildOptions
@@ -81,7 +82,7 @@ class SessionChildren:
             if not session.is_initialized:
                 self.back_off.crashed(time.monotonic() - session.started)
         tracker, origin = self._observer.tracker, Origin("http", session_id)
-        self._observer.later(tracker.end_session, origin, session.ending or "crashed", time.time())
+        self._observer.later(tracker.end_session, origin, session.ending or "crashed", steady_clock.now())
 
     async def _reap(self) -> None:
         while True:

@@ -17,7 +17,7 @@ from mcp_sidecar.proxy.observer import Observer
 from mcp_sidecar.proxy.relay import ObservedRelay
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.settings.values import upstream
-from mcp_sidecar.store.local_calls import LocalKeeper
+from mcp_sidecar.store.local_calls import LocalCallStore
 from mcp_sidecar.tracking.tracker import Tracker
 
 logging.disable(logging.WARNING)
@@ -91,8 +91,8 @@ class Bench:
         self.health, self.events, self.clients, self.faults = Health(), Counter(), [], []
         self.servers = LOOP.servers = []
         LOOP.set_exception_handler(lambda _, context: self.faults.append(context))
-        keeper = LocalKeeper(None, lambda: None)
-        self._tracker = Tracker(SETTINGS, "s", "i", self._publish, lambda *_: True, keeper, lambda text, _: text)
+        store = LocalCallStore(None, lambda: None)
+        self._tracker = Tracker(SETTINGS, "s", "i", self._publish, lambda *_: True, store, lambda text, _: text)
         self._observer = Observer(self._tracker, lambda: None, self.health)
         budget, pool = TightBudget(1 << 20, self.health), Pool(upstream("3000"), None, SETTINGS, self.health)
         taps = Taps(SETTINGS, self._observer, IDENTIFIER, budget)
