@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from mcp_sidecar.model.event import SIDECAR_STARTED, SIDECAR_STOPPED, Event
+from mcp_sidecar.model.event import SIDECAR_STARTED, SIDECAR_STOPPED, TERMINAL_EVENTS, Event
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.model.report import Payload, Report
 from mcp_sidecar.net.worker import Sink
 from mcp_sidecar.redaction.redactor import Redacted, Redactor
 from mcp_sidecar.store.chain import Chain
+from mcp_sidecar.tracking.loops import Loops
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 class Pipeline:
     def __init__(self, redactor: Redactor, chain: Chain, health: Health) -> None:
         self._redact, self._seal, self._health = redactor.redact, chain.seal, health
+        self._loops = Loops()
         self._slice: list[Redacted] = []
         self.sinks: list[Sink] = []
         self._held = 0  # reports that wait in the slice without causing a flush
@@ -39,6 +41,9 @@ class Pipeline:
 
     def publish(self, report: Report, payload: Payload) -> None:
         self._slice.append(self._redact(report, payload))
+        # After redaction, which gives the event its `arguments_ref`.
+        if report.event.event in TERMINAL_EVENTS and (loop := self._loops.call_ended(report.event, payload.result)):
+            self.publish(Report(loop), Payload())
 
     def flush(self) -> None:
         if len(self._slice) <= self._held:
