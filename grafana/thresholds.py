@@ -35,7 +35,7 @@ THRESHOLDS = {name: _shared_with_console(declared) for name, declared in DECLARE
     "stalledFor": Threshold("30m", _DURATION, "How long a tool may have calls in progress and finish none."),
     "failedOutcomes": Threshold("|".join(sorted(FAILED_OUTCOMES)), _OUTCOMES, "The outcomes that spend the budget."),
     "runbookUrl": Threshold("docs/runbooks.md", _URL, "Where your people can read the runbooks."),
-    "consoleUrl": Threshold("http://localhost:9465", _URL, "The hub's console, which the dashboards link to."),
+    "consoleUrl": Threshold("http://localhost:9467", _URL, "The hub's console, which the dashboards link to."),
 }
 DEFAULTS = {name: threshold.default for name, threshold in THRESHOLDS.items()}
 SCHEMA = {

@@ -73,7 +73,7 @@ def test_a_dashboard_says_at_the_top_what_to_check_when_it_is_empty_and_links_to
     (top,) = [panel for panel in board["panels"] if panel["gridPos"]["y"] == 0]
     assert "PodMonitor" in top["fieldConfig"]["defaults"]["noValue"]
     variables = {variable["name"]: variable for variable in board["templating"]["list"]}
-    assert variables["console"]["query"] == "http://localhost:9465"
+    assert variables["console"]["query"] == "http://localhost:9467"
     assert board["links"][-1]["url"].startswith("${console:raw}/#/")
     assert {name for name in re.findall(r"\$\{?(\w+)", FILES[name]) if not name.startswith("__")} <= variables.keys()
 

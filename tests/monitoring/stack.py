@@ -30,6 +30,7 @@ class Stack(contextlib.ExitStack):
     def __init__(self, folder):
         super().__init__()
         self._folder = folder
+        self.alertmanager = None
 
     def start(self):
         demo = (sys.executable, "-m", "mcp_sidecar.demo.server", "--listen", "127.0.0.1:0", "--change-after", "4s")
@@ -39,18 +40,21 @@ class Stack(contextlib.ExitStack):
         subprocess.run(generate, cwd=ROOT, check=True)
         self.alertmanager = self._start_alertmanager()
         upstream = self._logged(server_log, r"Serving (http\S+)")
-        self.sidecar = self.enter_context(
-            Sidecar("--upstream", upstream, "--name", "demo", "--drain-timeout", "1s", data_dir=self._folder / "data")
-        )
-        self.prometheus = self._start_prometheus()
+        self.start_sidecar(upstream, "--tenant-labels", "5")
+        self.start_prometheus()
         self.wait(lambda: len(self.query("mcp_sidecar_build_info")) == 2)
         self.send_traffic("usual", "--bad-share", "0.05")
+
+    def start_sidecar(self, upstream, *options):
+        arguments = ("--upstream", upstream, "--name", "demo", "--drain-timeout", "1s", *options)
+        self.sidecar = self.enter_context(Sidecar(*arguments, data_dir=self._folder / "data"))
+        return self.sidecar
 
     def send_traffic(self, name, *options):
         self._spawn(name, sys.executable, "-m", "mcp_sidecar.demo.traffic", "--url", self.sidecar.url, *options)
 
-    def query(self, expression):
-        return get(f"{self.prometheus}/api/v1/query", query=expression)["data"]["result"]
+    def query(self, expression, **options):
+        return get(f"{self.prometheus}/api/v1/query", query=expression, **options)["data"]["result"]
 
     def alerts(self, name, **labels):
         wanted = labels | {"alertname": name}
@@ -83,21 +87,20 @@ class Stack(contextlib.ExitStack):
             "alertmanager", config, f"--storage.path={self._folder}/silences", "--cluster.listen-address="
         )
 
-    def _start_prometheus(self):
+    def start_prometheus(self):
         """One sidecar is scraped twice: as compose does, and with a namespace as Kubernetes does."""
         targets = {"targets": [self.sidecar.admin_url.removeprefix("http://")]}
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-            "rule_files": [f"{self._folder}/deploy/rules/mcp-sidecar.rules.yml"],
-            "alerting": {
-                "alertmanagers": [{"static_configs": [{"targets": [self.alertmanager.removeprefix("http://")]}]}]
-            },
             "scrape_configs": [
                 {"job_name": "mcp-sidecar", "static_configs": [targets]},
                 {"job_name": "shop/pods", "static_configs": [targets | {"labels": {"namespace": "shop"}}]},
             ],
         }
+        if self.alertmanager:
+            alertmanager = {"targets": [self.alertmanager.removeprefix("http://")]}
+            config["rule_files"] = [f"{self._folder}/deploy/rules/mcp-sidecar.rules.yml"]
+            config["alerting"] = {"alertmanagers": [{"static_configs": [alertmanager]}]}
         flags = (f"--storage.tsdb.path={self._folder}/tsdb", "--enable-feature=exemplar-storage")
-        url = self._serve("prometheus", config, *flags, "--rules.alert.resend-delay=1s")
+        self.prometheus = self._serve("prometheus", config, *flags, "--rules.alert.resend-delay=1s")
         self._logged(self._folder / "prometheus.log", "(Server is ready)")
-        return url

@@ -67,4 +67,4 @@ thresholds:
   # Where your people can read the runbooks.
   runbookUrl: docs/runbooks.md
   # The hub's console, which the dashboards link to.
-  consoleUrl: http://localhost:9465
+  consoleUrl: http://localhost:9467
