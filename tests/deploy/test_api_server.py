@@ -185,7 +185,7 @@ def test_old_and_new_pods_are_both_reached_by_a_numeric_port(cluster, rollout):
     rollout(injected, "new", old=8000, new=8000)
     cluster.kubectl("delete", "-n", rollout.namespace, "pod/old", "--force")
     rollout(repointed, new=19464)
-    rollout(inject(repointed, "--undo").text, "undone", old=8000, new=8000, undone=8000)
+    rollout(inject(repointed, "--undo").text, "undone", new=8000, undone=8000)
 
 
 def test_the_charts_service_reaches_the_sidecar(rollout):

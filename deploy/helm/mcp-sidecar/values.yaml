@@ -58,7 +58,7 @@ store:
   # emptyDir: goes with the pod. persistent: a StatefulSet with a claim for each pod.
   # existingClaim: your claim, for one replica. none: no audit store.
   type: emptyDir
-  # For persistent. Keep the size above the retention-size setting.
+  # For persistent. Keep the size above one and a half times the retention-size setting.
   size: 2Gi
   storageClassName: ""
   # For existingClaim.
