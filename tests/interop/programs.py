@@ -16,6 +16,16 @@ PACKAGES = TOOLS / "node_modules" / "@modelcontextprotocol"
 NODE = str(TOOLS / "node/bin/node") if (TOOLS / "node").exists() else "node"
 
 _EVERYTHING_MODES = {"http": "streamableHttp", "sse": "sse", "stdio": "stdio"}
+_JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", f"-Djava.io.tmpdir={TOOLS}/jvm/tmp"]
+_JAVA += ["-Dkotlin-logging.logStartupMessage=false"]  # it would go to stdout, which is a transport
+_JAVA += ["-cp", f"{TOOLS}/jvm/classes:{TOOLS}/jvm/dependency/*"]
+_COMPILED_SERVERS = {
+    "go": [str(TOOLS / "bin/go_server")],
+    "mcpgo": [str(TOOLS / "bin/mcpgo_server")],
+    "rust": [str(TOOLS / "bin/rust_server")],
+    "java": [*_JAVA, "JavaServer"],
+    "kotlin": [*_JAVA, "KotlinServer"],
+}
 
 
 def _peer(name, role):
@@ -27,6 +37,10 @@ def _peer(name, role):
 
 
 def server_command(name, transport):
+    if name == "go_stateless":
+        return [*_COMPILED_SERVERS["go"], "stateless"]
+    if name in _COMPILED_SERVERS:
+        return [*_COMPILED_SERVERS[name], transport]
     if name == "everything":
         program = PACKAGES / "server-everything/dist/index.js"
         return [NODE, "--import", str(PEERS / "loopback.mjs"), str(program), _EVERYTHING_MODES[transport]]

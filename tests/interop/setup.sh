@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the other SDKs and the official test programs into .tools/interop.
+# Installs the other SDKs and the official test programs into .tools/interop. Needs Go, Cargo, a JDK and Maven.
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -45,4 +45,5 @@ install_node_packages & started+=($!)
 install_python sdk1 & started+=($!)
 install_python fastmcp & started+=($!)
 install_conformance_server & started+=($!)
+bash "$here/peers/build.sh" go rust jvm & started+=($!)
 for job in "${started[@]}"; do wait "$job"; done

@@ -7,7 +7,7 @@ import pytest
 from tests.interop.bench import ROUTES, call, names, verdict
 
 CLIENTS = ("python1", "python2", "fastmcp", "typescript1", "typescript2")
-KNOW_2026 = {"python2", "fastmcp", "typescript2"}
+KNOW_2026 = {"python2", "fastmcp", "typescript2", "go", "go_stateless", "mcpgo", "rust"}
 
 PLAIN = (call("add", a=1, b=2), call("add", a="one", b=2), call("no_such_tool"), call("crash"))
 ASKING = (call("ask"), call("sample"))
@@ -21,43 +21,74 @@ class Server:
     plain: tuple[dict, ...] = PLAIN
     asking: tuple[dict, ...] = ASKING
     handshake_revision: str = "2025-11-25"
+    last_verdict: tuple[str, str, str] = ("tool.finished", "tool_error", "crashed")
 
 
 SERVERS = {
     "python1": Server(("python1", "python2")),
-    "python2": Server(("typescript1", "python2")),
+    # This SDK hides an exception's message, so nothing shows why the tool failed.
+    "python2": Server(("typescript1", "python2"), last_verdict=("tool.finished", "tool_error", "is_error")),
     "fastmcp": Server(("python1", "fastmcp"), asking=()),
     "typescript1": Server(("typescript1", "fastmcp")),
     "typescript1.12": Server(("python2",), asking=(), handshake_revision="2025-03-26"),
     "typescript1.20": Server(("python1",), handshake_revision="2025-06-18"),
     "typescript2": Server(("python1", "typescript2"), routes=("http", "stdio", "bridge"), asking=()),
+    "go": Server(("python1", "typescript2"), asking=ASKING[:1]),
+    "go_stateless": Server((), routes=("http",), asking=()),
+    "mcpgo": Server(("typescript1", "python2"), asking=()),
+    "rust": Server(("python1", "typescript2"), ("http", "stdio", "bridge"), asking=()),
+    "java": Server(("typescript1", "python2"), asking=ASKING[:1]),
+    "kotlin": Server(("python1", "typescript2"), asking=()),
     "everything": Server(
         ("typescript1", "typescript2"),
         plain=(
             call("get-sum", a=1, b=2),
             call("get-sum", a="one", b=2),
             call("no_such_tool"),
-            call("get-resource-reference", resourceId=0),  # valid by the schema; the tool then throws
+            call("get-resource-reference", resourceId=0),  # valid by the schema; the tool's own check refuses it
         ),
+        last_verdict=("tool.rejected", "invalid_input", "invalid_arguments"),
         asking=(call("trigger-elicitation-request"), call("trigger-sampling-request", prompt="Sum up")),
     ),
 }
 
+NEVER_CONNECTS = ("mcpgo", "sse", "typescript2")
 CELLS = [
     pytest.param((name, route, client), id=f"{name}-{route}-{client}", marks=pytest.mark.xdist_group(name))
     for name, server in SERVERS.items()
     for route in server.routes
     for client in (CLIENTS if route in ("http", "sse") else server.stdio_clients)
+    if (name, route, client) != NEVER_CONNECTS
 ]
+
+
+def agreed_revision(name, route, client):
+    if (name, route) == ("java", "sse"):
+        return "2024-11-05"
+    # Over HTTP the Go SDK serves 2026-07-28 only without sessions. FastMCP's client never asks for it over HTTP+SSE.
+    shakes_hands = (name == "go" and route in ("http", "sse")) or (route, client) == ("sse", "fastmcp")
+    return "2026-07-28" if {name, client} <= KNOW_2026 and not shakes_hands else SERVERS[name].handshake_revision
+
+
+def asking_calls(name, route, client):
+    # These two wait for each other until the server gives up, with or without the sidecar.
+    is_stuck = (name, route) == ("java", "sse") and not client.startswith("typescript")
+    return () if is_stuck else SERVERS[name].asking
+
+
+@pytest.mark.xdist_group("mcpgo")
+def test_a_pair_that_cannot_connect_fails_as_it_does_directly(bench):
+    for route in (bench.directly, bench.through_sidecar):
+        with pytest.raises(AssertionError, match="Mcp-Method: missing required header"):
+            route(*NEVER_CONNECTS, PLAIN)
 
 
 @pytest.mark.parametrize("cell", CELLS)
 def test_the_client_gets_what_it_gets_directly_and_each_call_gets_its_event(bench, cell):
-    name, route, client = cell
+    name, route, _ = cell
     server = SERVERS[name]
-    calls = [*server.plain, *server.asking]
-    # FastMCP's client always shakes hands over HTTP+SSE.
-    modern = {name, client} <= KNOW_2026 and (route, client) != ("sse", "fastmcp")
+    calls = [*server.plain, *asking_calls(*cell)]
+    revision = agreed_revision(*cell)
 
     seen = bench.through_sidecar(*cell, calls)
 
@@ -70,7 +101,7 @@ def test_the_client_gets_what_it_gets_directly_and_each_call_gets_its_event(benc
         ("tool.finished", "success", "ok"),
         ("tool.rejected", "invalid_input", "invalid_arguments"),
         ("tool.rejected", "invalid_input", "unknown_tool"),
-        ("tool.finished", "tool_error", "is_error"),
+        server.last_verdict,
     ]
     assert [len(chain) for chain in plain] == [2, 2, 2, 2]
     assert [violation["keyword"] for violation in plain[1][-1]["violations"]] == ["type"]
@@ -80,12 +111,13 @@ def test_the_client_gets_what_it_gets_directly_and_each_call_gets_its_event(benc
         assert chain[1]["input_methods"] == [method]
         assert (chain[-1]["outcome"], chain[-1]["rounds"]) == ("success", 1)
 
-    # TypeScript 2 keeps no sessions over HTTP, so nothing ties an older client's calls to its handshake.
-    is_anonymous = (name, route) == ("typescript2", "http") and not modern
+    # These keep no sessions over HTTP, so nothing ties an older client's calls to its handshake.
+    is_anonymous = name in ("typescript2", "go_stateless") and route == "http" and revision != "2026-07-28"
     for chain in seen.chains:
         assert ("client" not in chain[-1]) == is_anonymous
-        assert chain[-1]["protocol_version"] == ("2026-07-28" if modern else server.handshake_revision)
+        assert chain[-1]["protocol_version"] == revision
 
     # Clients of both eras share this sidecar, and some servers describe a tool differently to each.
     assert not [event for event in seen.events if event["event"] == "tool.changed"]
-    assert seen.findings_besides(*["sampling"] * bool(server.asking), *["http_sse"] * (route == "sse")) == []
+    samples = len(server.asking) == 2
+    assert seen.findings_besides(*["sampling"] * samples, *["http_sse"] * (route == "sse")) == []
