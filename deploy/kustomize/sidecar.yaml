@@ -49,6 +49,11 @@ spec:
             - name: MCP_SIDECAR_CONSOLE_TOKEN
               valueFrom:
                 secretKeyRef: {name: mcp-sidecar, key: console-token}
+            # The dashboards filter exported events by their namespace.
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+            - {name: OTEL_RESOURCE_ATTRIBUTES, value: "k8s.namespace.name=$(POD_NAMESPACE)"}
           ports:
             - {name: mcp, containerPort: 19463}
             - {name: mcp-admin, containerPort: 19464}

@@ -17,7 +17,11 @@ def build(port: Data, admin_port: int) -> Data:
         "image": None,
         "restartPolicy": "Always",
         "args": ["run"],
-        "env": [],
+        "env": [
+            # The dashboards filter exported events by their namespace.
+            {"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
+            {"name": "OTEL_RESOURCE_ATTRIBUTES", "value": "k8s.namespace.name=$(POD_NAMESPACE)"},
+        ],
         "ports": [port, {"name": ADMIN_PORT_NAME, "containerPort": admin_port}],
         # The server starts only once this probe passes, so it must not look at the server.
         "startupProbe": probe("/healthz", 1, 60),

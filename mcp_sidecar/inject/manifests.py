@@ -16,6 +16,7 @@ _DOCUMENT_START = re.compile(r"^(?=---(?:\s|\Z))", re.MULTILINE)
 _NOT_READ = re.compile(r"^kind: *(CustomResourceDefinition|ConfigMap|Secret)\s*$", re.MULTILINE)
 _REMEDIES = {
     r"\{\{": "if it is a template, render it first",
+    r"```": "remove the Markdown fence around it",
     r"\xa0": "replace its no-break spaces with plain ones",
     r"\r(?!\n)": "its line ends are mixed, so save it with LF",
     r"\n *\t": "indent with spaces, not tabs",

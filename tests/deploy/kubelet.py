@@ -13,7 +13,11 @@ SOURCES = {
 
 
 def environment(container, secret, pod_address):
-    fields = {"status.podIP": pod_address, "metadata.labels['pod-template-hash']": "7c9d5b"}
+    fields = {
+        "status.podIP": pod_address,
+        "metadata.namespace": "servers",
+        "metadata.labels['pod-template-hash']": "7c9d5b",
+    }
     variables = {}
     for each in container["env"]:
         match each:

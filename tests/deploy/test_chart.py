@@ -96,6 +96,13 @@ def test_the_release_can_be_named():
     assert [each["value"] for each in env if each["name"] == "MCP_SIDECAR_RELEASE"] == ["v7"]
 
 
+def test_resource_attributes_of_your_own_replace_the_charts():
+    own = {"name": "OTEL_RESOURCE_ATTRIBUTES", "value": "team=maps"}
+    assert [each for each in sidecar(render({"sidecar": {"env": [own]}}))["env"] if each["name"] == own["name"]] == [
+        own
+    ]
+
+
 def test_one_value_ships_to_a_hub_as_one_option_of_inject_does():
     def shipping(text):
         hub = {name: value for name, value in variables(text).items() if "HUB" in name}

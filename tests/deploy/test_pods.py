@@ -50,6 +50,7 @@ def test_a_pod_starts_before_its_server_and_drains_an_open_call(source, tmp_path
     container = pod["initContainers"][0]
     env = manifests.environment(container) | {"MCP_SIDECAR_DATA_DIR": str(tmp_path / "data")}
     port = container["ports"][0]["containerPort"]
+    assert env["OTEL_RESOURCE_ATTRIBUTES"] == "k8s.namespace.name=servers"
 
     with Process([MCP_SIDECAR, *container["args"]], env) as sidecar, ThreadPoolExecutor() as clients:
         sidecar.wait_until(lambda: probe(container, "startupProbe"))

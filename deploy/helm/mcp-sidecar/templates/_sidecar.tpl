@@ -119,6 +119,13 @@
 - name: OTEL_EXPORTER_OTLP_ENDPOINT
   value: {{ . | quote }}
 {{- end }}
+{{- $given := list }}
+{{- range $sidecar.env }}{{ $given = append $given .name }}{{ end }}
+{{- if not (has "OTEL_RESOURCE_ATTRIBUTES" $given) }}
+# The dashboards filter exported events by their namespace.
+- name: OTEL_RESOURCE_ATTRIBUTES
+  value: k8s.namespace.name={{ .Release.Namespace }}
+{{- end }}
 {{- with $sidecar.env }}
 {{ toYaml . }}
 {{- end }}
