@@ -84,7 +84,11 @@ def as_csv(parts: Iterable[list[bytes]]) -> Iterator[bytes]:
 def _row(line: bytes) -> str:
     cells = ['""'] * len(_COLUMNS)
     for name, value in _decode(line).items():
-        if name in _COLUMNS and value is not None:
+        if name not in _COLUMNS or value is None:
+            continue
+        if type(value) is str and value[:1].isalnum() and '"' not in value:  # most cells, and they need no care
+            cells[_COLUMNS[name]] = f'"{value}"'
+        else:
             cells[_COLUMNS[name]] = _cell(value)
     return ",".join(cells) + "\r\n"
 

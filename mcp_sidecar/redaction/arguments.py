@@ -12,14 +12,17 @@ from mcp_sidecar.redaction.reading import REFUSED, SMALL, decode, read_members
 MOST_NAMES = 64
 # Hashing takes about a millisecond for each MiB. A hash of only a part would call different arguments equal.
 _LARGEST_HASHED = 4 << 20
+_LARGEST_READ = 8 << 20  # merely skipping dense JSON takes about 3 ms for each MiB
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 def read_arguments(raw: Raw) -> Any:
-    """Large members stay `Raw`. Raises one of `REFUSED` for odd JSON, and for a large object with many members."""
+    """Large members stay `Raw`. Raises one of `REFUSED` for JSON that is odd, huge, or large with many members."""
     if len(raw) <= SMALL:
         return decode(raw)
+    if len(raw) > _LARGEST_READ:
+        raise ValueError("too large to read")
     members = read_members(raw, MOST_NAMES)
     return {name: decode(value) if len(value) <= SMALL else value for name, value in members.items()}
 

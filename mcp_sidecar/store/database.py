@@ -3,6 +3,7 @@
 import contextlib
 import secrets
 import sqlite3
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +15,7 @@ STORE_FILE = "audit.db"
 ROWS_FILE = "calls.db"
 FORMAT_VERSION = 2
 
-_BUSY_SECONDS = 5
+BUSY_SECONDS = 5
 
 # Times are milliseconds since the epoch.
 _EVENT_TABLES = """
@@ -33,8 +34,9 @@ CREATE TABLE definitions (
 """
 # What format 2 adds. The rows in `calls.db` follow the retention that the sidecar last applied to the events.
 _FORMAT_2_TABLES = f"""
-CREATE TABLE retention (expired_before INTEGER NOT NULL, max_bytes INTEGER NOT NULL);
-INSERT INTO retention VALUES (0, {FOREVER})
+CREATE TABLE retention (
+    expired_before INTEGER NOT NULL, max_bytes INTEGER NOT NULL, believed_time INTEGER, jump_seen_at INTEGER);
+INSERT INTO retention VALUES (0, {FOREVER}, NULL, NULL)
 """
 # Format 1's `counts` stay until they expire, since some of their events may be gone. They count no later batch.
 _END_FORMAT_1 = "CREATE TABLE format1 AS SELECT coalesce(max(id), 0) AS last_batch FROM batches"
@@ -47,7 +49,7 @@ def transaction(db: sqlite3.Connection, kind: str = "IMMEDIATE") -> Iterator[Non
         yield
 
 
-def connect(path: Path, busy_seconds: float = _BUSY_SECONDS) -> sqlite3.Connection:
+def connect(path: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
     """For writing. The file is made if need be, private to the user."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with contextlib.suppress(FileExistsError):
@@ -57,7 +59,7 @@ def connect(path: Path, busy_seconds: float = _BUSY_SECONDS) -> sqlite3.Connecti
         _format_of(db, path)
         if not db.execute("PRAGMA page_count").fetchone()[0]:
             db.execute("PRAGMA auto_vacuum = INCREMENTAL")
-        _use_write_ahead_log(db)
+        _use_write_ahead_log(db, busy_seconds)
         db.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304; PRAGMA secure_delete = FAST"
         )
@@ -67,10 +69,10 @@ def connect(path: Path, busy_seconds: float = _BUSY_SECONDS) -> sqlite3.Connecti
     return db
 
 
-def open_for_writing(folder: Path) -> sqlite3.Connection:
+def open_for_writing(folder: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection:
     """Makes the tables, or upgrades them. An upgrade is one short transaction, which rewrites no record."""
     path = folder / STORE_FILE
-    db = connect(path)
+    db = connect(path, busy_seconds)
     try:
         with transaction(db):
             found = _format_of(db, path)
@@ -86,17 +88,17 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
     return db
 
 
-def open_for_reading(folder: Path) -> sqlite3.Connection | None:
+def open_for_reading(folder: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite3.Connection | None:
     """None if nothing has been stored there yet."""
     path = folder.absolute() / STORE_FILE
     if not path.exists():
         return None
-    db = sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout=_BUSY_SECONDS, isolation_level=None, uri=True)
+    db = sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout=busy_seconds, isolation_level=None, uri=True)
     try:
         found = _format_of(db, path)
-    except sqlite3.OperationalError:
+    except sqlite3.OperationalError as error:
         db.close()
-        if path.with_name(f"{STORE_FILE}-wal").exists():
+        if is_busy(error) or path.with_name(f"{STORE_FILE}-wal").exists():
             raise
         # On a read-only disk SQLite cannot make its lock files. With no log there is no writer, so it needs none.
         db = sqlite3.connect(f"{path.as_uri()}?immutable=1", isolation_level=None, uri=True)
@@ -104,6 +106,29 @@ def open_for_reading(folder: Path) -> sqlite3.Connection | None:
     if not found:
         db.close()
     return db if found else None
+
+
+def is_busy(error: Exception) -> bool:
+    return _primary_code(error) == sqlite3.SQLITE_BUSY
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether the file itself is at fault, and not the disk or another process."""
+    return _primary_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or "no such table" in str(error)
+
+
+def _primary_code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def set_aside(folder: Path) -> Path:
+    """Moves the store into a folder of its own, where `--from` can read what is left of it."""
+    aside = Path(tempfile.mkdtemp(dir=folder, prefix=time.strftime("damaged-%Y%m%dT%H%M%SZ-", time.gmtime())))
+    # The store itself goes last. Once it is gone another sidecar may make a new one, with a new log.
+    for name in (f"{STORE_FILE}-wal", f"{STORE_FILE}-shm", STORE_FILE):
+        with contextlib.suppress(FileNotFoundError):
+            (folder / name).rename(aside / name)
+    return aside
 
 
 def has_table(db: sqlite3.Connection, name: str) -> bool:
@@ -138,14 +163,14 @@ def _format_of(db: sqlite3.Connection, path: Path) -> int:
     return found
 
 
-def _use_write_ahead_log(db: sqlite3.Connection) -> None:
+def _use_write_ahead_log(db: sqlite3.Connection, busy_seconds: float) -> None:
     """SQLite does not wait for this lock by itself, and sidecars that start together all ask for it."""
-    deadline = time.monotonic() + _BUSY_SECONDS
+    deadline = time.monotonic() + busy_seconds
     while True:
         try:
             db.execute("PRAGMA journal_mode = WAL")
             return
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if not is_busy(error) or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)

@@ -36,7 +36,7 @@ def terms_of(events: Iterable[Event]) -> str:
 def add(db: sqlite3.Connection, terms: Sequence[tuple[int, str]], size: int, now: int, full: tuple[int, int]) -> None:
     """Index batches of `size` bytes in all. `full` is the bytes and the age in ms at which a table takes no more."""
     newest = db.execute("SELECT first_batch, bytes, created FROM generations ORDER BY 1 DESC LIMIT 1").fetchone()
-    if newest and newest[1] < full[0] and now - newest[2] < full[1]:
+    if newest and newest[1] < full[0] and abs(now - newest[2]) < full[1]:
         table = newest[0]
         db.execute("UPDATE generations SET bytes = bytes + ? WHERE first_batch = ?", (size, table))
     else:

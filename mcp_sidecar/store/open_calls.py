@@ -1,6 +1,7 @@
 """Calls that have started and not ended, so that the next process can finish their story."""
 
 import contextlib
+import logging
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
@@ -9,13 +10,17 @@ from pathlib import Path
 from mcp_sidecar.counting.derive import STATE_AFTER
 from mcp_sidecar.model.clock import milliseconds
 from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
+from mcp_sidecar.store.sealed_form import read_event
+
+log = logging.getLogger(__name__)
 
 
 class OpenCalls:
-    """Changes to the table. They outlive a failed write, or a call that has ended would be ended again at a restart."""
+    """Changes to the table. They are kept when a write fails, so that no restart ends a call a second time."""
 
     def __init__(self, server: str, owner: str) -> None:
-        self._server, self._owner = server, owner
+        self._server = server
+        self._owner = owner
         self._started: dict[str, tuple[Event, bytes]] = {}
         self._latest: dict[str, Event] = {}
         self._kept: dict[str, bytes | None] = {}
@@ -23,7 +28,8 @@ class OpenCalls:
 
     def observe(self, events: Sequence[Event], lines: Sequence[bytes]) -> None:
         for event, line in zip(events, lines, strict=True):
-            name, call_id = event.event, event.call_id
+            name = event.event
+            call_id = event.call_id
             if call_id is None:
                 continue
             if name == "tool.started":
@@ -76,16 +82,24 @@ class Presence:
         self._path.parent.mkdir(mode=0o700, exist_ok=True)
         self._lock = _lock(self._path)
 
-    def take_over(self, db: sqlite3.Connection, server: str) -> list[tuple[bytes, bytes | None]]:
-        """The `tool.started` line and the kept state of each call that a dead instance of `server` left open."""
+    def take_over(self, db: sqlite3.Connection, server: str) -> list[tuple[Event, bytes | None]]:
+        """The `tool.started` event and the kept state of each call that a dead instance of `server` left open."""
         alive = set(self._alive())
-        owners = db.execute("SELECT DISTINCT owner FROM open_calls WHERE server = ?", (server,)).fetchall()
-        calls: list[tuple[bytes, bytes | None]] = []
-        for (owner,) in owners:
-            if owner.encode().hex() not in alive:
-                theirs = "WHERE server = ?1 AND owner = ?2"
-                calls += db.execute(f"SELECT started, kept FROM open_calls {theirs} ORDER BY rowid", (server, owner))
-                db.execute(f"UPDATE open_calls SET owner = ?3 {theirs}", (server, owner, self._instance))
+        # As bytes, so that no value in a damaged row can fail the whole query.
+        query = """
+            SELECT rowid, CAST(owner AS BLOB), CAST(call_id AS BLOB), CAST(started AS BLOB), CAST(kept AS BLOB)
+            FROM open_calls WHERE server = ? ORDER BY rowid"""
+        calls = []
+        for row, owner, call_id, line, kept in db.execute(query, (server,)).fetchall():
+            if owner.hex() in alive:
+                continue
+            started = read_event(line or b"")
+            if started and started.call_id and started.call_id.encode() == call_id:
+                calls.append((started, kept))
+                db.execute("UPDATE open_calls SET owner = ? WHERE rowid = ?", (self._instance, row))
+            else:
+                log.warning("an open call in the audit store cannot be read, so it gets no ending")
+                db.execute("DELETE FROM open_calls WHERE rowid = ?", (row,))
         return calls
 
     def _alive(self) -> Iterable[str]:

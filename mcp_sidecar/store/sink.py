@@ -9,13 +9,12 @@ from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, TypeVar
 
-import msgspec
-
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.net.worker import Worker
 from mcp_sidecar.settings import Settings
+from mcp_sidecar.store.database import is_busy
 from mcp_sidecar.store.writer import Writer
 
 if TYPE_CHECKING:
@@ -29,25 +28,31 @@ _Item = tuple[list[Event], list[bytes]] | Callable[[], None]
 
 _WRITE_EVERY_SECONDS = 0.3
 _QUEUE_BYTES = 16 * 1024 * 1024
-_event, _line = attrgetter("event"), attrgetter("line")
+# A client waits while we start, so another process's lock gets little patience, and more only if calls may be at stake.
+_BUSY_SECONDS_AT_START = 0.1
+_BUSY_SECONDS_TO_RECOVER = 1.0
+_event = attrgetter("event")
+_line = attrgetter("line")
 
 
 class StoreSink:
     name = "store"
 
     def __init__(self, settings: Settings, server: str, instance: str, health: Health) -> None:
-        self._folder, self._health = settings.state_dir, health
+        self._folder = settings.state_dir
+        self._health = health
         self._writer = Writer(settings, server, instance)
         self._writing = threading.Lock()
         self._failing = False
         # Calls whose terminal event did not fit in the queue. They must not stay open in the store.
         self._ended_unstored: deque[str] = deque(maxlen=settings.max_tracked)
         health.errors[self.name] += 0
-        self._at_start(partial(self._writer.write, (), ()))
         self._worker = Worker(self.name, self._write, health, interval=_WRITE_EVERY_SECONDS, max_bytes=_QUEUE_BYTES)
+        self._at_start(self._open)
 
     def accept(self, reports: Sequence["Redacted"]) -> None:
-        events, lines = list(map(_event, reports)), list(map(_line, reports))
+        events = list(map(_event, reports))
+        lines = list(map(_line, reports))
         dropped = self._health.dropped[self.name]
         self._worker.put((events, lines), records=len(lines), size=sum(map(len, lines)))
         if self._health.dropped[self.name] != dropped:
@@ -63,18 +68,14 @@ class StoreSink:
 
     def recover(self) -> list[tuple[Event, bytes | None]]:
         """Take over the open calls of this server's dead instances: the `tool.started` event and the kept state."""
-
-        def take_over() -> list[tuple[Event, bytes | None]]:
-            return [(msgspec.json.decode(line, type=Event), kept) for line, kept in self._writer.take_over()]
-
-        return self._at_start(take_over) or []
+        return self._at_start(partial(self._writer.take_over, _BUSY_SECONDS_TO_RECOVER)) or []
 
     def remember(self, name: str, value: bytes) -> None:
         """Store a tool's definition."""
         self._worker.put(partial(self._writer.definitions.update, {name: value}), records=0, size=len(value))
 
     def recall(self) -> dict[str, bytes]:
-        return self._at_start(self._writer.stored_definitions) or {}
+        return self._at_start(partial(self._writer.stored_definitions, _BUSY_SECONDS_AT_START)) or {}
 
     def close(self, timeout: float) -> None:
         self._worker.close(timeout)
@@ -82,11 +83,18 @@ class StoreSink:
             self._writer.close()
             self._writing.release()
 
+    def _open(self) -> None:
+        try:
+            self._writer.write((), (), _BUSY_SECONDS_AT_START)
+        except sqlite3.OperationalError as error:
+            if not is_busy(error):  # else the next write opens it, on the writing thread, which can wait
+                raise
+
     def _at_start(self, action: Callable[[], Result]) -> Result | None:
         try:
             with self._writing:
                 return action()
-        except (OSError, sqlite3.Error, UsageError, msgspec.DecodeError) as error:
+        except (OSError, sqlite3.Error, UsageError) as error:
             self._health.errors[self.name] += 1
             if not self._failing:
                 log.warning("cannot use the audit store in %s; traffic goes on without it: %s", self._folder, error)
@@ -107,7 +115,8 @@ class StoreSink:
                     item()
             while self._ended_unstored:
                 open_calls.end(self._ended_unstored.popleft())
-            was_failing, self._failing = self._failing, True
+            was_failing = self._failing
+            self._failing = True
             self._writer.write(events, lines)
             self._failing = False
         if was_failing:

@@ -1,27 +1,47 @@
 """Writes the store: batches of lines, their index and the open calls, each time in one transaction."""
 
 import contextlib
+import logging
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
-from mcp_sidecar.model.clock import HOUR, MINUTE, milliseconds, now_ms
+from mcp_sidecar.model.clock import milliseconds, now_ms
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.store import index
-from mcp_sidecar.store.database import STORE_FILE, bytes_used, has_table, open_for_writing, pages_of, transaction
+from mcp_sidecar.store.database import (
+    BUSY_SECONDS,
+    STORE_FILE,
+    is_damage,
+    open_for_reading,
+    open_for_writing,
+    set_aside,
+    transaction,
+)
 from mcp_sidecar.store.open_calls import OpenCalls, Presence
-from mcp_sidecar.store.packing import Packer
+from mcp_sidecar.store.packing import Packer, unpack
+from mcp_sidecar.store.retention import Retention
 from mcp_sidecar.store.rows.job import RowsJob
+from mcp_sidecar.store.stamp import read_stamp
+
+log = logging.getLogger(__name__)
 
 # Large enough to compress well; small enough to search quickly, and to hold the GIL only briefly.
 BATCH_EVENTS = 256
 
-_TIDY_EVERY = MINUTE
-# The rest of `--retention-size` is for the write-ahead log.
-_SHARE_OF_SIZE = 0.98
+_SET_ASIDE_EVERY_SECONDS = 600  # at most, or a failing disk would fill up with damaged stores
 _time = attrgetter("time")
+
+
+class _Packed(NamedTuple):
+    first_time: int
+    last_time: int
+    lines: bytes
+    terms: str
 
 
 class Writer:
@@ -31,42 +51,42 @@ class Writer:
         self.open_calls = OpenCalls(server, instance)
         self.definitions: dict[str, bytes] = {}
         self._folder: Path = settings.state_dir
-        self._server, self._instance = server, instance
-        self._max_age, self._max_size = int(settings.retention * 1000), int(settings.retention_size * _SHARE_OF_SIZE)
+        self._server = server
+        self._instance = instance
+        self._retention = Retention(settings.retention, settings.retention_size, server)
         self._packer = Packer()
-        self._rows_job = RowsJob(self._folder, self._max_size)
+        self._rows_job = RowsJob(self._folder, self._retention.max_size)
         self._db: sqlite3.Connection | None = None
         self._presence: Presence | None = None
-        self._inode = self._tidied_at = 0
+        self._inode = 0
+        self._set_aside_at = float("-inf")
+        self._has_compared_keys = False
 
-    def write(self, events: Sequence[Event], lines: Sequence[bytes]) -> None:
+    def write(self, events: Sequence[Event], lines: Sequence[bytes], busy_seconds: float = BUSY_SECONDS) -> None:
         """Store events, with the pending changes of `open_calls` and `definitions`."""
         batches = [
-            self._batch(events[at : at + BATCH_EVENTS], lines[at : at + BATCH_EVENTS])
+            self._pack(events[at : at + BATCH_EVENTS], lines[at : at + BATCH_EVENTS])
             for at in range(0, len(events), BATCH_EVENTS)
         ]
-        now = now_ms()
-        with self._transaction() as (db, _):
-            self._insert(db, batches, now)
-            self.open_calls.write(db)
-            db.executemany(
-                "INSERT OR REPLACE INTO definitions VALUES (?, ?, ?, ?)",
-                [(self._server, tool, definition, now) for tool, definition in self.definitions.items()],
-            )
-            self._keep_to_size(db)
-            if abs(now - self._tidied_at) > _TIDY_EVERY:
-                self._tidy(db, now)
-        self.open_calls.written()
-        self.definitions.clear()
-        self._rows_job.written(db, sum(len(batch[2]) for batch in batches))
+        key_id = events[0].key_id if events else None
+        try:
+            self._write(batches, key_id, busy_seconds)
+        except sqlite3.DatabaseError as error:
+            if not is_damage(error) or time.monotonic() - self._set_aside_at < _SET_ASIDE_EVERY_SECONDS:
+                raise
+            self._start_anew(error)
+            self._write(batches, key_id, busy_seconds)
 
-    def take_over(self) -> list[tuple[bytes, bytes | None]]:
-        with self._transaction() as (db, presence):
+    def take_over(self, busy_seconds: float) -> list[tuple[Event, bytes | None]]:
+        """Most starts find no open call, and then do not wait for another writer."""
+        if not self._read("SELECT 1 FROM open_calls WHERE server = ? LIMIT 1", busy_seconds):
+            return []
+        with self._transaction(busy_seconds) as (db, presence):
             return presence.take_over(db, self._server)
 
-    def stored_definitions(self) -> dict[str, bytes]:
-        with self._transaction() as (db, _):
-            return dict(db.execute("SELECT tool, definition FROM definitions WHERE server = ?", (self._server,)))
+    def stored_definitions(self, busy_seconds: float) -> dict[str, bytes]:
+        query = "SELECT CAST(tool AS BLOB), CAST(definition AS BLOB) FROM definitions WHERE server = ? AND tool NOTNULL"
+        return {tool.decode(errors="replace"): definition for tool, definition in self._read(query, busy_seconds)}
 
     def close(self) -> None:
         self._rows_job.stop()
@@ -75,22 +95,68 @@ class Writer:
                 opened.close()
         self._db = self._presence = None
 
-    def _batch(self, events: Sequence[Event], lines: Sequence[bytes]) -> tuple[int, int, bytes, str]:
+    def _pack(self, events: Sequence[Event], lines: Sequence[bytes]) -> _Packed:
         times = sorted(map(_time, events))
-        first, last = milliseconds(times[0]), milliseconds(times[-1])
-        return first, last, self._packer.pack(lines), index.terms_of(events)
+        return _Packed(
+            milliseconds(times[0]), milliseconds(times[-1]), self._packer.pack(lines), index.terms_of(events)
+        )
 
-    def _insert(self, db: sqlite3.Connection, batches: list[tuple[int, int, bytes, str]], now: int) -> None:
+    def _write(self, batches: list[_Packed], key_id: str | None, busy_seconds: float) -> None:
+        now = now_ms()
+        with self._transaction(busy_seconds) as (db, _):
+            if key_id and not self._has_compared_keys:
+                self._compare_keys(db, key_id)
+            self._retention.expire_by_age(db, now)
+            self._insert(db, batches, now)
+            self.open_calls.write(db)
+            db.executemany(
+                "INSERT OR REPLACE INTO definitions VALUES (?, ?, ?, ?)",
+                [(self._server, tool, definition, now) for tool, definition in self.definitions.items()],
+            )
+            self._retention.keep_to_size(db)
+        self.open_calls.written()
+        self.definitions.clear()
+        self._rows_job.written(db, sum(len(batch.lines) for batch in batches))
+
+    def _insert(self, db: sqlite3.Connection, batches: list[_Packed], now: int) -> None:
         insert = "INSERT INTO batches (first_time, last_time, lines) VALUES (?, ?, ?)"
-        terms = [(db.execute(insert, batch[:3]).lastrowid or 0, batch[3]) for batch in batches]
+        terms = [(db.execute(insert, batch[:3]).lastrowid or 0, batch.terms) for batch in batches]
         if terms:
-            size = sum(len(batch[2]) + len(batch[3]) for batch in batches)
-            index.add(db, terms, size, now, (self._max_size // index.GENERATIONS, self._max_age // index.GENERATIONS))
+            size = sum(len(batch.lines) + len(batch.terms) for batch in batches)
+            full = (self._retention.max_size // index.GENERATIONS, self._retention.max_age // index.GENERATIONS)
+            index.add(db, terms, size, now, full)
+
+    def _compare_keys(self, db: sqlite3.Connection, key_id: str) -> None:
+        """A key file that has lost a digit, or was replaced, still looks like a key."""
+        self._has_compared_keys = True
+        for (lines,) in db.execute("SELECT lines FROM batches ORDER BY id DESC LIMIT 1").fetchall():
+            with contextlib.suppress(ValueError):
+                if (earlier := read_stamp(unpack(lines)[-1]).key_id) not in (None, key_id):
+                    log.warning(
+                        "the audit key has changed from %s to %s. If that was not intended, the key file is damaged or "
+                        "was replaced; verifying the earlier records takes the earlier key",
+                        earlier,
+                        key_id,
+                    )
+
+    def _read(self, query_for_server: str, busy_seconds: float) -> list[tuple[bytes, bytes]]:
+        """A reader does not wait for a writer."""
+        db = open_for_reading(self._folder, busy_seconds)
+        if db is None:
+            return []
+        with contextlib.closing(db):
+            return db.execute(query_for_server, (self._server,)).fetchall()
+
+    def _start_anew(self, error: sqlite3.DatabaseError) -> None:
+        self._set_aside_at = time.monotonic()
+        if self._inode == self._inode_on_disk():  # else another sidecar on this folder has done it
+            folder = set_aside(self._folder)
+            log.warning("the audit store is damaged (%s). It was moved to %s, and a new one begun", error, folder)
 
     @contextlib.contextmanager
-    def _transaction(self) -> Iterator[tuple[sqlite3.Connection, Presence]]:
+    def _transaction(self, busy_seconds: float) -> Iterator[tuple[sqlite3.Connection, Presence]]:
         try:
-            db = self._connection()
+            db = self._connection(busy_seconds)
             with transaction(db):
                 self._presence = self._presence or Presence(self._folder, self._instance)
                 yield db, self._presence
@@ -100,12 +166,15 @@ class Writer:
             self._db = None
             raise
 
-    def _connection(self) -> sqlite3.Connection:
-        if self._inode and self._inode != self._inode_on_disk():  # someone has removed or replaced the store
+    def _connection(self, busy_seconds: float) -> sqlite3.Connection:
+        inode = self._inode_on_disk()
+        if self._inode and self._inode != inode:  # someone has removed or replaced the store
             self.close()
+        self._inode = inode
         if self._db is None:
-            self._db = open_for_writing(self._folder)
+            self._db = open_for_writing(self._folder, busy_seconds)
             self._inode = self._inode_on_disk()
+        self._db.execute(f"PRAGMA busy_timeout = {int(busy_seconds * 1000)}")
         return self._db
 
     def _inode_on_disk(self) -> int:
@@ -113,41 +182,3 @@ class Writer:
             return (self._folder / STORE_FILE).stat().st_ino
         except FileNotFoundError:
             return 0
-
-    def _keep_to_size(self, db: sqlite3.Connection) -> None:
-        """Free pages are used again, so a full store stays the same size on disk."""
-        excess = bytes_used(db) - self._max_size
-        if excess <= 0:
-            return
-        # Dropping a little more than is needed saves doing this at every write.
-        excess += self._max_size // 200
-        with contextlib.closing(db.execute("SELECT id, length(lines) FROM batches ORDER BY id")) as oldest_first:
-            newest_dropped = 0
-            for batch, size in oldest_first:
-                newest_dropped, excess = batch, excess - size
-                if excess <= 0:
-                    break
-        db.execute("DELETE FROM batches WHERE id <= ? AND id < (SELECT max(id) FROM batches)", (newest_dropped,))
-        index.drop_expired(db)
-
-    def _tidy(self, db: sqlite3.Connection, now: int) -> None:
-        expired = now - self._max_age
-        # Only from the old end: a hole would read as tampering.
-        first_kept = db.execute(
-            "SELECT id FROM batches WHERE +last_time >= ? ORDER BY id LIMIT 1", (expired,)
-        ).fetchone()
-        db.execute("DELETE FROM batches WHERE id < ?", first_kept or (2**62,))
-        db.execute("DELETE FROM open_calls WHERE since < ?", (expired,))
-        # A server's definitions are kept for as long as its sidecar runs, however long ago they changed.
-        db.execute(
-            "UPDATE definitions SET written = ? WHERE server = ? AND written < ?", (now, self._server, now - HOUR)
-        )
-        db.execute("DELETE FROM definitions WHERE written < ? AND server != ?", (expired, self._server))
-        db.execute("UPDATE retention SET expired_before = ?, max_bytes = ?", (expired, self._max_size))
-        if has_table(db, "counts"):
-            db.execute("DELETE FROM counts WHERE last < ?", (expired,))
-        index.drop_expired(db)
-        page_size, pages, free = pages_of(db)
-        for _ in range(min(free, pages - self._max_size // page_size)):  # the limit has been lowered
-            db.execute("PRAGMA incremental_vacuum(1)")
-        self._tidied_at = now
