@@ -16,6 +16,7 @@ from mcp_sidecar.query.story import Entry, Story, find_story
 from mcp_sidecar.settings import Settings
 
 _COLOURS = {"success": "green", "tool_error": "red", "unavailable": "red", "unknown": "red"}
+_LONGEST_CYCLE = 8
 _IDS = ("trace_id", "call_id", "request_id", "run_id", "task_ref", "session_ref")
 
 
@@ -47,20 +48,40 @@ def _tree(story: Story) -> Iterator[str]:
     size = f"{counted(calls, 'call')}, {counted(sum(len(entry.events) for entry in story.entries), 'event')}"
     title = click.style(printable(f"{story.field} {story.id}"), bold=True)
     yield f"{title}  {local_time(start)}  {size}  {_since(start, end)}"
-    for entry in story.entries:
-        branch, stem = ("└─ ", "   ") if entry is story.entries[-1] else ("├─ ", "│  ")
+    for entry, repeats in (shown := list(_without_repeats(story.entries))):
+        branch, stem = ("└─ ", "   ") if entry is shown[-1][0] else ("├─ ", "│  ")
         yield branch + _headline(entry, start)
         if "call_id" not in entry.facts and not entry.gaps and len(entry.events) == 1:
             continue
         for label, text in _facts(entry.facts) if "call_id" in entry.facts else ():
             yield f"{stem}│  {click.style(f'{label:<10}', dim=True)} {printable(text)}"
         steps = [*_steps(entry, start), *(click.style(f"gap: {gap}", fg="yellow") for gap in entry.gaps)]
+        if repeats:
+            again = f"the same call ended the same way {counted(len(repeats), 'more time')}"
+            steps.append(click.style(f"{again}, until +{_since(start, repeats[-1].end)}", fg="yellow"))
         for number, step in enumerate(steps, start=1):
             yield f"{stem}{'└─' if number == len(steps) else '├─'} {step}"
     if story.truncated:
         yield click.style("Only the latest events are shown: raise --limit for more.", fg="yellow")
     if gaps := sum(bool(entry.gaps) for entry in story.entries):
         yield click.style(f"The chain has a gap in {counted(gaps, 'call')}.", fg="yellow")
+
+
+def _without_repeats(entries: list[Entry]) -> Iterator[tuple[Entry, list[Entry]]]:
+    """Each entry, with the later ones that repeat it while the run does nothing new. A loop may go round several."""
+    recent: dict[object, tuple[Entry, list[Entry]]] = {}
+    for entry in entries:
+        facts = entry.facts
+        likeness = tuple(facts.get(name) for name in ("server", "tool", "arguments_ref", "reason", "error_ref"))
+        if likeness in recent and not entry.gaps:
+            recent[likeness][1].append(entry)
+            continue
+        can_repeat = "arguments_ref" in facts and "reason" in facts and not entry.gaps
+        if any(repeats for _, repeats in recent.values()) or len(recent) >= _LONGEST_CYCLE:
+            yield from recent.values()
+            recent.clear()
+        recent[likeness if can_repeat else id(entry)] = entry, []
+    yield from recent.values()
 
 
 def _since(start: datetime, moment: datetime) -> str:
@@ -101,12 +122,13 @@ def _facts(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     rows = {
         "who": labelled("subject", "tenant", "scopes", "identity"),
         "client": labelled("client", "client_version", "protocol_version", "transport"),
-        "server": labelled("server", "server_version", "decision", "http_status", "rpc_code", "inferred"),
+        "server": labelled("server", "release", "server_version", "decision", "http_status", "rpc_code", "inferred"),
         "ids": labelled(*_IDS),
         "arguments": as_json("arguments"),
         "values": as_json("argument_values"),
         "violations": ", ".join(f"{each['path']}: {each['keyword']}" for each in facts.get("violations", ())),
-        "error": facts.get("error_text", ""),
+        "error": facts.get("error_text") or facts.get("error_summary", ""),
+        "verdict": labelled("evidence", "error_ref", "unread"),
         "result": as_json("result"),
     }
     return ((label, text) for label, text in rows.items() if text)

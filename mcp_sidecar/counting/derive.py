@@ -69,7 +69,7 @@ def merge(one: Row, other: Row) -> Row:
     merged.tool = labelled.tool
     merged.requested_tool = labelled.requested_tool
     merged.task_ref = one.task_ref or other.task_ref
-    merged.release = start.release or one.release or other.release
+    merged.release = ending.release or start.release
     merged.findable = not _is_settled(merged)
     return merged
 
@@ -108,7 +108,8 @@ def _add_ending(call: Row, event: Event) -> None:
     call.detail = RETRY if event.after_rejection else ""
     call.repeats = event.repeats if event.repeats and event.repeats >= LOOP_REPEATS else 0
     call.task_ref = event.task_ref or call.task_ref
-    call.release = call.release or event.release or event.server_version or ""
+    # A server names itself in its answer, so the first call after a rollout starts under the old release.
+    call.release = event.release or event.server_version or call.release
     # Events of version 0.1 do not say whether the tool is known, but this reason does.
     is_invented = event.reason == "unknown_tool" and event.evidence is None
     if event.late_start or is_invented:

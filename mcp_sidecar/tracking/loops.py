@@ -49,7 +49,7 @@ class Loops:
         call = event.tool, event.arguments_ref
         answer = None
         if call in run.answers and event.arguments_ref:
-            answer = event.reason, event.error_ref, _fingerprint(event, result)
+            answer = event.reason, event.error_ref or _fingerprint(event, result)
             run.repeats = run.repeats + 1 if run.answers.pop(call) in (answer, None) else 0
         else:
             run.repeats = 0
@@ -72,7 +72,8 @@ class Loops:
             if len(self._runs) >= _MAX_RUNS:
                 self._older_runs = self._runs
                 self._runs = {}
-            run = self._runs[key] = self._older_runs.pop(key, None) or _Run(event.time)
+            run = self._older_runs.pop(key) if key in self._older_runs else _Run(event.time)
+            self._runs[key] = run
         if event.time - run.last_call > _PAUSE:
             run.answers.clear()
         run.last_call = event.time
