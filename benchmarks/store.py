@@ -7,6 +7,7 @@ Commands run as processes, and views are asked over HTTP.
 import argparse
 import contextlib
 import random
+import resource
 import statistics
 import subprocess
 import sys
@@ -36,6 +37,21 @@ TOOLS = [f"tool_{number}" for number in range(30)]
 CLIENTS = [(f"client-{number}", f"1.{number}.0", ("2026-07-28", "2025-11-25")[number % 2]) for number in range(6)]
 SUBJECTS = [f"user-{number}" for number in range(500)]
 FIRST_RUN = "run-0"
+FILES = ("audit.db", "calls.db")
+COMMANDS = (
+    f"trace {FIRST_RUN}",
+    "events",
+    "tools",
+    "tools tool_0",
+    "tools --tenant tenant-3",
+    "clients",
+    "errors",
+    "errors 000000000007",
+    "releases",
+    "releases --compare v1 v2",
+    *(f"top --by {field}" for field in ("tenant", "subject", "client", "tool", "run", "server")),
+    "runs",
+)
 
 # Runs a command and prints its peak memory in KiB. A fresh, small parent, because a child starts at its parent's peak.
 PEAK_MEMORY = (
@@ -46,12 +62,14 @@ PEAK_MEMORY = (
 
 
 def calls(count: int, span: timedelta, instance: str) -> Iterator[Event]:
-    """Two events a call, evenly over the last `span`. Five calls make a run, and one tool changes midway."""
+    """Two events a call, evenly over the last `span`. Five calls make a run. Midway, a release changes one tool."""
     rng, start = random.Random(instance), datetime.now(UTC) - span
     for number in range(count):
-        (client, version, revision), subject = rng.choice(CLIENTS), rng.choice(SUBJECTS)
+        if number % 5 == 0:
+            (client, version, revision), subject = rng.choice(CLIENTS), rng.choice(SUBJECTS)
         started = Event(
             *(1, "tool.started", start + span * number / count, "bench", instance, "1.0.0"),
+            release="v1" if number < count // 2 else "v2",
             trace_id=rng.randbytes(16).hex(),
             span_id=rng.randbytes(8).hex(),
             call_id=rng.randbytes(8).hex(),
@@ -85,7 +103,11 @@ def calls(count: int, span: timedelta, instance: str) -> Iterator[Event]:
             request_bytes=rng.randrange(300, 400),
             response_bytes=rng.randrange(200, 5000),
         )
-        if rng.random() < 0.05:
+        draw = rng.random()
+        if draw < 0.02:
+            group = {"error_ref": f"{rng.randrange(40):012x}", "error_summary": "connect ECONNREFUSED <address>"}
+            yield replace(ended, event="tool.finished", outcome="tool_error", reason="dependency_failed", **group)
+        elif draw < 0.07:
             violations = (Violation("limit", "required"),)
             yield replace(
                 ended, event="tool.rejected", outcome="invalid_input", reason="invalid_arguments", violations=violations
@@ -94,13 +116,18 @@ def calls(count: int, span: timedelta, instance: str) -> Iterator[Event]:
             yield replace(ended, event="tool.finished", outcome="success", reason="ok", decision="allow")
 
 
-def fill(folder: Path, events: int, span: timedelta) -> None:
+def fill(folder: Path, count: int, span: timedelta) -> float:
+    """Returns the µs of CPU that the sidecar's other process took to derive a call's row."""
     settings = Settings(data_dir=folder)
-    chain, source = Chain(load_key(settings)), calls(events // 2, span, "history")
-    # A sidecar folds its totals once a minute, and as it starts; opening the store again stands in for that.
-    while some := list(islice(source, 100_000)):
-        with contextlib.closing(Writer(settings, "bench", "history")) as writer:
+    chain, source = Chain(load_key(settings)), calls(count, span, "history")
+    with contextlib.closing(Writer(settings, "bench", "history")) as writer:
+        while some := list(islice(source, 100_000)):
             writer.write(some, [chain.seal(event) for event in some])
+    for path in folder.glob("calls.db*"):
+        path.unlink()
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([sys.executable, "-m", "mcp_sidecar.store.rows.local", folder], check=True)
+    return (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before) / count * 1e6
 
 
 def storing_cost(folder: Path, count: int) -> float:
@@ -142,18 +169,21 @@ def console(folder: Path) -> Iterator[str]:
             process.terminate()
 
 
-def measure(folder: Path, events: int, span: timedelta, repeats: int) -> dict[str, str]:
+def measure(folder: Path, count: int, span: timedelta, repeats: int) -> dict[str, str]:
     def run(*arguments: str) -> None:
-        subprocess.run([*COMMAND, *arguments, "--data-dir", str(folder)], check=True, capture_output=True)
+        done = subprocess.run([*COMMAND, *arguments, "--data-dir", str(folder)], capture_output=True, text=True)
+        if done.returncode or not done.stdout:
+            raise SystemExit(f"{' '.join(arguments)} failed: {done.stderr}")
 
     def get(url: str) -> None:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
             response.read()
 
-    fill(folder, events, span)
-    figures = {"Disk for a call": f"{(folder / 'audit.db').stat().st_size / (events // 2):,.0f} B"}
-    for command in (("trace", FIRST_RUN), ("tools",), ("clients",)):
-        figures[f"`{command[0]}`, with start-up"] = median_ms(lambda command=command: run(*command), repeats)
+    deriving = fill(folder, count, span)
+    figures = {f"Disk for a call, in `{name}`": f"{(folder / name).stat().st_size / count:,.0f} B" for name in FILES}
+    figures["CPU to derive a call's row, with start-up"] = f"{deriving:.1f} µs"
+    for command in COMMANDS:
+        figures[f"`{command}`"] = median_ms(lambda command=command: run(*command.split()), repeats)
     if span <= timedelta(hours=1):  # these read every record, whatever its time
         figures["`audit verify`"] = median_ms(lambda: run("audit", "verify"), 1)
         began = time.perf_counter()
@@ -182,15 +212,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a small run, to see that it works")
     quick = parser.parse_args().quick
-    # A busy hour is the hard case for totals, and a long span for the index and for folding.
-    cases = [(1000, "1 hour"), (1_000_000, "1 hour"), (1_000_000, "7 days")]
-    spans = {"1 hour": timedelta(hours=1), "7 days": timedelta(days=7)}
+    # A busy hour is the hard case for the roll-ups of narrow slots, and a long span for those of days.
+    cases = [(1000, "1 hour"), (1_000_000, "1 hour"), (1_000_000, "28 days")]
+    spans = {"1 hour": timedelta(hours=1), "28 days": timedelta(days=28)}
     cases = cases[:1] if quick else cases
     columns = []
-    for events, span in cases:
+    for count, span in cases:
         with tempfile.TemporaryDirectory() as folder:
-            columns.append(measure(Path(folder), events, spans[span], repeats=1 if quick else 5))
-    header = ["", *(f"{events:,} events in {span}" for events, span in cases)]
+            columns.append(measure(Path(folder), count, spans[span], repeats=1 if quick else 5))
+    header = ["", *(f"{count:,} calls in {span}" for count, span in cases)]
     print_table(
         "The audit store", header, [[name, *(column.get(name, "") for column in columns)] for name in columns[0]]
     )
