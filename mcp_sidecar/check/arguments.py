@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcp_sidecar.check.replies import Json, mapping, sequence
-from mcp_sidecar.protocol.schemas import Schema, resolve
+from mcp_sidecar.protocol.schema_paths import resolve
+from mcp_sidecar.protocol.schemas import Schema
 
 _MAX_PARTS = 200
 # No URL or host name is made up: the tool would go there.

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from mcp_sidecar.cli import reading
 from mcp_sidecar.cli.reading import local_time
 from mcp_sidecar.cli.reports import Request, factor_lines, first_names, print_details, report_options, with_counts
+from mcp_sidecar.cli.rule_preview import rule_option, show_preview
 from mcp_sidecar.query.error_report import ErrorGroup, add_example, report_errors
 from mcp_sidecar.query.factors import factors_of_error
 
@@ -15,10 +16,18 @@ from mcp_sidecar.query.factors import factors_of_error
 @click.command(short_help="List failures in groups, and what a group's calls have in common.")
 @click.argument("ref", required=False)
 @report_options({name: name for name in ("calls", "first_seen", "last_seen")}, limit=100)
-def errors(request: Request, ref: str | None) -> None:
-    """List failures in groups, the largest first. Name a group's REF for what its calls have in common."""
+@rule_option("verdict_rule")
+@rule_option("rejection_rule")
+def errors(request: Request, ref: str | None, verdict_rule: tuple[str, ...], rejection_rule: tuple[str, ...]) -> None:
+    """List failures in groups, the largest first. Name a group's REF for what its calls have in common.
+
+    Given rules, it lists what they would change instead.
+    """
     ref = ref and ref.strip().lower().removeprefix("error_ref=")
     where = replace(request.where, error_ref=(ref,)) if ref else request.where
+    if verdict_rule or rejection_rule:
+        show_preview(request, where, verdict_rule, rejection_rule)
+        return
     groups = request.chosen(report_errors(request.trail, where))
     for group in groups:
         add_example(request.trail, where, group)

@@ -98,6 +98,7 @@ class Event(Struct, omit_defaults=True, gc=False):
     result_bytes: int | None = None
     content_types: tuple[str, ...] | None = None
     violations: tuple[Violation, ...] | None = None
+    required_scopes: tuple[str, ...] | None = None
     error_ref: str | None = None
     error_summary: str | None = None
     error_text: str | None = None

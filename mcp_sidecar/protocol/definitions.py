@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcp_sidecar.model.event import Change
-from mcp_sidecar.protocol.schemas import ROOT, child_path, resolve
+from mcp_sidecar.protocol.schema_paths import ROOT, child_path, resolve
 
 MAX_CHANGES = 50
 

@@ -4,35 +4,32 @@ This runs on the event loop, and the validator cannot be interrupted. Unions and
 without limit, so the work is counted first, and a value that would cost too much gets no verdict.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
 from itertools import islice
 from operator import getitem
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
 
 import msgspec
 
 from mcp_sidecar.model.event import Violation
+from mcp_sidecar.protocol.plain_schemas import NotPlain, PlainCheck
+from mcp_sidecar.protocol.schema_paths import MAX_PATH, ROOT, child_path, resolve, stray_path
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
 
 MAX_VIOLATIONS = 10
-ROOT = "$"
 
 _MAX_SCHEMA_VALUES = 20_000
 _VALUES_A_PATTERN = 200  # compiling one costs as much
 _MAX_PATTERN_BYTES = 100_000
-_MAX_PATH = 200
 _MAX_NAME = 64
 _MAX_NAMES = 500
 _MAX_REPAIRS = 16
 _MAX_BACKTRACKED_TEXT = 256
 _CHARACTERS_A_STEP = 1024
 _COPIES_A_STEP = 8
-_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,39}")
 
 # Keywords that hold subschemas, by what they apply them to.
 _ON_SELF = frozenset({"allOf", "anyOf", "oneOf", "not", "if", "then", "else"})
@@ -63,6 +60,14 @@ class Schema:
             return None
         return tuple(islice(found, MAX_VIOLATIONS))
 
+    def argument_violations(self, arguments: Any) -> tuple[Violation, ...] | None:
+        """The same, without loading the validator where the schema is plain. That is slower, so it is for failures."""
+        try:
+            found = PlainCheck(self._definition, self._budget).violations(arguments)
+        except NotPlain:
+            return self.violations(arguments)
+        return tuple(islice(dict.fromkeys(found), MAX_VIOLATIONS))
+
     @cached_property
     def names(self) -> frozenset[str]:
         """The properties that it declares, at any depth."""
@@ -86,24 +91,6 @@ class Schema:
     def _is_linear(self) -> bool:
         """With its references written out the schema is small, so a yes or no costs about as much as parsing did."""
         return _within(self._budget // 4, _expansion(self._definition))
-
-
-def resolve(root: Any, reference: Any) -> Any:
-    """What a `#/…` reference names. Raises LookupError for any other: nothing is ever fetched."""
-    if not isinstance(reference, str) or reference.partition("/")[0] != "#":
-        raise LookupError(reference)
-    for token in unquote(reference).split("/")[1:]:
-        if isinstance(root, list) and token.isdecimal():
-            root = root[int(token[:9])]
-        elif isinstance(root, dict):
-            root = root[token.replace("~1", "/").replace("~0", "~")]
-        else:
-            raise LookupError(reference)
-    return root
-
-
-def child_path(path: str, name: str) -> str:
-    return path + name if not path or name == "[]" else f"{path}.{name}"
 
 
 def _compile(definition: dict[str, Any], **keywords: Any) -> "Validator | None":
@@ -250,7 +237,7 @@ def _explain(errors: Iterable["ValidationError"]) -> Iterator[Violation]:
             paths = [child_path(path, str(details["property"]))]
         elif keyword in ("additionalProperties", "unevaluatedProperties"):
             names = details["unexpected"][:MAX_VIOLATIONS]
-            paths = [child_path(path, name if not path and _IDENTIFIER.fullmatch(name) else "*") for name in names]
+            paths = [stray_path(path, name) for name in names]
         elif keyword in ("anyOf", "oneOf") and all(details["context"]):
             # A branch for another type, such as the null of an optional, is not the one that the caller meant.
             meant = [branch for branch in details["context"] if not _is_for_another_type(branch, error)]
@@ -258,7 +245,7 @@ def _explain(errors: Iterable["ValidationError"]) -> Iterator[Violation]:
                 yield from _explain(meant[0])
                 continue
             keyword = keyword if meant else "type"
-        yield from (Violation(each[:_MAX_PATH] or ROOT, keyword) for each in paths)
+        yield from (Violation(each[:MAX_PATH] or ROOT, keyword) for each in paths)
 
 
 def _is_for_another_type(branch: list["ValidationError"], union: "ValidationError") -> bool:

@@ -46,8 +46,9 @@ class Breaches:
         checked = set(unchecked[:_SUCCESSES_CHECKED_AT_ONCE])
         for raw in checked:
             arguments = read_value(Raw(raw)) or {}
+            violations = schema.argument_violations(arguments) or ()
             if len(accepted) < _MAX_ACCEPTED:
-                accepted.update(_breach(violation, arguments) for violation in schema.violations(arguments) or ())
+                accepted.update(_breach(violation, arguments) for violation in violations)
         if checked:
             rest = [(each, raw) for each, raw in self._successes if each is not schema or raw not in checked]
             self._successes = deque(rest, maxlen=_SUCCESSES_KEPT)
@@ -57,7 +58,7 @@ class Breaches:
 def violations_in(asked: Asked, arguments: Any) -> tuple[Violation, ...] | None:
     if asked.schema is None or not asked.arguments or len(asked.arguments) > _MAX_CHECKED_BYTES:
         return None
-    return asked.schema.violations({} if arguments is None else arguments) or None
+    return asked.schema.argument_violations({} if arguments is None else arguments) or None
 
 
 def _breach(violation: Violation, arguments: Any) -> Breach:

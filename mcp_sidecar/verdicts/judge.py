@@ -172,6 +172,7 @@ def add_verdict(event: Event, reason: str, judgement: Judgement | None) -> None:
         event.evidence = judgement.evidence
         event.inferred = judgement.evidence == "schema" or None
         event.violations = judgement.violations
+        event.required_scopes = judgement.required_scopes
         if is_failure:
             event.error_ref = judgement.error_ref
             event.error_summary = judgement.error_summary

@@ -13,7 +13,7 @@ from mcp_sidecar.verdicts.records import Preview
 
 TEXT_LOOKED_AT = 1000
 JUDGED_METHODS = ("tools/call", "resources/read", "prompts/get")
-_FROM_A_REPLY = ("invalid_input", "denied", "throttled", "declined", "tool_error")
+RULED_OUTCOMES = ("invalid_input", "denied", "throttled", "declined", "tool_error")
 
 
 class _Rule:
@@ -76,7 +76,7 @@ class Rules:
 def _is_open_to_rules(event: Event) -> bool:
     """A rule reads a tool's answer. It does not overrule the server's HTTP status, or an error of the protocol."""
     is_settled = event.evidence == "status" or event.reason in ("elicitation_required", "overloaded", "too_large")
-    return event.outcome in _FROM_A_REPLY and event.method in (None, *JUDGED_METHODS) and not is_settled
+    return event.outcome in RULED_OUTCOMES and event.method in (None, *JUDGED_METHODS) and not is_settled
 
 
 def _start_of(text: str) -> str:
