@@ -28,7 +28,8 @@ class Output:
     """A standard stream. Whole lines go in, so its users never cut into each other's."""
 
     def __init__(self, name: str, descriptor: int, health: Health) -> None:
-        self.name, self.is_terminal = name, os.isatty(descriptor)
+        self.name = name
+        self.is_terminal = os.isatty(descriptor)
         self._worker = Worker[bytes](
             name,
             lambda items: write_all(descriptor, b"".join(items)),
@@ -60,7 +61,8 @@ class LogSink:
     """Logs a slice of events at a time. Their JSON is sealed into the audit chain, so it passes on as it is."""
 
     def __init__(self, output: Output) -> None:
-        self.name, self._output = output.name, output
+        self.name = output.name
+        self._output = output
         render = _as_columns if output.is_terminal else _as_json_lines
         self._log = structlog.wrap_logger(output, processors=[render]).bind()
 

@@ -27,7 +27,7 @@ def columns(event: Event, with_server: bool = False) -> str:
     took = "" if event.duration_ms is None else duration(event.duration_ms)
     who = "/".join(filter(None, (event.tenant, event.subject))) or event.client or ""
     when = f"{event.time.astimezone():%H:%M:%S.%f}"[:-3]
-    chain = event.call_id or event.trace_id or ""  # either finds it, and this way a call's line fits a terminal
+    chain = event.call_id or event.trace_id or ""  # `trace` takes either, and the call id is shorter
     server = f"{event.server:<12}  " if with_server else ""
     line = f"{when}  {server}{event.event:<19} {subject:<22} {verdict:<33} {took:>8}  {chain:<16}  {who}"
     return printable(line.rstrip())

@@ -89,6 +89,18 @@ def test_a_window_holds_what_is_recent_and_nothing_older(steps):
         assert sum(now - then < 289.9 for then in added) <= total <= sum(now - then <= 300 for then in added)
 
 
+@settings(max_examples=40, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from([0, 10, 120, 400]), st.booleans()), min_size=1, max_size=20))
+def test_the_rejected_ratio_is_that_of_the_calls_in_the_window(steps):
+    meter, calls = Meter(), []
+    for pause, rejected in steps:
+        meter.now += pause  # whole slots, so that the window's edge is exact
+        meter.call("search", *(("invalid_input", "invalid_arguments") if rejected else ()))
+        calls.append((meter.now, rejected))
+    recent = [rejected for at, rejected in calls if meter.now - at < 300]
+    assert meter.scrape().value("mcp_tool_rejected_ratio", tool="search") == sum(recent) / len(recent)
+
+
 def test_counters_are_zero_as_soon_as_a_tool_is_listed(meter):
     meter.list("search")
     scrape = meter.scrape()

@@ -69,7 +69,7 @@ class Group:
 class Window:
     """A few counts over the last `seconds`. They expire a thirtieth of the window at a time."""
 
-    __slots__ = ("_counts", "_ends", "_offset", "_slot", "_slot_seconds", "_width")
+    __slots__ = ("_counts", "_offset", "_slot", "_slot_seconds", "_width", "slot_ends")
     _SLOTS = 30
 
     def __init__(self, seconds: float, width: int) -> None:
@@ -78,15 +78,15 @@ class Window:
         self._counts = array("L")
         self._slot = 0
         self._offset = 0
-        self._ends = float("-inf")
+        self.slot_ends = float("-inf")
 
-    def add(self, field: int, now: float) -> None:
-        if now >= self._ends:
+    def add(self, field: int, now: float, count: int = 1) -> None:
+        if now >= self.slot_ends:
             self._advance(now)
-        self._counts[self._offset + field] += 1
+        self._counts[self._offset + field] += count
 
     def totals(self, now: float) -> list[int]:
-        if self._counts and now >= self._ends:
+        if self._counts and now >= self.slot_ends:
             self._advance(now)
         return [sum(self._counts[field :: self._width]) for field in range(self._width)]
 
@@ -95,5 +95,5 @@ class Window:
         passed = min(slot - self._slot, self._SLOTS) if self._counts else self._SLOTS
         self._counts = self._counts[passed * self._width :] + array("L", [0]) * (passed * self._width)
         self._slot = slot
-        self._ends = (slot + 1) * self._slot_seconds
+        self.slot_ends = (slot + 1) * self._slot_seconds
         self._offset = len(self._counts) - self._width

@@ -30,7 +30,6 @@ from mcp_sidecar.export.metrics.labels import (
 )
 from mcp_sidecar.export.metrics.series import Group, Reading
 from mcp_sidecar.export.metrics.tools import (
-    CALLS,
     ENDINGS,
     INPUT_ROUNDS,
     INVALID,
@@ -51,7 +50,6 @@ _OPEN_STATES = ("running", "input_required", "task_working")
 _NO_ERROR = ("", "", "")
 
 # The keys that every successful call needs are built once.
-_STARTED = (f.STARTED,)
 _RESULT_SIZE = (f.RESULT_SIZE,)
 _DIRECT_SERVER_TIME = (f.SERVER_TIME, "false")
 _TASK_SERVER_TIME = (f.SERVER_TIME, "true")
@@ -104,10 +102,10 @@ class MetricsSink:
                     self._note_release(event)
                 label = tool_label(event)
                 tool = labelled_tools.get(label) or self._tools.admit(label, listed=False)
+                if now >= tool.slot_ends:
+                    tool.advance_windows(now)
                 if starts_call(event):
-                    tool.values[_STARTED] += 1
-                    tool.rejections.add(CALLS, now)
-                    tool.inputs.add(CALLS, now)
+                    tool.started += 1
                 if event.event in TERMINAL_EVENTS:
                     self._count_ending(event, tool, now)
                 elif event.event != "tool.started":

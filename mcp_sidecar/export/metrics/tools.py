@@ -12,7 +12,7 @@ from mcp_sidecar.model.outcomes import VERDICTS
 from mcp_sidecar.settings import Settings
 
 # The fields of a tool's two windows.
-CALLS, INVALID, OTHERWISE_REJECTED = range(3)
+_CALLS, INVALID, OTHERWISE_REJECTED = range(3)
 INPUT_ROUNDS, TASKS, TASK_INPUTS = range(1, 4)
 
 _ENDED = {"tool.finished": f.FINISHED, "tool.rejected": f.REJECTED}
@@ -25,7 +25,7 @@ ENDINGS: dict[str | None, Key] = {
 # tool, so in a very long tool list the later tools start with the likeliest endings only.
 _TOOLS_WITH_EVERY_ZERO = 100
 _LIKELY_REASONS = ("ok", "is_error", "invalid_arguments", "forbidden", "connect_refused", "upstream_reset", "no_input")
-_EVENTS: list[Key] = [(f.STARTED,), (f.INPUT_REQUIRED,), (f.TASK_CREATED,), (f.TASK_INPUT,), (f.LOOPS,)]
+_EVENTS: list[Key] = [(f.INPUT_REQUIRED,), (f.TASK_CREATED,), (f.TASK_INPUT,), (f.LOOPS,)]
 _LIKELY_ZEROS = dict.fromkeys([*_EVENTS, *map(ENDINGS.__getitem__, _LIKELY_REASONS), (f.TASK_FINISHED, "completed")], 0)
 _EVERY_ZERO = dict.fromkeys([*_EVENTS, *ENDINGS.values(), *((f.TASK_FINISHED, status) for status in TASK_ENDS)], 0)
 
@@ -42,9 +42,25 @@ class Tool(Group):
         self.values.update(zeros)
         self.rejections = Window(settings.ratio_window, 3)
         self.inputs = Window(settings.input_ratio_window, 4)
+        self.started = 0
+        # Starts are frequent, so they enter the windows together, when a slot of either window ends.
+        self.slot_ends = float("-inf")
+        self._slot_began = 0.0
+        self._started_in_windows = 0
         # Made at first use, since most tools of a long list are never called.
         self._arguments: Busiest | None = None
         self._error_groups: Busiest | None = None
+
+    def advance_windows(self, now: float) -> None:
+        """Must be called once `slot_ends` has passed, before anything more is counted."""
+        recent = self.started - self._started_in_windows
+        for window in (self.rejections, self.inputs):
+            if recent:
+                window.add(_CALLS, self._slot_began, recent)
+            window.add(_CALLS, now, 0)
+        self._started_in_windows = self.started
+        self._slot_began = now
+        self.slot_ends = min(self.rejections.slot_ends, self.inputs.slot_ends)
 
     def count_violation(self, violation: Violation, now: float) -> None:
         if self._arguments is None:
@@ -66,12 +82,15 @@ class Tool(Group):
         group.values[f.ERROR_GROUPS, event.reason, summary] += 1
 
     def read(self) -> Iterator[Reading]:
+        yield f.STARTED, self.labels, self.started
         yield from super().read()
         for busiest in (self._arguments, self._error_groups):
             if busiest is not None:
                 yield from busiest.read()
 
     def ratios(self, now: float) -> Iterator[Reading]:
+        if self.started:  # a tool that was never called needs no memory for its windows
+            self.advance_windows(now)
         started, invalid, otherwise_rejected = self.rejections.totals(now)
         rejected = invalid + otherwise_rejected
         calls, rounds, tasks, task_inputs = self.inputs.totals(now)

@@ -40,7 +40,9 @@ _OWN = ("rpc_id", "call_id", "request_id", "run_id", "session_ref", "task_ref", 
 # Fields that most spans lack.
 _RARE = ("wait_ms", "violations", "error_ref", "error_summary", "unread", "argument_values", "result", "error_text")
 
-_shared_values, _own_values, _rare_values = attrgetter(*_SHARED), attrgetter(*_OWN), attrgetter(*_RARE)
+_shared_values = attrgetter(*_SHARED)
+_own_values = attrgetter(*_OWN)
+_rare_values = attrgetter(*_RARE)
 _OWN_PREFIXES = [text_attribute(Span.ATTRIBUTES_FIELD_NUMBER, attribute_of(field)) for field in _OWN]
 _PEER = text_attribute(Span.ATTRIBUTES_FIELD_NUMBER, "client.address")
 _CALL_OUTCOME = "mcp_sidecar.call_outcome"

@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
-_FIXED_64, _DELIMITED = 1, 2
+_FIXED_64 = 1
+_DELIMITED = 2
 _LONGEST_CACHED = 2048
 
 
