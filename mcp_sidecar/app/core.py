@@ -32,6 +32,7 @@ from mcp_sidecar.redaction.stream import StreamMasker
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.settings.values import Address
 from mcp_sidecar.store.chain import Chain
+from mcp_sidecar.store.journal import Journal
 from mcp_sidecar.store.key import load_key
 from mcp_sidecar.store.local_calls import LocalCallStore
 from mcp_sidecar.store.sink import StoreSink
@@ -119,6 +120,9 @@ async def running_core(
             from mcp_sidecar.export.shipping.shipper import Shipper
 
             exits.callback(Shipper(settings, server, instance, health).close)
+        journal = Journal(settings.state_dir, server, instance) if settings.store and not events_to_stderr else None
+        if journal:
+            exits.callback(journal.close)
         exits.callback(pipeline.close, _FLUSH_SECONDS)
         blank = Event(SCHEMA_VERSION, "", datetime.now(UTC), server, instance, release=settings.release)
         pipeline.begin(blank)
@@ -131,7 +135,8 @@ async def running_core(
         store = StoreSink(settings, server, instance, health) if settings.store else None
         pipeline.sinks += (sink for sink in (metrics, store) if sink)
         pipeline.sinks += otlp_sinks(server, instance, health)
-        pipeline.sinks.append(LogSink(stderr if events_to_stderr else Output("stdout", sys.stdout.fileno(), health)))
+        events_out = stderr if events_to_stderr else Output("stdout", sys.stdout.fileno(), health, journal)
+        pipeline.sinks.append(LogSink(events_out))
 
         local_calls = LocalCallStore(store, pipeline.flush)
         replicas = _replicas(settings, server, instance, local_calls, health)
@@ -157,7 +162,7 @@ async def running_core(
         exits.callback(observer.catch_up)
         waits_are_kept = bool(store or replicas) and not events_to_stderr
         exits.callback(lambda: observer.later(tracker.shut_down, steady_clock.now(), waits_are_kept))
-        observer.later(local_calls.recover, call_store, steady_clock.now())
+        observer.later(local_calls.recover, call_store, journal, steady_clock.now())
         yield Core(settings, server, key, health, redactor, metrics, observer, stderr, exits, pipeline.announce_start)
 
 

@@ -2,7 +2,8 @@
 
 import os
 import select
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from mcp_sidecar.export.plain_structlog import structlog
@@ -10,6 +11,7 @@ from mcp_sidecar.export.terminal import columns
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.net.worker import Worker
 from mcp_sidecar.redaction.redactor import Redacted
+from mcp_sidecar.store.journal import Journal
 
 _QUEUE_BYTES = 16 << 20
 _GATHER_SECONDS = 0.02
@@ -27,12 +29,15 @@ def write_all(descriptor: int, data: bytes) -> None:
 class Output:
     """A standard stream. Whole lines go in, so its users never cut into each other's."""
 
-    def __init__(self, name: str, descriptor: int, health: Health) -> None:
+    def __init__(self, name: str, descriptor: int, health: Health, journal: Journal | None = None) -> None:
         self.name = name
         self.is_terminal = os.isatty(descriptor)
+        write_out: Callable[[bytes], None] = partial(write_all, descriptor)
+        if journal and not self.is_terminal:
+            write_out = partial(journal.record, write_out=write_out)
         self._worker = Worker[bytes](
             name,
-            lambda items: write_all(descriptor, b"".join(items)),
+            lambda items: write_out(b"".join(items)),
             health,
             interval=_GATHER_SECONDS,
             max_bytes=_QUEUE_BYTES,

@@ -47,7 +47,7 @@ class Calls:
     def judge_result(self, call: Call, result: Result, answer: Answer) -> None:
         blocks = content_blocks(result)
         answer.content_types = content_types(blocks)
-        answer.result_bytes = result_bytes(result)
+        answer.result_bytes = result_bytes(result) + answer.omitted_bytes
         if judgement := self._judge.result(self._asked(call), result, blocks):
             answer.take(judgement)
 

@@ -75,6 +75,7 @@ class Answer(Struct, gc=False):
     judgement: Judgement | None = None
     error_text: str | None = None
     result: Raw | None = None
+    omitted_bytes: int = 0  # of a large result, which reaches the tracker shortened
 
     def take(self, judgement: Judgement) -> None:
         self.judgement = judgement

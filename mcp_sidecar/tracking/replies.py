@@ -4,7 +4,7 @@ from msgspec import Raw
 
 from mcp_sidecar.model.outcomes import VERDICTS
 from mcp_sidecar.protocol.error_codes import code_of
-from mcp_sidecar.protocol.messages import Message, read_meta, text
+from mcp_sidecar.protocol.messages import Message, omitted_bytes, read_meta, text
 from mcp_sidecar.protocol.peers import capability_names, name_and_version
 from mcp_sidecar.protocol.results import (
     Error,
@@ -59,6 +59,7 @@ class Replies:
             self._error(exchange, error, answer, stream)
             return
         raw = message.result
+        answer.omitted_bytes = omitted_bytes(message)
         result = read_result(raw)
         if result.meta and (server_info := read_meta(result.meta).server_info):
             self._note_server(server_info, answer)

@@ -40,7 +40,7 @@ class TaskReplies:
         self._store = store
 
     def created(self, call: Call, exchange: Exchange, task: Task, answer: Answer) -> None:
-        self._tasks.created(call, exchange, answer, task.task_id, self._read(call, task, answer.at, exchange))
+        self._tasks.created(call, exchange, answer, task.task_id, self._read(call, task, answer, exchange))
         self._findings.in_task_creation(exchange, answer.at)
 
     def succeeded(self, poll: Exchange, result: Result, raw: Raw, answer: Answer) -> None:
@@ -60,7 +60,7 @@ class TaskReplies:
         elif method == "tasks/cancel":
             self._while_open(call, partial(self._tasks.cancel_acknowledged, call, answer.at))
         if status is not None:
-            self._while_open(call, partial(self._seen, call, task, answer.at, poll, ()))
+            self._while_open(call, partial(self._seen, call, task, answer, poll, ()))
 
     def failed(self, call: Call, poll: Exchange, error: Error, answer: Answer) -> None:
         """A `tasks/*` request has got an error."""
@@ -76,20 +76,22 @@ class TaskReplies:
         task = read_task(raw_params)
         if call := self._waiting.find_task(text(task.task_id), origin):
             credentials = (*origin.identity.credentials, *filter(None, [origin.session_id]))
-            self._while_open(call, partial(self._seen, call, task, at, None, credentials))
+            self._while_open(call, partial(self._seen, call, task, Answer(at), None, credentials))
 
     def _while_open(self, call: Call, step: Callable[[], None]) -> None:
         """Findings belong in `step` too, because only there is it known what another replica has already reported."""
         if call.state != ENDED:
             self._store.exclusively(call, lambda: step() if call.state != ENDED else None)
 
-    def _seen(self, call: Call, task: Task, at: float, poll: Exchange | None, credentials: tuple[str, ...]) -> None:
-        update = self._read(call, task, at, poll)
+    def _seen(
+        self, call: Call, task: Task, answer: Answer, poll: Exchange | None, credentials: tuple[str, ...]
+    ) -> None:
+        update = self._read(call, task, answer, poll)
         update.credentials += credentials
         self._tasks.updated(call, update, poll)
 
     def _result_fetched(self, call: Call, poll: Exchange, result: Result, raw: Raw, answer: Answer) -> None:
-        ending = Answer(answer.at, size=answer.size, result=raw)
+        ending = Answer(answer.at, size=answer.size, result=raw, omitted_bytes=answer.omitted_bytes)
         self._judge_result(call, result, call.task.status if call.task else None, ending)
         # The Python SDK answers for a failed task with an empty result, which tells nothing by itself.
         if result.content or result.structured_content or call.state == TASK_FINISHED:
@@ -97,13 +99,15 @@ class TaskReplies:
             self._tasks.updated(call, TaskUpdate(answer.at, status, {}, answer=ending), poll)
             self._findings.in_tool_result(poll, call.first_event.tool, result, ending)
 
-    def _read(self, call: Call, task: Task, at: float, poll: Exchange | None) -> TaskUpdate:
+    def _read(self, call: Call, task: Task, answer: Answer, poll: Exchange | None) -> TaskUpdate:
+        at = answer.at
         update = read_update(task, at)
         if poll and update.asked and not (call.task and update.asked.keys() <= call.task.asked):
             self._findings.in_input_request(poll, update.asked.values(), at)
         if update.status not in TERMINAL_TASK_STATES:
             return update
-        ending = Answer(at, size=len(task.result) + len(task.error))
+        ending = Answer(at, size=len(task.result) + len(task.error) + answer.omitted_bytes)
+        ending.omitted_bytes = answer.omitted_bytes
         if update.status == "cancelled":
             ending.reason = "server_cancelled"
         elif error := error_in(task):

@@ -1,15 +1,20 @@
 """Three sidecars and a Valkey tell the same story as one sidecar."""
 
+import contextlib
+import hashlib
 import itertools
+import json
+import re
 import signal
-import time
+import sqlite3
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from tests.support import messages as m
-from tests.support.sidecar import eventually
+from tests.support.sidecar import eventually, run_cli
 from tests.support.valkey import Valkey
 from tests.support.wire import Upstream, post
 
@@ -43,8 +48,17 @@ class Server:
             peer.reply(m.text_result())
 
 
+def saved_calls(valkey):
+    return [json.loads(valkey.client.get(key)) for key in valkey.client.keys("*:call:*")]
+
+
+def waiting(count):
+    return lambda calls: sum(call.get("state") == "input_required" for call in calls) == count
+
+
 class Fleet:
-    def __init__(self, sidecars):
+    def __init__(self, sidecars, valkey):
+        self._valkey = valkey
         self.all, self.live, self._turns = sidecars, list(sidecars), itertools.count()
 
     def post(self, message):
@@ -72,8 +86,14 @@ class Fleet:
             self.post(m.stateless("tasks/update", taskId=f"secret-task-{n}", inputResponses=m.answers("k"))) == trace_id
         )
         eventually(lambda: self.count("request.finished", trace_id=trace_id, method="tasks/update"))
-        time.sleep(0.1)
+        self.wait_until_saved(
+            lambda calls: any(c["facts"]["trace_id"] == trace_id and "answered_at" in c for c in calls)
+        )
         self.poll(n, trace_id)
+
+    def wait_until_saved(self, is_saved):
+        if self._valkey:
+            eventually(lambda: is_saved(saved_calls(self._valkey)))
 
     def count(self, event, **fields):
         return sum(len(sidecar.events(event, **fields)) for sidecar in self.all)
@@ -99,14 +119,15 @@ def valkey():
 
 
 @pytest.fixture
-def fleet_of(start_sidecar, tmp_path):
+def fleet_of(start_sidecar, tmp_path, valkey):
     folders = (tmp_path / str(number) for number in itertools.count())
     with Upstream() as upstream:
 
         def start(count, *flags, server=None):
             upstream.script = server or Server()
             return Fleet(
-                [start_sidecar("--upstream", upstream.url, *flags, data_dir=next(folders)) for _ in range(count)]
+                [start_sidecar("--upstream", upstream.url, *flags, data_dir=next(folders)) for _ in range(count)],
+                valkey if "--redis-url" in flags else None,
             )
 
         yield start
@@ -144,7 +165,7 @@ def test_also_when_one_is_killed_while_tasks_wait(fleet_of, valkey):
 
     def kill_one():
         eventually(lambda: fleet.count("task.input") == 7 and fleet.count("request.finished") == 21)
-        time.sleep(0.5)
+        fleet.wait_until_saved(waiting(7))
         fleet.live.pop(0).stop(signal.SIGKILL)
 
     assert traffic(fleet, kill_one)[0] == alone[0]
@@ -156,18 +177,19 @@ def test_a_wait_is_abandoned_once_even_if_its_holder_is_dead(fleet_of, valkey):
         fleet.post(m.call("ask", arguments={"n": n}))
     for n in range(3):
         fleet.start_task(n)
-    time.sleep(0.5)
+    fleet.wait_until_saved(lambda calls: sum(call.get("rounds") == 1 for call in calls) == 6)
     fleet.live.pop(0).stop(signal.SIGKILL)
     eventually(lambda: fleet.count("tool.abandoned") >= 6)
-    time.sleep(2.5)
+    eventually(lambda: not valkey.client.keys("*:holders") and not fleet.total("mcp_tool_open_calls"))
+    for sidecar in fleet.live:
+        sidecar.stop()
     assert fleet.count("tool.abandoned") == fleet.count("tool.abandoned", reason="no_input") == 6
-    assert not fleet.total("mcp_tool_open_calls")
 
 
 def test_without_valkey_traffic_goes_on_and_with_it_back_so_does_correlation(fleet_of, valkey):
     fleet = fleet_of(2, "--redis-url", valkey.url)
-    waiting = fleet.start_task(0)
-    time.sleep(0.5)
+    trace_id = fleet.start_task(0)
+    fleet.wait_until_saved(waiting(1))
     valkey.stop()
     fleet.post(m.call("ask"))
     fleet.post(m.call("ask", requestState="secret-state-1"))
@@ -177,7 +199,7 @@ def test_without_valkey_traffic_goes_on_and_with_it_back_so_does_correlation(fle
     for sidecar in fleet.all:
         sidecar.wait_for_log("can be reached again")
     fleet.ask(1)
-    fleet.finish_task(0, waiting)
+    fleet.finish_task(0, trace_id)
     eventually(lambda: fleet.count("tool.finished", tool="task"))
 
 
@@ -203,8 +225,9 @@ def test_a_retry_sent_to_two_replicas_ends_its_call_once(fleet_of, valkey):
         post(first.port, m.call("ask", arguments={"n": n}))
         for sidecar in (second, first):
             post(sidecar.port, retry)
-    eventually(lambda: fleet.count("tool.resumed") == 8)
-    assert fleet.count("tool.resumed", correlated=False) == 4
+    # The server ran the second sending too, and no replica had a call waiting for it, so it is a call of its own.
+    eventually(lambda: fleet.count("tool.input_required") == 12)
+    assert (fleet.count("tool.resumed"), fleet.count("tool.started")) == (4, 8)
 
 
 def test_a_call_ends_though_the_replica_that_claimed_it_died(fleet_of, valkey):
@@ -263,3 +286,82 @@ def test_an_old_pod_does_not_undo_a_change(fleet_of, valkey):
     post(old.port, m.request("tools/list", _meta={}), {"Mcp-Protocol-Version": "2025-11-25"})
     old.stop()
     assert fleet.count("tool.changed") == 1
+
+
+def test_after_a_flush_a_call_that_went_on_elsewhere_is_not_called_abandoned(fleet_of, valkey):
+    fleet = fleet_of(2, "--redis-url", valkey.url, "--abandon-after=3s")
+    first, second = fleet.all
+    post(first.port, m.call("ask"))
+    fleet.wait_until_saved(waiting(1))
+    first.process.send_signal(signal.SIGSTOP)  # so that it does not hear of the retry
+    for round in (1, 2):
+        post(second.port, m.call("ask", requestState=f"secret-state-{round}"))
+    fleet.wait_until_saved(lambda calls: calls[0].get("state") == "ended")
+    valkey.client.flushall()
+    first.process.send_signal(signal.SIGCONT)
+    assert [event["reason"] for event in first.wait_for("tool.abandoned")] == ["unobserved"]
+    assert [event["reason"] for event in second.events("tool.finished")] == ["ok"]
+
+
+def test_input_that_no_replica_asked_for_does_not_hide_a_call(fleet_of, valkey):
+    fleet = fleet_of(1, "--redis-url", valkey.url)
+    fleet.post(m.call(inputResponses=m.answers("k")))
+    eventually(lambda: fleet.total("mcp_tool_started_total") == 1)
+
+
+def test_a_waiting_task_is_open_in_the_store_of_the_replica_that_started_it_until_it_ends(fleet_of, valkey):
+    def open_calls():
+        with contextlib.closing(sqlite3.connect(fleet.all[0].data_dir / "audit.db")) as db:
+            return db.execute("SELECT count(*) FROM open_calls").fetchone()[0]
+
+    fleet = fleet_of(2, "--redis-url", valkey.url)
+    first, second = fleet.all
+    post(first.port, m.call("task", arguments={"n": 0}))
+    post(second.port, m.stateless("tasks/get", taskId="secret-task-0"))
+    eventually(lambda: second.events("task.input") and not first.metric("mcp_tool_open_calls"))
+    post(first.port, m.stateless("ping"), {"X-Request-Id": "written-after"})
+    eventually(lambda: run_cli("trace", "written-after", "--data-dir", first.data_dir).returncode == 0)
+    assert open_calls() == 1
+    post(second.port, m.stateless("tasks/update", taskId="secret-task-0", inputResponses=m.answers("k")))
+    post(second.port, m.stateless("tasks/get", taskId="secret-task-0"))
+    eventually(lambda: open_calls() == 0)
+
+
+@pytest.mark.parametrize("flags", [(), ("--key", "a-key-that-all-replicas-share-0123456789")])
+def test_no_key_in_valkey_confirms_a_guess_at_the_arguments(fleet_of, valkey, flags):
+    fleet = fleet_of(2, "--redis-url", valkey.url, *flags)
+    post(fleet.all[0].port, m.call("ask", arguments={"pin": 1234}))
+    (key,) = eventually(lambda: valkey.client.keys("*:key:retry:*"))
+    assert hashlib.sha256(b'["","ask","secret-state-1",{"pin":1234}]').hexdigest()[:8].encode() not in key
+    post(fleet.all[1].port, m.call("ask", arguments={"pin": 1234}, requestState="secret-state-1"))
+    assert "correlated" not in fleet.all[1].wait_for("tool.resumed")[0]
+
+
+def test_the_documented_acl_is_enough_and_a_password_may_be_percent_encoded(fleet_of, valkey):
+    page = (Path(__file__).parents[2] / "docs/replicas.md").read_text()
+    rules = re.search(r"ACL SETUSER (.*)", page)[1].replace("PASSWORD", "p/a#s?s").split()
+    valkey.client.execute_command("ACL", "SETUSER", *rules)
+    fleet = fleet_of(2, "--redis-url", valkey.url.replace("//", "//mcp-sidecar:p%2Fa%23s%3Fs@"))
+    traffic(fleet)
+    assert [entry["object"] for entry in valkey.client.acl_log()] == []
+
+
+def test_a_password_that_needs_encoding_is_explained_and_not_shown():
+    ran = run_cli(
+        "run", "--upstream=1", "--listen=127.0.0.1:0", "--store=off", "--redis-url=redis://:12/xyzzy@127.0.0.1:1"
+    )
+    assert (ran.returncode, "%2F" in ran.stderr, "xyzzy" in ran.stderr) == (2, True, False)
+
+
+def test_after_a_failover_it_finds_the_new_primary(fleet_of, tmp_path):
+    address = tmp_path / "primary"  # a link, which new connections follow as they would a Service or a DNS name
+    with Valkey("--unixsocket", tmp_path / "a") as old, Valkey("--unixsocket", tmp_path / "b") as new:
+        address.symlink_to("a")
+        fleet = fleet_of(1, f"--redis-url=unix://{address}")
+        eventually(lambda: old.client.keys("*:alive:*"))
+        address.unlink()
+        address.symlink_to("b")
+        old.client.replicaof("127.0.0.1", new.port)
+        fleet.all[0].wait_for_log("can be reached again")
+        fleet.post(m.call("ask"))
+        eventually(lambda: new.client.keys("*:call:*"))

@@ -13,13 +13,14 @@ SERVER = Path(__file__).parents[2] / ".tools/valkey/bin/valkey-server"
 
 
 class Valkey:
-    def __init__(self):
+    def __init__(self, *flags):
+        self.flags = flags
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.client = redis.Redis.from_url(self.url)
 
     def start(self):
-        command = [SERVER, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        command = [SERVER, "--bind", "127.0.0.1", "--port", str(self.port), "--save", "", *self.flags]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         eventually(self._answers)
         return self
