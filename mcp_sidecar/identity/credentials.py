@@ -61,7 +61,7 @@ def credentials_of(headers: Mapping[str, str], query: str, keys: SecretKeys) -> 
 def _in_header(value: str) -> Iterator[str]:
     scheme, token = split_authorization(value)
     yield token
-    if len(scheme) >= DISTINCTIVE:  # it may be no scheme, but the first of several values
+    if len(scheme) >= DISTINCTIVE:  # so long a first word may be a secret itself, the first of a list
         yield value.split()[0].rstrip(",")
     yield from (piece for piece in _PIECE.findall(token) if len(piece) >= 2 * DISTINCTIVE)
     if token.count(".") == 2 and len(signature := token.rpartition(".")[2]) >= DISTINCTIVE:

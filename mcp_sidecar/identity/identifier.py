@@ -68,7 +68,7 @@ class Identifier:
         if known is None or (known[1] and known[1] <= time.time()):
             values = {name.decode("latin-1"): headers[name].decode(errors="replace") for name in names}
             known = self._work_out(values, target.decode(errors="replace"))
-            # The text is held as sent and as credentials.
+            # The cache holds the text once as it was sent, and about twice more as credentials.
             self._known_bytes += _BYTES_AN_ENTRY + 3 * (len(target) + sum(map(len, values.values())))
             if self._known_bytes > _CACHE_BYTES:
                 self._forget()
@@ -110,7 +110,7 @@ class Identifier:
             for name, value in zip(self._trusted, sent, strict=True)
         )
         if subject and who.basis != "verified":
-            who = _ANONYMOUS  # what a token merely claims must not pass for the gateway's word
+            who = _ANONYMOUS  # or an unverified tenant would be recorded as if the gateway had sent it
         if subject and subject == sent[0]:
             subject = self._recorded(subject)
         identity = Identity(
@@ -128,7 +128,7 @@ class Identifier:
             return _ANONYMOUS, _NEVER
         claims = jwt_claims.read_claims(token) if is_authorization and scheme in ("bearer", "dpop", "") else None
         if claims is None:
-            # The caller key is shared and has no key, so no password goes into it.
+            # The caller key goes to Redis as a plain hash, so it must not be made from a password.
             caller = decode_basic(token)[0] if scheme == "basic" else token
             return Identity(self._fingerprint(token), basis="claimed", caller_key=_caller_key("key", caller)), _NEVER
         subject = jwt_claims.first_text(claims, self._subject_claims)

@@ -18,7 +18,7 @@ from mcp_sidecar.net.spawn import server_environment
 log = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 300.0
-# The least time between two fetches, so that invented key ids cannot turn us against the issuer.
+# The least time between two fetches, so that tokens with invented key ids cannot make us flood the issuer.
 PAUSE_SECONDS = 5.0
 _FIRST_FETCH_SECONDS = 2.0
 _FETCH_PROGRAM = Path(__file__).with_name("fetch_jwks.py")

@@ -12,7 +12,7 @@ SHORTEST_SECRET = 4
 # A shorter secret counts only as a whole word, or it would blot out parts of ordinary ones.
 DISTINCTIVE = 8
 _PIECE = 16
-# Ids may share a prefix with a secret, so they must hold it whole, unless it is too long to fit.
+# An id may start like a secret by chance, so a name must hold the whole secret. Only a longer one is found by its ends.
 _LONGEST_IN_A_NAME = 128
 
 
@@ -23,7 +23,7 @@ class Echoes:
         plain = {secret.encode(errors="replace") for secret in secrets if len(secret) >= SHORTEST_SECRET}
         forms = plain | {secret.replace(b" ", b"+") for secret in plain}
         if prose:
-            # Undoing a text's escapes also undoes what only looks like one in the secret.
+            # A secret may hold something like %41, which changes when the text around it is unescaped.
             forms.update(form for secret in plain for form in readings(secret) if len(form) >= SHORTEST_SECRET)
             forms.update(form for secret in plain if len(secret) >= DISTINCTIVE for form in _in_base64(secret))
         longest_whole = _PIECE if prose else _LONGEST_IN_A_NAME
@@ -69,11 +69,13 @@ def _occurrences(data: bytes, secret: bytes) -> Iterator[tuple[int, int]]:
 def _beginnings(data: bytes, secret: bytes) -> Iterator[tuple[int, int]]:
     end = 0
     while (start := data.find(secret[:_PIECE], end)) >= 0:
-        end, step = start + _PIECE, _PIECE
-        while step:  # gallop to where the two differ
+        end = start + _PIECE
+        step = _PIECE
+        while step:  # find where the two differ, by doubling and halving the step
             piece = secret[end - start : end - start + step]
             if piece and data.startswith(piece, end):
-                end, step = end + len(piece), step * 2
+                end += len(piece)
+                step *= 2
             else:
                 step //= 2
         yield start, end

@@ -38,7 +38,8 @@ def readings(data: bytes) -> Iterator[bytes]:
 
 def before_unescaping(found: list[Finding], source: bytes) -> list[Finding]:
     """Where the findings in the next reading of `source` lie in `source` itself."""
-    ends, shifts = [0], [0]
+    ends = [0]
+    shifts = [0]
     for match in _ESCAPE.finditer(source):
         shifts.append(shifts[-1] + len(match[0]) - len(_unescape(match)))
         ends.append(match.end() - shifts[-1])

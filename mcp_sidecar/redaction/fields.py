@@ -9,29 +9,22 @@ from typing import Any
 import msgspec
 
 from mcp_sidecar.model.event import Event
+from mcp_sidecar.redaction.echoes import SHORTEST_SECRET
 from mcp_sidecar.redaction.names import NAME_SIZE, Names, searchable
 from mcp_sidecar.redaction.patterns import PERSONAL, RULE_NAMES
 
+# The sidecar makes these itself, or takes them from traffic only as hex digits or as one of a few known words.
 _OURS = {
     *("schema", "event", "time", "server", "instance", "key_id", "seq", "mac"),
-    *(
-        "trace_id",
-        "span_id",
-        "parent_span_id",
-        "exchange_trace_id",
-        "call_id",
-        "session_ref",
-        "task_ref",
-        "definition_hash",
-    ),
-    *("outcome", "reason", "decision", "identity", "transport", "initiator", "kind"),
-    *("evidence", "error_ref", "arguments_ref", "unread"),
+    *("trace_id", "span_id", "parent_span_id", "exchange_trace_id", "call_id"),
+    *("session_ref", "task_ref", "error_ref", "arguments_ref", "definition_hash"),
+    *("outcome", "reason", "decision", "identity", "transport", "initiator", "kind", "evidence", "unread"),
 }
 _NOT_TEXT = (int, float, bool, datetime, int | None, float | None, bool | None)
 _REDACTED_APART = frozenset({"resource", "arguments", "argument_values", "result", "error_text"})
 _IDS = ("rpc_id", "request_id", "run_id")
 _SIZES = {"detail": 1024, "changes": 1024}
-# Were these or `scopes` masked by value, a caller could leave the audit by sending its own name as a cookie.
+# Credentials are not looked for in these or in `scopes`, or a caller could hide by sending its own name as a cookie.
 _WHO = ("subject", "tenant")
 _PROTOCOL_WORD = re.compile(
     r"20\d\d-\d\d-\d\d|initialize|ping|server/discover|tools/(?:call|list)|prompts/(?:get|list)|roots/list"
@@ -41,14 +34,14 @@ _PROTOCOL_WORD = re.compile(
 )
 _UUID = re.compile(r"[0-9a-fA-F]{8}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{12}")
 _BUILT_IN = frozenset(RULE_NAMES) - {"custom"}
-_NOTHING: frozenset[str] = frozenset()
+_LONGEST_NUMBER = 40
 _MOST_REMEMBERED = 2048
 _MOST_CALLERS = 16_384
 _LARGEST_REMEMBERED = 2048
 
 
 class Fields:
-    """Masks an event's fields in place. One that cannot be masked is dropped, and `failed` is told."""
+    """Masks an event's fields in place. A field that cannot be masked is dropped, and `failed` is called."""
 
     def __init__(self, names: Names, has_custom_patterns: bool, failed: Callable[[], None]) -> None:
         self._names = names
@@ -60,7 +53,8 @@ class Fields:
             if field.type not in _NOT_TEXT and field.name not in {*_OURS, *_REDACTED_APART, *_IDS, *_WHO}
         ]
         self._values_of = operator.attrgetter(*self._fields)
-        # Most events repeat an earlier one but for ids and caller. Each is kept with the text where credentials count.
+        # Most events repeat an earlier one, apart from their ids and their caller. For each set of values that needs
+        # no masking, this has the text in which a request's credentials must still be looked for.
         self._clean: dict[tuple[Any, ...], str] = {}
         self._clean_callers: set[tuple[str | None, str | None]] = set()
         self._listed: set[str] = set()
@@ -81,20 +75,23 @@ class Fields:
     def mask(self, event: Event, credentials: Sequence[str]) -> None:
         values = self._values_of(event)
         try:
-            haystack = self._clean.get(values)
+            searched = self._clean.get(values)
         except TypeError:  # a field holds a list or a dict
-            haystack = None
-        if haystack is None:
+            searched = None
+        if searched is None:
             self._mask_each(event, values, credentials)
         else:
             for credential in credentials:
-                if credential in haystack:
+                if credential in searched:
                     self._mask_each(event, values, credentials)
                     break
         if (event.subject, event.tenant) not in self._clean_callers:
             self._mask_caller(event)
-        if (rpc_id := event.rpc_id) is not None and (len(rpc_id) > 3 or not rpc_id.isdecimal()):
-            event.rpc_id = self._id(rpc_id, credentials, rpc_id.isdecimal())
+        rpc_id = event.rpc_id
+        if rpc_id is not None:
+            is_number = rpc_id.isdecimal()
+            if not is_number or len(rpc_id) >= SHORTEST_SECRET:
+                event.rpc_id = self._id(rpc_id, credentials, is_number)
         if event.request_id is not None:
             event.request_id = self._id(event.request_id, credentials, False)
         if event.run_id is not None:
@@ -112,8 +109,8 @@ class Fields:
         self._clean_callers.add((event.subject, event.tenant))
 
     def _id(self, value: str, credentials: Sequence[str], is_number: bool) -> str:
-        """Ids find the chain, so a random number that passes for a card number is kept."""
-        if not ((is_number and len(value) <= 40) or _UUID.fullmatch(value)):
+        """People search by these ids, so a random one that happens to pass for a card number is kept."""
+        if not ((is_number and len(value) <= _LONGEST_NUMBER) or _UUID.fullmatch(value)):
             return self._names.mask(value, credentials)
         if not self._has_custom_patterns:
             for credential in credentials:
@@ -129,9 +126,11 @@ class Fields:
             if value is None:
                 continue
             try:
-                by_value = not self._is_public(name, value)
-                masked = self._names.mask_within(value, credentials if by_value else (), _SIZES.get(name, NAME_SIZE))
-                if by_value:
+                may_be_credential = not self._is_public(name, value)
+                masked = self._names.mask_within(
+                    value, credentials if may_be_credential else (), _SIZES.get(name, NAME_SIZE)
+                )
+                if may_be_credential:
                     exposed.append(masked)
             except Exception:
                 masked = None

@@ -54,7 +54,7 @@ class SecretKeys:
         return self._cached(name[-_LONGEST_NAME:])
 
     def is_credential(self, name: str) -> bool:
-        """For headers, queries and variables, where `STRIPE_KEY` or `sid` is no map key or sort key."""
+        """For the names of headers, query values and variables. There `STRIPE_KEY` and `sid` are secrets too."""
         return self.is_secret(name) or _CREDENTIAL.search(_words(name[-_LONGEST_NAME:])) is not None
 
     def _decide(self, name: str) -> bool:

@@ -13,13 +13,13 @@ from mcp_sidecar.redaction.scanner import ELLIPSIS, Scanner
 
 NAME_SIZE = 256
 _MOST_KEYS = 128
-_ITEMS_A_FIELD = 16  # of the largest size, or eight times as many short ones
+_ITEMS_A_FIELD = 16  # a list has room for so many items of the largest size, or for eight times as many short ones
 _MOST_REMEMBERED = 4096
 _PASSES = 4
 
 
 def searchable(text: str) -> str:
-    """Holds every credential that masking could find in `text`, so that one `in` rules a credential out."""
+    """`text` in each form that masking reads it in. A credential that is not `in` this would not be masked."""
     joined = b"\0".join(readings(text.encode(errors="replace"))).decode(errors="replace")
     return f"{joined}\0{joined.replace('+', ' ')}" if "+" in joined else joined
 
@@ -32,9 +32,9 @@ class Names:
     def mask(
         self, text: str, credentials: Sequence[str], size: int = NAME_SIZE, spare: frozenset[str] = frozenset()
     ) -> str:
-        if (haystack := self._clean.get(text)) is not None:
+        if (searched := self._clean.get(text)) is not None:
             for credential in credentials:
-                if credential in haystack:
+                if credential in searched:
                     break
             else:
                 return text

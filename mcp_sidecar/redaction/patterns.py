@@ -47,7 +47,7 @@ def _is_phone(text: bytes) -> bool:
     return 9 <= len(re.sub(rb"\D", b"", text)) <= 15 and not re.fullmatch(rb"\+\d+\.\d+|\+\d{4}-\d\d-\d\d.*", text)
 
 
-def _is_no_word(text: bytes) -> bool:
+def _is_not_a_word(text: bytes) -> bool:
     return not re.fullmatch(rb"[A-Za-z][a-z]{0,15}(?:[-_/][a-z]{1,15})*\.*=?|[A-Z]{1,16}\.*", text)
 
 
@@ -65,12 +65,12 @@ SECRET_RULES = (
     Rule("private_key", PEM_BEGIN + r"(?s:.*?)(?:-----END[A-Z0-9 +]*-----|\z)"),
     Rule("private_key", r"AGE-SECRET-KEY-1[A-Z0-9]{20,}|LS0tLS1CRUdJTi[A-Za-z0-9+/=]{40,}"),  # the latter: Base64 PEM
     Rule("jwt", r"eyJ[\w-]{8,}\.[\w-]*(?:\.[\w-]*){0,3}|eyJ(?:hbGci|0eXAi|raWQi)[\w-]{8,}"),
-    Rule("bearer", r"\b(?i:bearer|dpop)[ \t+]+([\w.~+/|:-]{6,}=*)", _is_no_word),
-    Rule("basic", r"\b(?i:basic)[ \t+]+([A-Za-z0-9+/]{6,}=*)", _is_no_word),
+    Rule("bearer", r"\b(?i:bearer|dpop)[ \t+]+([\w.~+/|:-]{6,}=*)", _is_not_a_word),
+    Rule("basic", r"\b(?i:basic)[ \t+]+([A-Za-z0-9+/]{6,}=*)", _is_not_a_word),
     Rule("url_credentials", r"""://([^\s/?#"<>]+)@"""),
     # A password with a raw slash in it, unless that is a port and a path.
     Rule("url_credentials", r"""://[^\s/:@"]*:([^\s@"]+)@""", lambda text: not re.match(rb"\d+[/?#]", text)),
-    # One so long that its @ may lie beyond what is read.
+    # A password so long that the @ after it may lie beyond what is read.
     Rule("url_credentials", r"""://[^\s/:@"]*:([^\s/@"]{100}[^\s@"]*)"""),
     Rule("url_credentials", r"\w:([^\s:@]+)@(?:tcp|unix)\("),
     Rule("url_credentials", r"""\s(?:-u|--user)[ =]["']?[^\s:]+:([^\s"']+)""", lambda text: not text.isdigit()),
@@ -94,7 +94,7 @@ SECRET_RULES = (
     Rule("payment_key", r"shp(?:at|ca|pa|ss)_[a-fA-F0-9]{32,}|access_token\$production\$[\w$]{20,}"),
 )
 PERSONAL_RULES = (
-    # The user of a URL is matched only to be passed over: its own rule masks it and leaves the host.
+    # This also matches user@host in a URL, only to refuse it. `url_credentials` masks that user and keeps the host.
     Rule(
         "email",
         rf"""(?:://[^\s/@"]*|\b[OoDd]')?[{_LETTERS}._%+-]+@(?:[{_LETTERS}-]+\.)+[A-Za-z\x80-\xff]{{2,}}""",

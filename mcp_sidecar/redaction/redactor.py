@@ -42,7 +42,7 @@ _HASHED_RESOURCE = re.compile(r"(.{1,40}:#[0-9a-f]{16})([0-9a-f]{8})")
 
 
 class Redactor:
-    """A call's later events are built from its redacted first one, so redacting twice equals redacting once."""
+    """Redacting twice must equal redacting once, since a call's later events are built from its redacted first one."""
 
     def __init__(self, settings: Settings, key: bytes, health: Health, secrets: Sequence[str] = ()) -> None:
         """`secrets` are masked in every event and text, whoever is calling: a child's own, for instance."""
@@ -182,7 +182,7 @@ class Redactor:
         return stand_in + self._proof(stand_in)
 
     def _proof(self, stand_in: str) -> str:
-        """Tells our own hash, met again, from a URI that imitates one."""
+        """A suffix that shows a stand-in to be ours, so that it is not hashed again and no URI can pass for one."""
         return keyed_hash(self._key, "seal", stand_in)[:8]
 
     def _tracestate(self, span: Span, tracestate: str, credentials: Sequence[str]) -> None:
@@ -198,5 +198,5 @@ class Redactor:
         except Exception:
             kept = ""
             self._failed()
-        if kept != tracestate:  # a copy: the call passes its own on to the server
+        if kept != tracestate:  # the context is copied, because the server must still get the original
             span.context = replace(span.context, tracestate=kept or None)

@@ -14,7 +14,7 @@ from mcp_sidecar.redaction.patterns import RULE_NAMES, Finding, Patterns
 from mcp_sidecar.redaction.urls import outside_sign_in_links
 from mcp_sidecar.settings import Settings
 
-# A closed set: imitating a marker hides nothing, because no marker has room for data.
+# Text that is already a marker is left alone. The set is fixed, so nobody can hide a secret inside a false one.
 MARKERS = {rule: f"[redacted:{rule}]" for rule in ("credential", "key", "schema", "prose", *RULE_NAMES, "error")}
 ELLIPSIS = "…"
 # How far past a cut the text is read, so that a secret which straddles the cut is recognised.
@@ -59,7 +59,7 @@ class Scanner:
     """Safe to share between threads."""
 
     def __init__(self, settings: Settings, health: Health, secrets: Sequence[str] = ()) -> None:
-        # A short one may be no secret but a word, as in PARTITION_KEY=customer, and must not blot out names.
+        # A short value may be an ordinary word, as in PARTITION_KEY=customer, so it is not masked in names.
         long_secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_IN_A_NAME]
         self._in_prose = Echoes(secrets) if secrets else None
         self._in_names = Echoes(long_secrets, prose=False) if long_secrets else None

@@ -24,7 +24,7 @@ class Place:
                 pending += _mapping(schema, "dependentSchemas").values()
                 for keyword in ("allOf", "anyOf", "oneOf"):
                     pending += _sequence(schema, keyword)
-        # What was not read may have said so.
+        # A branch past the limit might mark the value as secret, so it is treated as one.
         self.secret = bool(pending) or any(
             branch.get("writeOnly") is True or branch.get("format") == "password" for branch in self._branches
         )

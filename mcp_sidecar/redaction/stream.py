@@ -32,7 +32,7 @@ class StreamMasker:
         self._echoes = Echoes([*secrets, *(line for line in lines if len(line) >= DISTINCTIVE and line[:5] != "-----")])
         self._held = bytearray()
         self._already_written = 0  # of `_held`: the end of a long line's last part, kept as context
-        self._inside_secret = False  # one too long to hold; it is taken to last until the line ends
+        self._inside_secret = False  # in a secret that is too long to hold, and is masked up to the end of its line
         self._pem_lines_left = 0
         self._after_pem_body = False
 
@@ -103,7 +103,7 @@ def secrets_in_environment(env: Mapping[str, str], argv: Sequence[str], keys: Se
         (flag, value) for flag, value in itertools.pairwise(argv) if flag[:1] == "-" != value[:1] and "=" not in flag
     ]
     assigned = [(name, value) for name, _, value in (argument.partition("=") for argument in argv) if "/" not in name]
-    # The shell's working directory is no password, and the desktop's session no login.
+    # These only look like secrets by their names: PWD is the working directory, and the others describe the desktop.
     variables = [pair for pair in env.items() if pair[0] not in ("PWD", "DESKTOP_SESSION") and pair[0][:4] != "XDG_"]
 
     def candidates() -> Iterator[str]:

@@ -48,14 +48,14 @@ class Chain:
     def seal(self, event: Event) -> bytes:
         """Set `key_id`, `seq` and `mac`, and return the event's JSON line, without a newline."""
         event.key_id = self._key_id
-        event.seq = self._seq + 1
-        event.mac = self._link
+        event.seq = seq = self._seq + 1
+        event.mac = link = self._link
         unsealed = encode(event)
         tag = _tag(self._keyed, unsealed)
-        event.mac = self._link + tag
-        self._seq += 1
+        event.mac = link + tag
+        self._seq = seq
         self._link = tag[:_LINK_DIGITS]
-        return unsealed[:-2] + tag.encode() + _END
+        return b"".join((unsealed[:-2], tag.encode(), _END))
 
 
 class Keyring:

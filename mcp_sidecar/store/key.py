@@ -68,7 +68,7 @@ def derive_key(text: str) -> bytes:
 
 
 def _create(path: Path) -> None:
-    """A link appears whole or not at all, so sidecars that start together all read the winner's key."""
+    """Sidecars may start together. A hard link appears whole, and only the first succeeds, so all read one key."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".key-") as draft:
         draft.write(secrets.token_hex() + "\n")
