@@ -7,18 +7,20 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import click
 import msgspec
 
 from mcp_sidecar.cli import reading
 from mcp_sidecar.cli.audit_output import Progress, coverage_lines
+from mcp_sidecar.cli.audit_sources import hub_behind
 from mcp_sidecar.cli.options import json_option, with_settings
 from mcp_sidecar.cli.reading import SOURCE_SETTINGS, local_time, note
 from mcp_sidecar.model.clock import moment_of
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.query.export import Part, WholeStore, as_csv, as_json_lines, parts_of
+from mcp_sidecar.query.logs import LogFile
 from mcp_sidecar.query.manifest import Manifest, Shortfall, manifest_path
 from mcp_sidecar.query.trail import Trail, merged, once
 from mcp_sidecar.settings import Settings
@@ -57,6 +59,32 @@ def export(
     if output and any(output.resolve() == Path(origin).resolve() for origin in origins):
         raise UsageError(f"{output} is also a source: export to another file")
     sources, logs = reading.find_sources(settings, origins)
+    is_file = output is not None and (output.is_file() or not output.exists())
+    manifest_output = _writing(manifest_path(output)) if output and is_file else None
+    if len(sources) == 1 and not logs and (hub := hub_behind(sources[0], settings.console_token)):
+        from mcp_sidecar.cli.audit_signed import export_from_hub
+
+        manifest = export_from_hub(hub, wanted, form, _compressing(output), manifest_output)
+    else:
+        manifest = _export(sources, logs, wanted, form, output)
+        if manifest_output:
+            with manifest_output as file:
+                file.write(_as_json(manifest) + b"\n")
+    # Without a file, stdout is the export itself.
+    click.echo(_as_json(manifest) if as_json else "\n".join(coverage_lines("Exported", manifest)), err=output is None)
+    for shortfall in manifest.shortfalls:
+        start = f"nothing before {local_time(shortfall.starts_at)}" if shortfall.starts_at else "nothing"
+        cause = "older records have expired" if shortfall.expired else "--since is earlier than that"
+        note(f"warning: {shortfall.source} holds {start}: {cause}")
+    if manifest.damaged:
+        raise SystemExit(1)
+
+
+def _as_json(manifest: Manifest) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(manifest))
+
+
+def _export(sources: list[Source], logs: list[LogFile], wanted: Filter, form: str, output: Path | None) -> Manifest:
     trail = Trail(sources)
     parts: Iterable[Part]
     if len(sources) == 1 and isinstance(sources[0], LocalStore) and not logs and not wanted.wanted():
@@ -77,19 +105,7 @@ def export(
             note(f"warning: {log.name} has broken events, which were left out; the first is on line {log.damaged[0]}")
     summary = msgspec.structs.asdict(coverage.summary())
     shortfalls = list(_shortfalls(sources, wanted.since))
-    manifest = Manifest(**summary, format=form, filter=wanted, damaged=damaged, shortfalls=shortfalls)
-    manifest_json = msgspec.json.format(msgspec.json.encode(manifest))
-    if output and output.is_file():
-        with _writing(manifest_path(output)) as file:
-            file.write(manifest_json + b"\n")
-    # Without a file, stdout is the export itself.
-    click.echo(manifest_json if as_json else "\n".join(coverage_lines("Exported", manifest)), err=output is None)
-    for shortfall in shortfalls:
-        start = f"nothing before {local_time(shortfall.starts_at)}" if shortfall.starts_at else "nothing"
-        cause = "older records have expired" if shortfall.expired else "--since is earlier than that"
-        note(f"warning: {shortfall.source} holds {start}: {cause}")
-    if damaged:
-        raise SystemExit(1)
+    return Manifest(**summary, format=form, filter=wanted, damaged=damaged, shortfalls=shortfalls)
 
 
 def _write(parts: Iterable[Part], form: str, output: Path | None) -> Coverage:
@@ -105,12 +121,8 @@ def _write(parts: Iterable[Part], form: str, output: Path | None) -> Coverage:
             yield lines
 
     pieces = as_csv(counted_lines()) if form == "csv" else as_json_lines(counted_lines())
-    with _writing(output) as file:
-        if output and output.suffix == ".gz":
-            with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file) as packed:
-                packed.writelines(pieces)
-        else:
-            file.writelines(pieces)
+    with _compressing(output) as file:
+        file.writelines(pieces)
     return coverage
 
 
@@ -123,6 +135,17 @@ def _shortfalls(sources: Sequence[Source], since: int | None) -> Iterator[Shortf
         # A store on this disk from which nothing has expired holds all that was ever recorded there.
         if expired or (since is not None and not isinstance(source, LocalStore)):
             yield Shortfall(source.name, None if oldest is None else moment_of(oldest), expired)
+
+
+@contextlib.contextmanager
+def _compressing(path: Path | None) -> Iterator[BinaryIO]:
+    """If its name asks for that."""
+    with _writing(path) as file:
+        if path and path.suffix == ".gz":
+            with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file) as packed:
+                yield cast(BinaryIO, packed)
+        else:
+            yield file
 
 
 @contextlib.contextmanager

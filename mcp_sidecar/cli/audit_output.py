@@ -8,6 +8,7 @@ import click
 from mcp_sidecar.cli.reading import counted, local_time
 from mcp_sidecar.export.terminal import printable
 from mcp_sidecar.store.coverage import Summary
+from mcp_sidecar.store.verify import Problem
 
 LISTED = 10
 
@@ -38,3 +39,9 @@ def coverage_lines(verb: str, summary: Summary) -> Iterator[str]:
         yield printable(f"  {part.instance} ({part.server}): {part.records:,}, seq {part.first_seq} to {part.last_seq}")
     if len(summary.instances) > LISTED:
         yield f"  and {len(summary.instances) - LISTED} earlier ones, which --json lists"
+
+
+def problem_line(problem: Problem) -> str:
+    instance = f"instance {problem.instance}, " if problem.instance else ""
+    where = ", ".join(filter(None, (local_time(problem.time) if problem.time else None, problem.where)))
+    return printable(f"{problem.kind}: {instance}{problem.message} ({where})")

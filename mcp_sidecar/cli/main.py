@@ -27,6 +27,7 @@ COMMANDS = (
     "clients",
     "check",
     "console",
+    "hub",
     "inject",
     "drain",
 )

@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +31,12 @@ def variable_of(name: str) -> str:
 
 
 def with_settings(
-    *names: str, without_flags: tuple[str, ...] = (), **defaults: str
+    *names: str, without_flags: tuple[str, ...] = (), helps: Mapping[str, str] | None = None, **defaults: str
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Give a command the named settings (a sidecar's, if none is named) as one `settings` argument.
 
     Those in `without_flags` come only from a variable or the file, because the command has its own flag of that name.
+    `helps` describes those that mean something else to this command.
     """
     chosen = names or SIDECAR_SETTINGS
 
@@ -50,9 +51,10 @@ def with_settings(
         for name in reversed([name for name in chosen if name not in without_flags]):
             declared = DECLARATIONS[name]
             default = defaults.get(name, declared.default)
+            meaning = (helps or {}).get(name, declared.help)
             note = "  [repeatable]" if declared.repeatable else f"  [default: {default}]" if default else ""
             click.option(
-                flag_of(name), name, metavar=declared.metavar, multiple=declared.repeatable, help=declared.help + note
+                flag_of(name), name, metavar=declared.metavar, multiple=declared.repeatable, help=meaning + note
             )(invoke)
         return click.option(
             "--config", type=click.Path(path_type=Path), envvar=variable_of("config"), help="A TOML file of settings."

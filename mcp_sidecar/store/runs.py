@@ -1,13 +1,22 @@
 """A set of sequence numbers that takes no more room than its gaps."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from itertools import pairwise
 
 
 class Runs:
-    def __init__(self) -> None:
+    def __init__(self, ranges: Iterable[tuple[int, int]] = ()) -> None:
         self._firsts: list[int] = []
         self._lasts: list[int] = []
+        for first, last in ranges:
+            self.add_range(first, last)
+
+    def range_count(self) -> int:
+        return len(self._firsts)
+
+    def ranges(self) -> list[tuple[int, int]]:
+        return list(zip(self._firsts, self._lasts, strict=True))
 
     def add(self, number: int) -> bool:
         """False if it was there already."""
@@ -32,5 +41,4 @@ class Runs:
         return at > 0 and last <= self._lasts[at - 1]
 
     def gaps(self) -> list[tuple[int, int]]:
-        runs = zip(self._firsts, self._lasts, strict=True)
-        return [(before[1] + 1, after[0] - 1) for before, after in pairwise(runs)]
+        return [(before[1] + 1, after[0] - 1) for before, after in pairwise(self.ranges())]

@@ -39,11 +39,13 @@ def run_cli(*arguments, env=None, **options):
 class Sidecar:
     """`mcp-sidecar run ARGUMENTS` on free loopback ports: `url`, `admin_url` and `console_url`."""
 
+    subcommand = "run"
+
     def __init__(self, *arguments, data_dir, env=None, read_stdout=True, command=COMMAND):
         self.data_dir = data_dir
         ports = ("--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--console", "127.0.0.1:0")
         self.process = subprocess.Popen(
-            [*command, "run", *ports, "--data-dir", str(data_dir), *map(str, arguments)],
+            [*command, self.subcommand, *ports, "--data-dir", str(data_dir), *map(str, arguments)],
             env=clean_environment(env),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

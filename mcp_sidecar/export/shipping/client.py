@@ -75,7 +75,7 @@ class HubClient:
         except ShippingError as error:
             if error.status != 413 or not lines:
                 raise
-        # Something on the way has a lower limit than the hub's.
+        # It has too many instances, or something on the way has a lower limit than the hub's.
         if len(lines) == 1:
             return _with_oversized(await self._post(sender, []), 1)
         half = len(lines) // 2

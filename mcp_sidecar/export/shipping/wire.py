@@ -8,6 +8,7 @@ CONTENT_TYPE = "application/x-ndjson"
 MAX_LINE_BYTES = 1 << 20
 MAX_BATCH_BYTES = 4 << 20  # both as sent and after decompression
 MAX_BATCH_LINES = 10_000
+MAX_BATCH_INSTANCES = 100
 
 
 class Refusal(Struct):

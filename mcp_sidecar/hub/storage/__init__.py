@@ -1,0 +1,1 @@
+"""The hub's database: its tables, and what writes and reads them."""

@@ -1,0 +1,101 @@
+"""The hub's own tables, and the little in which SQLite and PostgreSQL differ for them."""
+
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.store.rows.schema import Database, Table
+
+FORMAT_VERSION = 1
+
+FACTS = Table("hub", {"name": str, "value": str}, ("name",))
+# Up to 256 consecutive records of one instance, compressed. Ids rise in the order of commit.
+BATCHES = Table(
+    "batches",
+    {
+        **dict.fromkeys(("id", "segment", "first_seq", "last_seq", "first_time", "last_time"), int),
+        "instance": str,
+        "lines": bytes,
+        "terms": list,  # checksums of the values that its records can be looked up by
+    },
+    ("id",),
+)
+# Some batches of one instance and day: what a checkpoint lists, and retention removes. `checkpoint` is 0 until then.
+SEGMENTS = Table(
+    "segments",
+    {
+        **dict.fromkeys(("id", "records", "first_time", "last_time"), int),
+        **dict.fromkeys(("server", "instance", "seqs", "digest"), str),
+        **dict.fromkeys(("checkpoint", "last_batch", "bytes"), int),
+    },
+    ("id",),
+)
+INSTANCES = Table(
+    "instances",
+    {
+        **dict.fromkeys(("instance", "server", "seqs", "noted_state"), str),
+        **dict.fromkeys(("first_time", "last_time", "last_heard", "has_start", "has_stop"), int),
+    },
+    ("instance",),
+)
+STATEMENTS = Table("statements", {"number": int, "time": int, "kind": str, "line": str}, ("number",))
+
+INDEXES = (
+    "batches_by_seq ON batches (instance, last_seq)",
+    "batches_by_first_time ON batches (first_time)",
+    "batches_by_last_time ON batches (last_time)",
+    "segments_by_checkpoint ON segments (checkpoint)",
+    "segments_by_instance ON segments (instance, checkpoint)",
+    "segments_by_time ON segments (last_time)",
+    "instances_by_last_heard ON instances (last_heard)",
+)
+
+
+class DatabaseUnavailable(UsageError):
+    """Nothing of the transaction was committed, or it is not known whether it was. Trying again may work."""
+
+    def __init__(self, message: str, is_starting: bool = False) -> None:
+        super().__init__(message)
+        self.is_starting = is_starting  # it is not there yet, rather than refusing us
+
+
+class Backend(Protocol):
+    """Any thread may use it, and gets a connection of its own."""
+
+    name: str  # without a password
+
+    def writing(self) -> AbstractContextManager[Database]:
+        """A durable transaction. One runs at a time, among all the hubs on this database."""
+
+    def reading(self) -> AbstractContextManager[Database]:
+        """A transaction that sees one moment."""
+
+    def has_tables(self, db: Database) -> bool: ...
+
+    def create_batches(self, db: Database) -> None:
+        """Create BATCHES, and the index of its terms."""
+
+    def stored_terms(self, terms: str) -> object:
+        """The value of the `terms` column for checksums in hex, with spaces between them."""
+
+    def batches_with(
+        self, db: Database, terms: Sequence[Collection[str]], ids: range, period: tuple[int, int], limit: int
+    ) -> list[int]:
+        """The first batches in `ids`, which may run backward, that touch the period and have a term of each group."""
+
+    def expiry_step(self, retention: int) -> int:
+        """Records expire in steps of so many ms."""
+
+    def drop_batches_before(self, db: Database, time: int) -> None:
+        """Drop those batches from before that time which can be dropped in bulk."""
+
+    def bytes_used(self, db: Database) -> int | None:
+        """None if the size is not ours to limit."""
+
+
+def in_range(column: str, ids: range, period: tuple[int, int]) -> tuple[str, str]:
+    """The SQL condition and the ordering for `batches_with`."""
+    low, high = sorted((ids[0], ids[-1]))
+    condition = f"{column} BETWEEN {low:d} AND {high:d} AND last_time >= {period[0]:d} AND first_time <= {period[1]:d}"
+    return condition, f"ORDER BY {column} {'DESC' if ids.step < 0 else 'ASC'}"

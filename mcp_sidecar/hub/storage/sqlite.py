@@ -1,0 +1,85 @@
+"""The hub's database as one SQLite file."""
+
+import contextlib
+import sqlite3
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from mcp_sidecar.hub.storage.backend import BATCHES, FACTS, DatabaseUnavailable, in_range
+from mcp_sidecar.store.database import bytes_used, connect, transaction
+from mcp_sidecar.store.rows.schema import Database, quoted
+from mcp_sidecar.store.rows.sqlite import SqliteDatabase
+
+HUB_FILE = "hub.db"
+_WAIT_FOR_WRITER_SECONDS = 20
+
+
+class SqliteBackend:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / HUB_FILE
+        self.name = str(self._path)
+        self._threads = threading.local()
+
+    def writing(self) -> contextlib.AbstractContextManager[Database]:
+        return self._transaction("IMMEDIATE")
+
+    def reading(self) -> contextlib.AbstractContextManager[Database]:
+        return self._transaction("DEFERRED")
+
+    def has_tables(self, db: Database) -> bool:
+        return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (FACTS.name,)))
+
+    def create_batches(self, db: Database) -> None:
+        # The text index refers to rows by number, so this table needs a rowid.
+        db.execute(f"CREATE TABLE batches (id INTEGER PRIMARY KEY, {quoted(list(BATCHES.columns)[1:])})")
+        db.execute(
+            "CREATE VIRTUAL TABLE lookup USING fts5(terms, content='', detail=none, columnsize=0, tokenize=ascii)"
+        )
+        db.execute(
+            "CREATE TRIGGER batch_added AFTER INSERT ON batches"
+            " BEGIN INSERT INTO lookup (rowid, terms) VALUES (new.id, new.terms); END"
+        )
+        db.execute(
+            "CREATE TRIGGER batch_removed AFTER DELETE ON batches"
+            " BEGIN INSERT INTO lookup (lookup, rowid, terms) VALUES ('delete', old.id, old.terms); END"
+        )
+
+    def stored_terms(self, terms: str) -> object:
+        return terms
+
+    def batches_with(
+        self, db: Database, terms: Sequence[Collection[str]], ids: range, period: tuple[int, int], limit: int
+    ) -> list[int]:
+        condition, order = in_range("lookup.rowid" if terms else "id", ids, period)
+        source = "lookup(?) CROSS JOIN batches ON id = lookup.rowid" if terms else "batches"
+        match = [" AND ".join(f"({' OR '.join(group)})" for group in terms)] if terms else []
+        found = db.execute(f"SELECT id FROM {source} WHERE {condition} {order} LIMIT {limit:d}", match)
+        return [batch for (batch,) in found]
+
+    def expiry_step(self, retention: int) -> int:
+        return 1
+
+    def drop_batches_before(self, db: Database, time: int) -> None:
+        """There are no partitions."""
+
+    def bytes_used(self, db: Database) -> int | None:
+        return bytes_used(self._threads.connection)
+
+    @contextlib.contextmanager
+    def _transaction(self, kind: str) -> Iterator[Database]:
+        try:
+            if not hasattr(self._threads, "connection"):
+                self._threads.connection = self._connect()
+            with transaction(self._threads.connection, kind):
+                yield SqliteDatabase(self._threads.connection)
+        except (sqlite3.Error, OSError) as error:
+            if connection := vars(self._threads).pop("connection", None):
+                connection.close()
+            raise DatabaseUnavailable(f"cannot use {self.name}: {error}") from None
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = connect(self._path, _WAIT_FOR_WRITER_SECONDS)
+        # A sidecar's disk may go as soon as we acknowledge, so a commit must outlast a power cut.
+        connection.executescript("PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")
+        return connection

@@ -1,0 +1,129 @@
+"""A sender is not trusted, and nobody gets in by default."""
+
+import gzip
+import json
+import os
+import socket
+import ssl
+import urllib.error
+import urllib.request
+
+import pytest
+import trustme
+
+from mcp_sidecar.model.errors import UsageError
+from tests.audit.records import command
+from tests.hub_quick.running import Sealer
+from tests.support import messages as m
+from tests.support.sidecar import eventually, run_cli
+from tests.support.wire import Upstream, post
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [
+        (("--listen", "0.0.0.0:0"), "set --hub-token"),
+        (("--console", "0.0.0.0:0"), "set --console-token"),
+        (("--hub-token", "shop=same", "--console-token", "same"), "make them differ"),
+        (("--database-url", "hub:hunter2@nowhere"), "expected postgresql://"),
+    ],
+)
+def test_an_unsafe_or_wrong_start_is_refused(tmp_path, flags, remedy):
+    result = run_cli(
+        "hub", "--listen", "0", "--console", "0", "--admin", "0", "--data-dir", tmp_path, *flags, timeout=30
+    )
+    assert (result.returncode, remedy in result.stderr, "hunter2" in result.stderr) == (2, True, False), result.stderr
+
+
+def test_a_token_only_appends_and_only_for_its_server(start_hub):
+    hub = start_hub("--console-token", "reader", env={"MCP_SIDECAR_HUB_TOKEN": "shop=c2hvcA==,YW55IA=="})
+    shop, billing = Sealer().calls().lines, Sealer("two", "billing").calls().lines
+    assert [hub.post(shop, headers=headers)[0] for headers in ({}, bearer("reader"), bearer(""))] == [401] * 3
+    assert hub.post(billing, "billing", bearer("c2hvcA=="))[0] == 403
+    _, receipt = hub.post(shop + billing, "shop", bearer("c2hvcA=="))
+    assert (receipt["stored"], receipt["refused"]) == (2, 2)
+    assert hub.post(billing, "billing", bearer("YW55IA=="))[1]["stored"] == 2
+    for path in ("status", "events", "hub/keys", "hub/instances", "hub/statements", "hub/export"):
+        for url, status in ((hub.console_url, 401), (hub.url, 404)):
+            with pytest.raises(urllib.error.HTTPError) as refusal:
+                urllib.request.urlopen(urllib.request.Request(f"{url}/api/{path}", headers=bearer("YW55IA==")))
+            with refusal.value:
+                assert refusal.value.code == status
+    assert len(hub.lines("--console-token", "reader")) == 4
+
+
+def test_a_bad_batch_is_refused_with_its_reason(start_hub):
+    hub = start_hub()
+    lines = b"\n".join(Sealer().calls().lines)
+    zipped = {"Content-Encoding": "gzip"}
+    for body, headers, status, reason in (
+        (lines, {"Host": "evil.example"}, 403, "Host is not allowed"),
+        (lines, {"Content-Type": "text/plain"}, 415, "application/x-ndjson"),
+        (lines, {"Content-Encoding": "br"}, 415, "zstd"),
+        (b"", {"Content-Length": str(2**40)}, 413, "at most 4 MiB"),
+        (iter([bytes(2**20)] * 5), {}, 413, "at most 4 MiB"),
+        (gzip.compress(bytes(2**26)), zipped, 413, "4 MiB when decompressed"),
+        (gzip.compress(lines)[:-20], zipped, 400, "not one whole gzip frame"),
+        (lines, {"Content-Encoding": "zstd"}, 400, "not valid zstd"),
+        (b"\n" * 10_001, {}, 413, "10,000 lines"),
+    ):
+        answered, answer = hub.post(body, headers=headers)
+        assert (answered, reason in answer["error"]) == (status, True), answer
+    assert hub.post(lines, server="")[0] == 400
+    assert hub.post(gzip.compress(lines), headers=zipped)[1]["stored"] == 2
+    with pytest.raises(UsageError, match="--listen address"):
+        command("hub", "import", "-", "--hub", hub.console_url, stdin=lines)
+
+
+def test_a_server_that_hogs_the_port_keeps_no_other_out(start_hub):
+    hub = start_hub()
+    head = "POST /v1/records?server=hog HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/x-ndjson\r\n"
+    stalled = [socket.create_connection(("127.0.0.1", hub.port)) for _ in range(4)]
+    for connection in stalled:
+        connection.sendall(f"{head}Content-Length: {4 * 2**20}\r\n\r\n".encode())
+    eventually(lambda: hub.post(b"", "hog")[0] == 429)
+    assert hub.send(Sealer().calls().lines) == (2, 0, 0)
+    for connection in stalled:
+        connection.close()
+    eventually(lambda: hub.post(b"", "hog")[0] == 200)
+
+
+def test_a_flood_costs_only_its_own_history(start_hub, tmp_path):
+    hub = start_hub("--retention-size", "2MiB", "--checkpoint-interval", "100ms")
+    quiet, flood = Sealer().calls(5), Sealer("two", "flood")
+    hub.send(quiet.lines)
+    for _ in range(12):
+        for _ in range(50):
+            flood.emit("request.finished", error_text=os.urandom(4000).hex())
+        hub.send(flood.lines[-50:], "flood")
+        hub.run("hub", "checkpoints")
+    eventually(lambda: '"reason":"size"' in "".join(hub.stdout))
+    assert hub.lines("--server", "shop") == quiet.lines
+    kept = hub.lines("--server", "flood")
+    assert 100 < len(kept) < 550
+    assert kept == flood.lines[-len(kept) :]
+    key = hub.save_public_key(tmp_path / "hub.pub")
+    assert hub.answer("audit", "verify", "--public-key", key)["problems"] == []
+
+
+def test_both_ports_serve_tls(start_hub, start_sidecar, tmp_path):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "hub.pem")
+    hub = start_hub("--tls-cert", tmp_path / "hub.pem", "--hub-token", "writer")
+    with Upstream() as upstream:
+        flags = ("--upstream", upstream.url, "--hub", hub.url, "--hub-token", "writer")
+        wary = start_sidecar(*flags, "--hub-flush-timeout", "1ms", data_dir=tmp_path / "wary")
+        wary.wait_for_log("CERTIFICATE_VERIFY_FAILED")
+        sidecar = start_sidecar(*flags, "--hub-ca", tmp_path / "ca.pem")
+        post(sidecar.port, m.call())
+        sidecar.stop()
+    export = run_cli("audit", "export", "--from", hub.console_url, env={"SSL_CERT_FILE": str(tmp_path / "ca.pem")})
+    assert export.stdout == "".join(sidecar.stdout)
+    trusting = ssl.create_default_context(cafile=tmp_path / "ca.pem")
+    with urllib.request.urlopen(f"{hub.console_url}/api/hub/instances", context=trusting) as response:
+        assert [each["state"] for each in json.load(response)] == ["stopped"]
