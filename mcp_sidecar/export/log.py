@@ -9,8 +9,8 @@ from typing import Any
 from mcp_sidecar.export.plain_structlog import structlog
 from mcp_sidecar.export.terminal import columns
 from mcp_sidecar.model.health import Health
+from mcp_sidecar.model.report import Redacted
 from mcp_sidecar.net.worker import Worker
-from mcp_sidecar.redaction.redactor import Redacted
 from mcp_sidecar.store.journal import Journal
 
 _QUEUE_BYTES = 16 << 20

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from mcp_sidecar.redaction.redactor import Redacted
+from mcp_sidecar.model.report import Redacted
 
 
 class Sink(Protocol):

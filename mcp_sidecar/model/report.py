@@ -1,7 +1,7 @@
 """What the tracker hands on: an event, the span it ends, and the traffic that only redaction may read."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, NewType
 
 from msgspec import Raw, Struct
 
@@ -38,6 +38,15 @@ class Report(Struct, gc=False):
     span: Span | None = None
     # The event as sealed JSON with no newline, set after redaction.
     line: bytes = b""
+
+
+if TYPE_CHECKING:  # mypy 2.5 crashes on a NewType of a Struct
+
+    class Redacted(Report):
+        """A report that has been through `Redactor.redact`."""
+
+else:
+    Redacted = NewType("Redacted", Report)
 
 
 class Payload(Struct, gc=False):

@@ -4,12 +4,10 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from mcp_sidecar.model.health import Health
-
-if TYPE_CHECKING:
-    from mcp_sidecar.redaction.redactor import Redacted
+from mcp_sidecar.model.report import Redacted
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
@@ -21,7 +19,7 @@ _BATCH_BYTES = 500_000  # this much leaves without waiting, which keeps a busy p
 class Sink(Protocol):
     name: str
 
-    def accept(self, reports: Sequence["Redacted"]) -> None:
+    def accept(self, reports: Sequence[Redacted]) -> None:
         """Called on the event loop with a short slice of reports. Never blocks."""
 
     def close(self, timeout: float) -> None:

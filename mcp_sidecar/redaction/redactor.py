@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NewType
+from typing import Any
 
 from msgspec import Raw
 from msgspec.structs import replace
 
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Payload, Report, Span
+from mcp_sidecar.model.report import Payload, Redacted, Report, Span
 from mcp_sidecar.redaction.arguments import ArgumentRefs, read_arguments
 from mcp_sidecar.redaction.capture import Capture
 from mcp_sidecar.redaction.echoes import echoes_of
@@ -23,14 +23,6 @@ from mcp_sidecar.redaction.schemas import NOWHERE, Place
 from mcp_sidecar.redaction.shapes import Shapes, has_secret
 from mcp_sidecar.redaction.urls import secrets_in_path
 from mcp_sidecar.settings import Settings
-
-if TYPE_CHECKING:  # mypy 2.5 crashes on a NewType of a Struct
-
-    class Redacted(Report):
-        """A report that has been through `Redactor.redact`."""
-
-else:
-    Redacted = NewType("Redacted", Report)
 
 _MODES = ("shape", "error-text", "errors", "all")
 _TEXT_SIZE = 64 * 1024

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from mcp_sidecar.model import steady_clock
 from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
+from mcp_sidecar.model.report import Redacted
 from mcp_sidecar.store.journal import Journal, LastOutput
 from mcp_sidecar.store.sink import StoreSink
 from mcp_sidecar.tracking.call import Call
 from mcp_sidecar.tracking.call_store import CallStore, StoredCalls
 from mcp_sidecar.tracking.saved import dump, load
 from mcp_sidecar.tracking.states import ENDED
-
-if TYPE_CHECKING:
-    from mcp_sidecar.redaction.redactor import Redacted
 
 
 class LocalCallStore(CallStore):

@@ -7,18 +7,16 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
 from mcp_sidecar.model.health import Health
+from mcp_sidecar.model.report import Redacted
 from mcp_sidecar.net.worker import Worker
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.store.database import is_busy
 from mcp_sidecar.store.writer import Writer
-
-if TYPE_CHECKING:
-    from mcp_sidecar.redaction.redactor import Redacted
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -50,7 +48,7 @@ class StoreSink:
         self._worker = Worker(self.name, self._write, health, interval=_WRITE_EVERY_SECONDS, max_bytes=_QUEUE_BYTES)
         self._at_start(self._open)
 
-    def accept(self, reports: Sequence["Redacted"]) -> None:
+    def accept(self, reports: Sequence[Redacted]) -> None:
         events = list(map(_event, reports))
         lines = list(map(_line, reports))
         dropped = self._health.dropped[self.name]

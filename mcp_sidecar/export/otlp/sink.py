@@ -5,7 +5,6 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from google.protobuf.message import DecodeError
@@ -25,10 +24,8 @@ from mcp_sidecar.export.otlp.spans import encode_spans
 from mcp_sidecar.export.otlp.wire import Prefixes, key_values
 from mcp_sidecar.export.terminal import printable
 from mcp_sidecar.model.health import Health
+from mcp_sidecar.model.report import Redacted
 from mcp_sidecar.net.worker import Worker
-
-if TYPE_CHECKING:
-    from mcp_sidecar.redaction.redactor import Redacted
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +63,7 @@ class OtlpSink:
         self._closing = threading.Event()
         self._worker = Worker(self.name, self._send, health, interval=destination.delay, max_bytes=_QUEUE_BYTES)
 
-    def accept(self, reports: Sequence["Redacted"]) -> None:
+    def accept(self, reports: Sequence[Redacted]) -> None:
         if records := self._encode(reports):
             joined = b"".join(records)
             self._worker.put(joined, records=len(records), size=len(joined))
