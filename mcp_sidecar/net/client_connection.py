@@ -9,14 +9,19 @@ from typing import cast
 import httptools
 
 from mcp_sidecar.net.connections import Connections
-from mcp_sidecar.net.http_message import HOP_BY_HOP, HeadReader, HttpRequest
+from mcp_sidecar.net.http_message import FULL_READ, HOP_BY_HOP, HeadReader, HttpRequest
 from mcp_sidecar.net.relay import Relay
 
 _WITHHELD = HOP_BY_HOP | {b"host", b"content-length", b"expect", b"traceparent", b"tracestate", b"x-forwarded-for"}
 _REREAD = _WITHHELD - {b"connection", b"upgrade"}
 _UNUSUAL = frozenset({b"transfer-encoding", b"upgrade", b"expect"})
 _SMALL_WRITE = 16384
-_FULL_READ = 250_000
+# A head of up to this size is always read. A larger one, and any that waits behind another request, needs the budget.
+_SMALL_HEAD = 8192
+# Besides its length, a head takes about this much memory for each field and for the request itself.
+_FIELD_BYTES = 100
+_REQUEST_BYTES = 1024
+_NO_PARSER = httptools.HttpRequestParser(None)
 # A body that is too large is refused at its first bytes, which name the request, or after this long without them.
 _FIRST_BYTES_SECONDS = 0.5
 # In a drain, a client that has just been answered has this long to send its next call, and be told to leave.
@@ -41,18 +46,24 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self._unparsed = 0  # bytes of a head, or of a chunk's framing, that the parser is holding
         self._receiving: HttpRequest | None = None  # the request whose body is arriving
         self._queue = deque[tuple[HttpRequest, _Refusal | None]]()
-        self._in_head = self._is_discarding = False
-        self._is_reading = self._is_writable = True
+        self._in_head = False
+        self._is_discarding = False  # what else the client sends
+        self._is_reading = True
+        self._is_writable = True
         self._timeout_reply: _Refusal | None = None  # without one, the connection just closes at its deadline
         self.relay: Relay | None = None
         self.deadline = self._shared.now + self._settings.client_idle
         self.is_closing = shared.is_draining
         self.scheme = shared.scheme
         self.peer: str | None = None
+        self.has_been_served = False
+        self.quiet_since = shared.now
+        self._head_held = 0  # of the budget, for a head that is still arriving
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self.peer = (transport.get_extra_info("peername") or (None,))[0]
+        self._transport.set_write_buffer_limits(_SMALL_WRITE)  # what is unsent beyond this counts against the budget
         self._shared.add(self)
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -65,7 +76,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             self._budget.give_back(request.held)
         self._queue.clear()
         self.relay = None
-        del self._parser  # it refers back to us
+        self._parser = _NO_PARSER  # ours refers back to us
 
     # Reading
 
@@ -79,16 +90,31 @@ class ClientConnection(HeadReader, asyncio.Protocol):
                 rest = self._feed(rest)
             if self._unparsed > self._settings.max_headers:
                 raise self._head_too_large()
+            if self._fields or self._head_held or self._unparsed > _SMALL_HEAD:
+                self._hold_unfinished_head()
         except _Refusal as refusal:
             self._refuse(refusal)
         if self._queue:
             self._next()
         if self._unparsed or self._receiving or self._target:
             self._await_the_rest()
-        if len(data) >= _FULL_READ and self._is_reading and not self._transport.is_closing():
+        if len(data) >= FULL_READ and self._is_reading and not self._transport.is_closing():
             # uvloop would read up to 32 times in a row, and megabytes of tiny chunks take seconds to parse.
             self._transport.pause_reading()
             asyncio.get_running_loop().call_soon(self._read_on)
+
+    def _hold_unfinished_head(self) -> None:
+        self._budget.give_back(self._head_held)
+        self._head_held = 0
+        size = self._unparsed + len(self._target) + _FIELD_BYTES * len(self._fields) // 2
+        if size > _SMALL_HEAD:
+            self._take_for_head(size)
+            self._head_held = size
+
+    def _take_for_head(self, size: int) -> None:
+        if self._budget.is_spent:
+            raise _Refusal(503, "overloaded", "there is no room for these headers in --max-buffered", "max_buffered")
+        self._budget.add(size)
 
     def _read_on(self) -> None:
         if self._is_reading and not self._transport.is_closing():
@@ -129,8 +155,13 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             parser.get_method(), target, headers, fields, parser.should_keep_alive(), is_http10, BytesIO()
         )
         self._receiving = request
-        if len(target) + len(fields) + sum(map(len, headers.values())) > settings.max_headers:
+        size = len(target) + len(fields) + sum(map(len, headers.values()))
+        if size > settings.max_headers:
             self._check_head_size(request)
+        size += _FIELD_BYTES * len(headers)
+        if size > 2 * _SMALL_HEAD or self._queue:
+            self._take_for_head(size + _REQUEST_BYTES)
+            request.held = size + _REQUEST_BYTES
         if b"," in headers.get(b"host", b"") or request.method in (b"CONNECT", b"PRI"):
             raise _Refusal(400, "invalid_request", "expected an HTTP/1.1 request with one Host")
         if not _UNUSUAL.isdisjoint(headers):
@@ -191,6 +222,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         request = self._receiving
         if self._is_discarding:
             return
+        self.quiet_since = self._shared.now
         if self.relay and self.relay.request is not request:
             if request or self._target:
                 self._set_reading(False)  # its turn has not come, and no deadline runs meanwhile
@@ -240,7 +272,12 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             self._queue.append((request, refusal))
 
     def _discard_input(self) -> None:
-        request, self._receiving, self._is_discarding = self._receiving, None, True
+        request = self._receiving
+        self._receiving = None
+        self._is_discarding = True
+        self._budget.give_back(self._head_held)
+        self._head_held = 0
+        self._fields = []
         if request and not (self.relay and self.relay.request is request):
             self._budget.give_back(request.held)
 
@@ -276,7 +313,11 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         if not keep_alive:
             self._close_after_reply()
             return
-        self.relay, self._timeout_reply, self._in_head = None, None, False
+        self.relay = None
+        self._timeout_reply = None
+        self._in_head = False
+        self.has_been_served = True
+        self.quiet_since = self._shared.now
         self.deadline = self._shared.now + self._settings.client_idle
         if self._queue or not self._is_reading:
             asyncio.get_running_loop().call_soon(self._take_next_turn)
@@ -317,8 +358,12 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             return True
         if self.relay:
             return not self.relay.end_if_idle()
-        idle_since = self.deadline - self._settings.client_idle
-        return self._shared.now - idle_since < _BETWEEN_CALLS_SECONDS
+        return self._shared.now - self.quiet_since < _BETWEEN_CALLS_SECONDS
+
+    @property
+    def awaits_client(self) -> bool:
+        is_answered = self.relay is None or self.relay.is_over
+        return is_answered and not self._queue and not self._transport.get_write_buffer_size()
 
     # Back-pressure
 

@@ -10,6 +10,7 @@ HOP_BY_HOP = frozenset(
     {b"connection", b"keep-alive", b"proxy-connection", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
 )
 LAST_CHUNK = b"0\r\n\r\n"
+FULL_READ = 250_000  # about as much as the event loop reads at once, so more is likely to be waiting
 _MOST_REMEMBERED = 2048
 
 Headers = dict[bytes, bytes]  # by lower-case name, with repeated fields joined

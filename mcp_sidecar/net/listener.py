@@ -6,13 +6,13 @@ import os
 import socket
 import ssl
 from collections.abc import Callable
-from typing import Any
 
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.net.budget import Budget
 from mcp_sidecar.net.client_connection import ClientConnection
 from mcp_sidecar.net.connections import Connections
 from mcp_sidecar.net.relay import NewRelay
+from mcp_sidecar.net.tls_transport import TlsTransport
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.settings.values import Address
 
@@ -26,9 +26,8 @@ class Listener:
         self, settings: Settings, new_relay: NewRelay, budget: Budget, health: Health, tls: ssl.SSLContext | None = None
     ) -> None:
         self._connections = Connections(settings, new_relay, budget, health, b"https" if tls else b"http")
-        self._tls_options: dict[str, Any] = (
-            {"ssl": tls, "ssl_handshake_timeout": settings.header_timeout} if tls else {}
-        )
+        self._tls = tls
+        self._handshake_timeout = settings.header_timeout
         self._loop = asyncio.get_running_loop()
         # Called before a drain asks which replies are still awaited, so that the relays' answers are up to date.
         self.before_drain_check: Callable[[], None] = lambda: None
@@ -38,13 +37,14 @@ class Listener:
         return self._connections.is_draining
 
     def new_connection(self) -> asyncio.Protocol:
-        return ClientConnection(self._connections)
+        connection = ClientConnection(self._connections)
+        return TlsTransport(connection, self._tls, self._handshake_timeout) if self._tls else connection
 
     async def listen(self, address: Address) -> str:
         """Returns the URL."""
         self._connections.now = self._loop.time() + _SWEEP_SECONDS
         self._server = await self._loop.create_server(
-            self.new_connection, address.bind_host, address.port, backlog=_BACKLOG, **self._tls_options
+            self.new_connection, address.bind_host, address.port, backlog=_BACKLOG
         )
         self._sweep()
         port = self._server.sockets[0].getsockname()[1]
@@ -83,9 +83,7 @@ class Listener:
                 while len(waiting) < _BACKLOG:
                     waiting.append(backlog.accept()[0])
         self._server.close()
-        joining = (
-            self._loop.connect_accepted_socket(self.new_connection, each, **self._tls_options) for each in waiting
-        )
+        joining = (self._loop.connect_accepted_socket(self.new_connection, each) for each in waiting)
         await asyncio.gather(*joining, return_exceptions=True)  # a client may have left
 
     async def close(self) -> None:

@@ -13,8 +13,9 @@ import httptools
 
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.net.hosts import EndpointRewriter, HostRule
-from mcp_sidecar.net.http_message import HOP_BY_HOP, LAST_CHUNK, Headers, HeadReader, chunked
+from mcp_sidecar.net.http_message import FULL_READ, HOP_BY_HOP, LAST_CHUNK, Headers, HeadReader, chunked
 from mcp_sidecar.net.relay import Client, Relay
+from mcp_sidecar.net.tls_transport import TlsTransport
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.settings.values import Upstream
 
@@ -25,11 +26,15 @@ _FRAMING = (b"content-length", b"transfer-encoding")
 _MAX_REPLY_HEAD = 1 << 20
 _SMALL_BODY = 16384
 _MOST_RESERVED = 256
+_NO_PARSER = httptools.HttpResponseParser(None)
 
 
 class Pool:
     def __init__(self, upstream: Upstream, tls: ssl.SSLContext | None, settings: Settings, health: Health) -> None:
-        self.upstream, self._tls, self._settings, self.health = upstream, tls, settings, health
+        self.upstream = upstream
+        self.health = health
+        self._tls = tls
+        self._settings = settings
         self.hosts = HostRule(upstream, settings.rewrite_host, settings.upstream_ip)
         self._idle: dict[_Connection, float] = {}  # with the time until which each may be used; the freshest last
         self._reserved: dict[Client, tuple[_Connection, float]] = {}  # idle too, but each for one client only
@@ -49,19 +54,19 @@ class Pool:
         relay.leg = _Connecting(self, relay)
 
     async def connect(self) -> "_Connection":
-        async with asyncio.timeout(self._settings.connect_timeout):
+        connection = _Connection(self)
+        address = self.upstream.address
+        timeout = self._settings.connect_timeout
+        tls = TlsTransport(connection, self._tls, timeout, address.host) if self._tls else None
+        async with asyncio.timeout(timeout):
             if self.upstream.socket:
-                opened = await self._loop.create_unix_connection(lambda: _Connection(self), self.upstream.socket)
+                await self._loop.create_unix_connection(lambda: connection, self.upstream.socket)
             else:
-                address = self.upstream.address
-                opened = await self._loop.create_connection(
-                    lambda: _Connection(self),
-                    self._settings.upstream_ip or address.host,
-                    address.port,
-                    ssl=self._tls,
-                    server_hostname=address.host if self._tls else None,
-                )
-        return opened[1]
+                host = self._settings.upstream_ip or address.host
+                await self._loop.create_connection(lambda: tls or connection, host, address.port)
+            if tls:
+                await tls.wait_for_handshake()
+        return connection
 
     async def is_ready(self) -> bool:
         try:
@@ -147,16 +152,21 @@ class _Connecting:
 class _Connection(HeadReader, asyncio.Protocol):
     def __init__(self, pool: Pool) -> None:
         super().__init__(_WITHHELD)
-        self._pool, self._parser = pool, httptools.HttpResponseParser(self)
+        self._pool = pool
+        self._parser = httptools.HttpResponseParser(self)
         self._relay: Relay | None = None
         self._rewriter: EndpointRewriter | None = None
         # A server may refuse a request without reading its body, and then take that body for the start of the next
         # request. So once we cannot be sure that a body was read, no other client gets this connection.
         self.owner: Client | None = None
-        self._phrase, self._unparsed = b"", 0
-        self._ends_at_eof = self._is_interim = self._is_reusable = self._is_upload_chunked = self._has_acknowledged = (
-            False
-        )
+        self._phrase = b""
+        self._unparsed = 0
+        self._ends_at_eof = False
+        self._is_interim = False
+        self._is_reusable = False
+        self._is_upload_chunked = False
+        self._is_paused = False
+        self._has_acknowledged = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -164,8 +174,13 @@ class _Connection(HeadReader, asyncio.Protocol):
     # The request
 
     def send(self, relay: Relay, *, is_whole: bool = True) -> None:
-        self._relay, relay.leg, self._is_reusable, self._has_acknowledged = relay, self, False, False
-        request, body, relay.body = relay.request, relay.body, b""
+        self._relay = relay
+        self._is_reusable = False
+        self._has_acknowledged = False
+        request = relay.request
+        body = relay.body
+        relay.body = b""
+        relay.leg = self
         headers, peer = request.headers, relay.client.peer
         host = self._pool.hosts.for_upstream(headers.get(b"host", b""))
         parts = [request.method, b" ", request.target, b" HTTP/1.1\r\nHost: ", host, b"\r\n", request.fields]
@@ -212,9 +227,14 @@ class _Connection(HeadReader, asyncio.Protocol):
             self._relay.client.pause_upload(False)
 
     def pause_reply(self, is_paused: bool) -> None:
+        self._is_paused = is_paused
         if is_paused:
             self.transport.pause_reading()
         else:
+            self.transport.resume_reading()
+
+    def _read_on(self) -> None:
+        if not (self._is_paused or self.transport.is_closing()):
             self.transport.resume_reading()
 
     def abort(self) -> None:
@@ -240,8 +260,13 @@ class _Connection(HeadReader, asyncio.Protocol):
             self._relay.flush()
             if not (self._has_acknowledged or self.transport.is_closing()):
                 self._acknowledge_now()
+            if len(data) >= FULL_READ and not (self._is_paused or self.transport.is_closing()):
+                # The event loop would read up to 32 times in a row, and other exchanges would wait for all of it.
+                self.transport.pause_reading()
+                asyncio.get_running_loop().call_soon(self._read_on)
         elif self._is_reusable and not self.transport.get_write_buffer_size():
-            self.transport.resume_reading()
+            if self._is_paused:
+                self.pause_reply(False)
             self._pool.put_back(self)
         else:
             self.abort()
@@ -305,7 +330,7 @@ class _Connection(HeadReader, asyncio.Protocol):
         if self._ends_at_eof and error is None:
             self.on_message_complete()
         self._broke("the server closed the connection before it had answered; the request may have run")
-        del self._parser  # it refers back to us
+        self._parser = _NO_PARSER  # ours refers back to us
 
     def _broke(self, message: str) -> None:
         relay = self._relay

@@ -17,6 +17,8 @@ from mcp_sidecar.settings.values import Address
 log = logging.getLogger(__name__)
 
 _MAX_BODY = 16384  # no page reads one
+_MAX_CONNECTIONS = 64
+_MAX_BUFFERED = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,8 @@ class Site:
         self._page_for = page_for
         self._visits: set[asyncio.Task[None]] = set()
         health = Health()  # its connections are not traffic, and must not show as such
-        limits = dataclasses.replace(settings, max_body=_MAX_BODY)
-        budget = Budget(settings.max_buffered, health)
+        limits = dataclasses.replace(settings, max_body=_MAX_BODY, max_connections=_MAX_CONNECTIONS)
+        budget = Budget(_MAX_BUFFERED, health)
         self._listener = Listener(
             limits, lambda client, request: Relay(client, request, budget, self.send), budget, health
         )

@@ -143,6 +143,7 @@ class Settings:
     max_headers: int = _size("64KiB", "A request's line and headers; then 431.")
     max_inspect: int = _size("32MiB", "A message that is inspected; larger ones are relayed unread.")
     max_buffered: int = _size("256MiB", "Bytes buffered in all, and at most half the container's memory limit.")
+    max_connections: int = _count("10000", "Client connections, or fewer to fit the limits; then the idlest close.")
     header_timeout: float = _seconds("10s", "A request's headers, from their first byte; then 408.")
     body_timeout: float = _seconds("60s", "A request body that has stalled; then 408.")
     connect_timeout: float = _seconds("5s", "Connecting to the upstream; then 504.")

@@ -57,6 +57,9 @@ class Wire(asyncio.Transport):
     def get_write_buffer_size(self):
         return 0
 
+    def set_write_buffer_limits(self, *_):
+        pass
+
     def can_write_eof(self):
         return False
 
