@@ -1,4 +1,4 @@
-"""Everything that does not depend on the transport: the tracker, redaction, the sinks and the side doors."""
+"""Everything that does not depend on the transport: the tracker, redaction, the sinks, the admin port, the console."""
 
 import contextlib
 import dataclasses
@@ -25,8 +25,8 @@ from mcp_sidecar.model.event import SCHEMA_VERSION, Event
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.net.budget import container_limit
 from mcp_sidecar.net.child import Launcher
+from mcp_sidecar.net.pages import PageServer
 from mcp_sidecar.proxy.observer import Observer
-from mcp_sidecar.proxy.site import Site
 from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.redaction.stream import StreamMasker
 from mcp_sidecar.settings import Settings
@@ -63,7 +63,7 @@ class Core:
     def launcher(self, command: Sequence[str], child_secrets: Sequence[str]) -> Launcher:
         return Launcher(command, lambda: StreamMasker(self.redactor, child_secrets), self.stderr.write, self.health)
 
-    async def open_side_doors(self, is_ready: Callable[[], Awaitable[bool]]) -> dict[str, str]:
+    async def open_admin_and_console(self, is_ready: Callable[[], Awaitable[bool]]) -> dict[str, str]:
         """Starts the admin listener and the console, where they are on, and returns their URLs."""
         urls, settings = {}, self.settings
         if settings.console:
@@ -78,7 +78,7 @@ class Core:
                 self.exits.push_async_callback(console.close)
                 urls["console"] = console.url
         if settings.admin and self.metrics:
-            admin = Site(settings, Admin(self.metrics, self.observer, is_ready).page_for)
+            admin = PageServer(settings, Admin(self.metrics, self.observer, is_ready).page_for)
             with binding("--admin", settings.admin):
                 await admin.listen(settings.admin)
             self.exits.push_async_callback(admin.close)
@@ -182,7 +182,7 @@ def _replicas(
     return RedisCallStore(settings.redis_url, server, instance, local_calls, health)
 
 
-def settle() -> None:
+def tune_garbage_collector() -> None:
     """Start-up is over. What it built lives for ever, and traffic makes next to no cycles, so collect seldom."""
     gc.freeze()
     gc.set_threshold(20_000, 20, 100)

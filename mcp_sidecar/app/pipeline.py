@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from mcp_sidecar.export.sink import Sink
 from mcp_sidecar.model.event import SIDECAR_STARTED, SIDECAR_STOPPED, TERMINAL_EVENTS, Event
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.model.report import Payload, Redacted, Report
-from mcp_sidecar.net.worker import Sink
 from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.store.chain import Chain
 from mcp_sidecar.tracking.loops import Loops

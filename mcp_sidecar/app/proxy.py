@@ -8,7 +8,7 @@ import os
 import signal
 from collections.abc import Sequence
 
-from mcp_sidecar.app.core import binding, running_core, settle
+from mcp_sidecar.app.core import binding, running_core, tune_garbage_collector
 from mcp_sidecar.app.drain import serve_drain
 from mcp_sidecar.app.names import name_of_command, name_of_upstream
 from mcp_sidecar.identity.identifier import Identifier
@@ -60,11 +60,11 @@ async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
         with binding("--listen", settings.listen):
             urls = {"listen": await listener.listen(settings.listen)}
         core.exits.push_async_callback(listener.close)
-        urls |= await core.open_side_doors(is_ready)  # last, so that a probe which passes means that we serve
+        urls |= await core.open_admin_and_console(is_ready)  # last, so that a probe which passes means that we serve
         if "admin" in urls and (control := await serve_drain(int(urls["admin"].rpartition(":")[2]), listener.drain)):
             core.exits.callback(control.close)
         core.announce_start()
-        settle()
+        tune_garbage_collector()
         log.info("serving", extra=urls | {"server": core.server, "upstream": upstream and str(upstream)})
         await signals.get()
         await _drain(listener, settings.drain_timeout, signals)

@@ -7,7 +7,7 @@ import os
 import signal
 from collections.abc import Sequence
 
-from mcp_sidecar.app.core import running_core, settle
+from mcp_sidecar.app.core import running_core, tune_garbage_collector
 from mcp_sidecar.app.names import name_of_command
 from mcp_sidecar.net.child import EXIT_GRACE, Child
 from mcp_sidecar.net.lines import LineReader
@@ -31,7 +31,7 @@ async def run_wrapper(settings: Settings, command: Sequence[str]) -> int:
         async def is_ready() -> bool:
             return core.health.children > 0
 
-        if urls := await core.open_side_doors(is_ready):
+        if urls := await core.open_admin_and_console(is_ready):
             log.info("serving", extra=urls)
         stdout = Stdout(lambda is_paused: child.pause_output(is_paused))
         relay = StdioRelay(settings, core.observer, child_secrets, stdout.write, launcher.stray)
@@ -39,7 +39,7 @@ async def run_wrapper(settings: Settings, command: Sequence[str]) -> int:
         for number in _PASSED_ON:
             asyncio.get_running_loop().add_signal_handler(number, child.send_signal, number)
         core.announce_start()
-        settle()
+        tune_garbage_collector()
 
         client_left = asyncio.Event()
         serving = asyncio.create_task(_serve_client(settings, relay, child, stdout, client_left))

@@ -3,27 +3,16 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Redacted
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 
 _COMPLAIN_EVERY_SECONDS = 60
 _BATCH_BYTES = 500_000  # this much leaves without waiting, which keeps a busy process small
-
-
-class Sink(Protocol):
-    name: str
-
-    def accept(self, reports: Sequence[Redacted]) -> None:
-        """Called on the event loop with a short slice of reports. Never blocks."""
-
-    def close(self, timeout: float) -> None:
-        """Deliver what is queued, for at most `timeout` seconds."""
 
 
 class Worker(Generic[Item]):

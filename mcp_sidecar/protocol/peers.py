@@ -6,12 +6,8 @@ from typing import TypeVar
 
 from msgspec import Raw
 
-from mcp_sidecar.model import revisions
-from mcp_sidecar.model.revisions import FIRST_STATELESS_REVISION as FIRST_STATELESS_REVISION
-from mcp_sidecar.model.revisions import is_stateless as is_stateless
 from mcp_sidecar.protocol.messages import read_value, text
 
-HANDSHAKE_REVISIONS = frozenset(revisions.HANDSHAKE_REVISIONS)
 TASKS_EXTENSION = "extensions.io.modelcontextprotocol/tasks"
 _MAX_DESCRIPTION_BYTES = 4096
 _MAX_TEXT = 256

@@ -51,7 +51,7 @@ def messages_in(body: Body, doubt: str | None = None) -> Sent:
     if doubt is None and not _has_other_reading(body, requests):
         return Sent(requests, answers, body)
     why = doubt or "ambiguous"
-    return Sent([_marked(request, why) for request in requests] or [_unknown(why)], answers, None, why)
+    return Sent([_marked(request, why) for request in requests] or [_unknown(why)], [], None, why)
 
 
 def _has_other_reading(body: Body, requests: list[Request]) -> bool:

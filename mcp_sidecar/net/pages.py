@@ -1,4 +1,4 @@
-"""Our own few pages, for the admin port and the console, behind the same limits and deadlines as traffic."""
+"""Serves a few pages from the proxy's own process, behind the same limits and deadlines as traffic."""
 
 import asyncio
 import dataclasses
@@ -22,7 +22,7 @@ _MAX_BUFFERED = 32 << 20
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageRequest:
     method: str
     path: str
     query: list[tuple[str, str]]
@@ -37,12 +37,12 @@ class Page:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
-class Site:
+class PageServer:
     url: str
 
-    def __init__(self, settings: Settings, page_for: Callable[[Visit], Awaitable[Page]]) -> None:
+    def __init__(self, settings: Settings, page_for: Callable[[PageRequest], Awaitable[Page]]) -> None:
         self._page_for = page_for
-        self._visits: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
         health = Health()  # its connections are not traffic, and must not show as such
         limits = dataclasses.replace(settings, max_body=_MAX_BODY, max_connections=_MAX_CONNECTIONS)
         budget = Budget(_MAX_BUFFERED, health)
@@ -54,21 +54,21 @@ class Site:
         self.url = await self._listener.listen(address)
 
     async def close(self) -> None:
-        for visit in self._visits:
-            visit.cancel()
+        for task in self._tasks:
+            task.cancel()
         await self._listener.close()
 
     def send(self, relay: Relay) -> None:
-        visit = asyncio.create_task(self._answer(relay))
-        self._visits.add(visit)
-        visit.add_done_callback(self._visits.discard)
+        task = asyncio.create_task(self._answer(relay))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
 
     async def _answer(self, relay: Relay) -> None:
         request = relay.request
         path, _, query = request.target.decode(errors="replace").partition("?")
         headers = {name.decode(): value.decode("latin-1").strip() for name, value in request.headers.items()}
         try:
-            page = await self._page_for(Visit(request.method.decode(), path, parse_qsl(query, True), headers))
+            page = await self._page_for(PageRequest(request.method.decode(), path, parse_qsl(query, True), headers))
         except Exception:
             log.exception("a page failed")
             page = Page(b"This page failed. The sidecar's log says where.\n", status=500)
