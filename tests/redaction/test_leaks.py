@@ -5,7 +5,7 @@ import sys
 from tests.redaction.samples import noise
 from tests.support import messages as m
 from tests.support.rig import Rig
-from tests.support.sidecar import Sidecar, run_cli
+from tests.support.sidecar import Sidecar, eventually, run_cli
 from tests.support.wire import Upstream, post
 
 KEY = "fc-7" + noise(28)
@@ -14,17 +14,17 @@ PROSE = "Tell Ada that she has diabetes"
 
 def test_a_key_in_the_path_is_in_no_output(tmp_path):
     upstream = Upstream()
-    upstream.script = lambda seen, peer: peer.reply(m.tool_failure(f"Cannot POST {KEY} or {KEY[::-1]}"))
+    upstream.script = lambda seen, peer: peer.reply(m.tool_failure(f"No account for {KEY} or {KEY[::-1]}"))
     url = f"{upstream.url.removesuffix('/mcp')}/{KEY}/v2/mcp"
     try:
         with Sidecar("--upstream", url, "--capture", "errors", data_dir=tmp_path) as sidecar:
             post(sidecar.port, m.call(), target=f"/{KEY[::-1]}/v2/mcp")  # a caller with a key of its own
-            (ended,) = sidecar.wait_for("tool.finished")
+            (ended,) = eventually(lambda: [event for event in sidecar.events() if "outcome" in event])
         upstream.script = lambda seen, peer: peer.reply(m.error(-32600, f"no route /{KEY}/v2/mcp"), 400)
         checked = run_cli("check", url, "--json", "--timeout", "2")
     finally:
         upstream.close()
-    assert ended["error_text"] == "Cannot POST [redacted:credential] or [redacted:credential]"
+    assert ended["error_text"] == "No account for [redacted:credential] or [redacted:credential]"
     assert "/[redacted:credential]/v2/mcp" in "".join(sidecar.stderr)
     assert "/[redacted:credential]/v2/mcp" in checked.stdout + checked.stderr
     assert KEY not in "".join([*sidecar.stdout, *sidecar.stderr, checked.stdout, checked.stderr])
