@@ -87,7 +87,8 @@ def _as_json(manifest: Manifest) -> bytes:
 def _export(sources: list[Source], logs: list[LogFile], wanted: Filter, form: str, output: Path | None) -> Manifest:
     trail = Trail(sources)
     parts: Iterable[Part]
-    if len(sources) == 1 and isinstance(sources[0], LocalStore) and not logs and not wanted.wanted():
+    is_by_time_alone = wanted == Filter(since=wanted.since, until=wanted.until)
+    if len(sources) == 1 and isinstance(sources[0], LocalStore) and not logs and is_by_time_alone:
         parts = WholeStore(Path(sources[0].name), wanted.since, wanted.until)
     else:
         matches = wanted.matcher()

@@ -10,6 +10,8 @@ from mcp_sidecar.store.coverage import Summary
 from mcp_sidecar.store.source import Filter
 from mcp_sidecar.store.verify import Problem
 
+MANIFEST_SUFFIX = ".manifest.json"
+
 
 class Shortfall(Struct):
     """A source that does not reach back as far as the export was asked to."""
@@ -27,7 +29,7 @@ class Manifest(Summary):
 
 
 def manifest_path(export: Path) -> Path:
-    return export.with_name(f"{export.name}.manifest.json")
+    return export.with_name(export.name + MANIFEST_SUFFIX)
 
 
 def compare_with_manifest(export: Path, found: Summary) -> list[Problem]:

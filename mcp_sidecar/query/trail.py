@@ -19,11 +19,12 @@ from mcp_sidecar.counting.figures import summed_by
 from mcp_sidecar.counting.rows import Row, Total
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.query.logs import STDIN, LogFile
+from mcp_sidecar.query.manifest import MANIFEST_SUFFIX
 from mcp_sidecar.query.split_calls import SplitCalls
 from mcp_sidecar.store.database import STORE_FILE
 from mcp_sidecar.store.key import KEY_FILE
 from mcp_sidecar.store.local import LocalStore
-from mcp_sidecar.store.runs import Runs
+from mcp_sidecar.store.seq_set import SeqSet
 from mcp_sidecar.store.source import MAX_ANSWER_ROWS, Filter, Query, Record, Source, Status
 
 Answer = TypeVar("Answer")
@@ -53,6 +54,8 @@ def locate(text: str, token: str | None) -> list[Source | LogFile]:
 
 
 def _at_path(path: Path, is_one_of_many: bool) -> list[Source | LogFile]:
+    if is_one_of_many and path.name.endswith(MANIFEST_SUFFIX):
+        return []
     if not path.is_dir():
         return [LocalStore(path.parent) if path.name == STORE_FILE else LogFile(str(path), is_one_of_many)]
     if (path / STORE_FILE).exists() or (path / KEY_FILE).exists():
@@ -79,7 +82,7 @@ def merged(streams: Sequence[Iterable[Record]], backward: bool = False) -> Itera
 
 
 def once(records: Iterable[Record]) -> Iterator[Record]:
-    seen: defaultdict[str, Runs] = defaultdict(Runs)
+    seen: defaultdict[str, SeqSet] = defaultdict(SeqSet)
     return (
         record for record in records if record.event.seq is None or seen[record.event.instance].add(record.event.seq)
     )

@@ -10,7 +10,7 @@ from mcp_sidecar.store.authenticate import Fault, Mismatch, Segment, authenticat
 from mcp_sidecar.store.batches import Batch
 from mcp_sidecar.store.chain import follows, key_id
 from mcp_sidecar.store.coverage import Coverage, InstanceCoverage, Summary
-from mcp_sidecar.store.runs import Runs
+from mcp_sidecar.store.seq_set import SeqSet
 from mcp_sidecar.store.stamp import Stamp
 
 _MAX_PROBLEMS = 1000
@@ -48,8 +48,8 @@ class Verifier:
         self._parallel = parallel
         self._progress = progress
         self._coverage = Coverage()
-        self._authentic: defaultdict[str, Runs] = defaultdict(Runs)
-        self._not_authentic: defaultdict[str, Runs] = defaultdict(Runs)
+        self._authentic: defaultdict[str, SeqSet] = defaultdict(SeqSet)
+        self._not_authentic: defaultdict[str, SeqSet] = defaultdict(SeqSet)
         self._problems: list[tuple[int, Problem]] = []
         # By instance and seq, where each record that follows a jump was read. Another source may fill the jump.
         self._jumps: dict[tuple[str, int], tuple[int, datetime, str]] = {}

@@ -37,6 +37,7 @@ def folder(tmp_path_factory):
         (("--tenant", "acme"), "01"),
         (("--tenant", "zoë & co"), "2"),
         (("--tool", "buy"), "2"),
+        (("--instance", "run-1"), "1"),
         (("--outcome", "denied"), "1"),
         (("--since", "3d"), "123"),
         (("--since", "3d", "--until", "30m"), "12"),

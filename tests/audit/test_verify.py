@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.store.packing import Packer
-from mcp_sidecar.store.runs import Runs
+from mcp_sidecar.store.seq_set import SeqSet
 from tests.audit.records import Recorder, answer, command
 
 
@@ -145,13 +145,32 @@ def test_a_file_that_cannot_be_read_never_passes(lines, verify, rewrite, complai
 
 
 @given(st.lists(st.integers(0, 30), min_size=1))
-def test_runs_behave_as_a_set(numbers):
-    runs, seen = Runs(), set()
+def test_sequence_numbers_behave_as_a_set(numbers):
+    runs, seen = SeqSet(), set()
     for number in numbers:
         assert runs.add(number) == (number not in seen)
         seen.add(number)
     missing = [number for first, last in runs.gaps() for number in range(first, last + 1)]
     assert missing == [number for number in range(min(seen), max(seen)) if number not in seen]
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 6))))
+def test_adding_a_range_tells_which_numbers_are_new(ranges):
+    numbers, seen = SeqSet(), set()
+    for first, more in ranges:
+        added = set(range(first, first + more + 1))
+        new = numbers.add_range(first, first + more)
+        assert [number for low, high in new for number in range(low, high + 1)] == sorted(added - seen)
+        seen |= added
+
+
+def test_a_folder_of_exports_verifies_with_their_manifests(tmp_path, lines):
+    (tmp_path / "out").mkdir()
+    for event in ("tool.started", "tool.finished"):
+        output = tmp_path / "out" / f"{event}.jsonl"
+        command("audit", "export", "--data-dir", tmp_path / "data", "--event", event, "-o", output)
+    result = answer("audit", "verify", "--key=sesame", tmp_path / "out")
+    assert (result["ok"], result["authentic"]) == (True, 6)
 
 
 def test_a_field_that_was_added_later_is_named(tmp_path, lines, verify):

@@ -24,7 +24,7 @@ from mcp_sidecar.hub.evidence.statements import (
 )
 from mcp_sidecar.model.clock import FOREVER, moment_of
 from mcp_sidecar.store.coverage import Summary
-from mcp_sidecar.store.runs import Runs
+from mcp_sidecar.store.seq_set import SeqSet
 from mcp_sidecar.store.source import Filter
 from mcp_sidecar.store.stamp import read_stamp
 from mcp_sidecar.store.verify import Problem
@@ -69,10 +69,10 @@ class Checker:
         self._first_statement_kept = 1
         self._expected: dict[int, _Expected] = {}  # by the segment's id
         self._by_seq: dict[str, list[tuple[int, int, int]]] | None = None  # by instance: first, last and segment
-        self._removed = Runs()  # segment ids
+        self._removed = SeqSet()  # segment ids
         self._expired = 0
         self._instances: dict[str, InstanceStatus] = {}
-        self._unlisted: defaultdict[str, Runs] = defaultdict(Runs)
+        self._unlisted: defaultdict[str, SeqSet] = defaultdict(SeqSet)
         self._sha256 = hashlib.sha256()
         self._line_number = 0
 

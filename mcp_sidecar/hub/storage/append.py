@@ -15,7 +15,7 @@ from mcp_sidecar.store import index
 from mcp_sidecar.store.packing import Packer, unpack
 from mcp_sidecar.store.rows import update
 from mcp_sidecar.store.rows.schema import Database, counter, set_counter
-from mcp_sidecar.store.runs import Runs
+from mcp_sidecar.store.seq_set import SeqSet
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ class Appender:
 
     def _take_new(self, batch: Batch, instance: Instance, entries: list[Entry]) -> list[Entry]:
         ranges = decode_ranges(instance.seqs)
-        held = Runs(ranges)
+        held = SeqSet(ranges)
         new: dict[int, Entry] = {}
         known: list[Entry] = []
         for entry in sorted(entries):
@@ -91,7 +91,7 @@ class Appender:
 
     def _stored_lines(self, instance: str, entries: list[Entry]) -> dict[int, bytes]:
         """By `seq`. Those that have expired are left out."""
-        wanted = Runs((entry.seq, entry.seq) for entry in entries)
+        wanted = SeqSet((entry.seq, entry.seq) for entry in entries)
         query = (
             "SELECT first_seq, lines FROM batches WHERE instance = ? AND last_seq BETWEEN ? AND ? AND first_seq <= ?"
         )
@@ -180,7 +180,7 @@ class _OpenSegment(msgspec.Struct):
         self.bytes += size
 
     def save(self, db: Database, instance: Instance) -> None:
-        self.seqs = encode_ranges(Runs(decode_ranges(self.seqs)))
+        self.seqs = encode_ranges(SeqSet(decode_ranges(self.seqs)))
         names = self.__struct_fields__
         db.execute(
             f"INSERT INTO segments (server, instance, checkpoint, {', '.join(names)})"
@@ -200,7 +200,7 @@ def _open_segment(db: Database, instance: Instance, day: int) -> _OpenSegment | 
 
 
 def _consecutive(entries: list[Entry]) -> Iterator[list[Entry]]:
-    """Runs without a gap and within a day, which are small enough to be a stored batch."""
+    """Sequences without a gap and within a day, which are small enough to be a stored batch."""
     run: list[Entry] = []
     size = 0
     for entry in entries:

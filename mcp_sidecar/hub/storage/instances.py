@@ -9,14 +9,14 @@ from msgspec import Struct
 from mcp_sidecar.hub.evidence.statements import InstanceStatus, Ranges, State
 from mcp_sidecar.hub.storage.backend import INSTANCES
 from mcp_sidecar.store.rows.schema import Database, placeholders, quoted
-from mcp_sidecar.store.runs import Runs
+from mcp_sidecar.store.seq_set import SeqSet
 
 _LISTED_GAPS = 100
 
 decode_ranges = msgspec.json.Decoder(Ranges).decode
 
 
-def encode_ranges(runs: Runs) -> str:
+def encode_ranges(runs: SeqSet) -> str:
     return msgspec.json.encode(runs.ranges()).decode()
 
 
@@ -47,7 +47,7 @@ class Instance(Struct):
             last_time=self.last_time,
             last_heard=self.last_heard or None,
             missing=last_seq - records,
-            gaps=Runs([(0, 0), *ranges]).gaps()[:_LISTED_GAPS],
+            gaps=SeqSet([(0, 0), *ranges]).gaps()[:_LISTED_GAPS],
         )
 
     def _state(self, silent_before: int) -> State:

@@ -7,7 +7,7 @@ from mcp_sidecar.hub.storage.backend import Backend
 from mcp_sidecar.hub.storage.checkpoints import last_statement, segments_where
 from mcp_sidecar.store.rows import update
 from mcp_sidecar.store.rows.schema import Database, set_counter
-from mcp_sidecar.store.runs import Runs
+from mcp_sidecar.store.seq_set import SeqSet
 
 HAS_REMOVED = "hub_has_removed"  # the counter's name
 
@@ -79,7 +79,7 @@ def _remove(db: Database, segments: list[Segment], reason: Literal["age", "size"
     ((first_kept,),) = db.execute("SELECT coalesce(min(checkpoint), ?) FROM segments", (last_statement(db)[0],))
     db.execute("DELETE FROM statements WHERE number < ?", (first_kept,))
     set_counter(db, HAS_REMOVED, 1)
-    ids = Runs((segment.id, segment.id) for segment in segments).ranges()
+    ids = SeqSet((segment.id, segment.id) for segment in segments).ranges()
     return RetentionNote(reason, ids, list(map(_summary, by_instance.values())), first_kept)
 
 
@@ -90,5 +90,5 @@ def _summary(segments: list[Segment]) -> Removed:
         records=sum(segment.records for segment in segments),
         first_time=min(segment.first_time for segment in segments),
         last_time=max(segment.last_time for segment in segments),
-        seqs=Runs(seqs for segment in segments for seqs in segment.seqs).ranges(),
+        seqs=SeqSet(seqs for segment in segments for seqs in segment.seqs).ranges(),
     )

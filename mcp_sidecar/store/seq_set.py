@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 
-class Runs:
+class SeqSet:
     def __init__(self, ranges: Iterable[tuple[int, int]] = ()) -> None:
         self._firsts: list[int] = []
         self._lasts: list[int] = []
