@@ -82,6 +82,7 @@ PERMISSION = Cue(
     r"(?:insufficient|not enough|no|missing|lacks?|lacking|without|inadequate|invalid) (?:\w{1,12} ){0,2}"
     r"(?:permissions?|privileges?|rights)",
     r"account (?:is |has been )?(?:inactive|disabled|suspended|locked|deactivated)|payment required|not entitled",
+    r"not (?:write?able|readable)",
     r"insufficient (?:access|role)|no access|(?:permission|authori[sz]ation|security) (?:error|exception|failed)",
     rf"not have{_GAP}(?:permissions?|privileges?|access|rights)|not accessible by|restricted resource",
     rf"(?:requires?|needs?){_FEW}(?:permissions?|privileges?|admin|administrator|superuser)",
@@ -107,6 +108,7 @@ POLICY = Cue(
     r"(?:dangerous|unsafe|destructive) (?:sql )?(?:command|operation|query|statement|pattern|keyword)s?",
     r"protected branch|(?:branch|resource) is protected|to (?:disable|turn off) this|robots\.txt",
     r"(?:private|internal|loopback) (?:ip|network) address(?:es)?|(?:safe|restricted) mode",
+    r"not a public (?:address|ip)|refus(?:ed|ing) to (?!connect)\w{1,20}|(?:operations?|access|writes?) disabled",
 )
 RUNTIME_FAULT = Cue(
     "runtime fault",
@@ -183,7 +185,7 @@ SYNTAX = Cue(
     "syntax",
     "invalid_arguments",
     r"syntax (?:error|exception)|never closed|unmatched|no viable alternative|extraneous input",
-    r"from server \(bad request",
+    r"from server \(bad request|no (?:such )?function|has \d{1,6} \w{1,20} but \d{1,6}",
     r"(?:sql|invalid|incorrect|bad|input) syntax|(?:parse|parser|parsing|lexer|lexical) (?:error|exception)",
     r"unterminated|unclosed|unbalanced|mismatched input|unrecognized token|incomplete input|42601|22p02",
     r"cannot query field|group by clause|is ambiguous|ambiguous (?:column|reference)|operator does not exist",

@@ -8,9 +8,10 @@ import re
 import string
 
 from mcp_sidecar.verdicts.hidden.documents import is_error_document
+from mcp_sidecar.verdicts.hidden.formats import document_in, without_fence
 from mcp_sidecar.verdicts.hidden.sentences import is_error_sentence, opens_as_error
+from mcp_sidecar.verdicts.hidden.tool_kinds import ToolKind
 from mcp_sidecar.verdicts.records import Asked
-from mcp_sidecar.verdicts.wording import parsed
 
 START_BYTES = 512
 _LINE_BYTES = 160
@@ -23,8 +24,7 @@ limit limited exceeded timed timeout refused http status blocked fatal unavailab
 disabled unreachable wrong problem sorry
 """
 _TELLING_WORDS = frozenset(_TELLING.split())
-_TELLING_MEMBER = re.compile(rb'":\s?(?:false|[45]\d\d\b)')
-_BEFORE_JSON = re.compile(r"\s{0,20}(?:```(?:json)?|(?:API )?(?:[Rr]esult|[Rr]esponse):)?\s{0,20}(?=[{\[])")
+_TELLING_MEMBER = re.compile(rb'[\'"]:\s?(?:[Ff]alse|[45]\d\d\b)')
 
 
 def may_be_failure(start: bytes) -> bool:
@@ -41,9 +41,10 @@ def may_be_failure(start: bytes) -> bool:
 
 
 def is_failure(text: str, asked: Asked, *, has_more_blocks: bool) -> bool:
-    before = _BEFORE_JSON.match(text)
-    document = parsed(text[before.end() :].rstrip("`\n")) if before else None
+    text = without_fence(text)
+    document = document_in(text)
     if document is not None:
-        return is_error_document(document, asked)
+        is_a_file = text.endswith("\n") and ToolKind(asked.tool).returns_content
+        return not is_a_file and is_error_document(document, asked)
     # A remark in front of further content is a warning, unless it calls itself an error.
     return (not has_more_blocks or opens_as_error(text)) and is_error_sentence(text, asked)

@@ -38,7 +38,7 @@ def is_error_document(document: Any, asked: Asked) -> bool:
         return False
     if len(document) == 1 and (wrapped := document.get("result") or document.get("response")):
         return is_error_sentence(wrapped, asked) if type(wrapped) is str else is_error_document(wrapped, asked)
-    members = {key.lower().replace("_", ""): value for key, value in document.items()}
+    members = {str(key).lower().replace("_", ""): value for key, value in document.items()}
     if members.get("success") is True or members.get("ok") is True:
         return False
     filled = {key for key, value in members.items() if _is_filled(value)}

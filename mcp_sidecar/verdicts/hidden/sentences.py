@@ -16,6 +16,7 @@ _MAX_LINES = 40
 
 _DECORATION = re.compile(r"(?:#{1,4} (?=\W{0,4}Error\W{0,3}\n))?[^\w\"'`#\[{<|>\-]{0,8}")
 _LOG_LINE = re.compile(r"^\W{0,2}(?:\d{4}-\d\d-\d\d[T ]\d\d|\d\d:\d\d:\d\d|(?:INFO|WARN|WARNING|DEBUG)\b)", re.M)
+_NAMED_ERROR = re.compile(r"(\S{1,300}): (?=Error\b)|#{1,3} (\S{1,300})\n\n?(?=Error \w{2,20}ing\b.{0,80}:)")
 _END_OF_CLAUSE = re.compile(r"[:.,]\s|\n|\s[-\u2013\u2014(]")
 _NAMES_A_CONTAINER = re.compile(
     r"does(?: not|n't) exist|^(?:index|collection|table|file|directory|path|database)", re.I
@@ -39,7 +40,7 @@ _TELLING = (
 )
 _LABEL = (
     rf"{_WORD}{{0,3}}\w{{0,30}}(?:error|exception)(?: ?[(\[][^\n]{{1,40}}[)\]]| -?\d{{1,6}})?\**(?::|!| - |\n)"
-    r"""|fatal: |failed: |\[error\]|\[?\{'(?:error': ['"{]|success': False|status': 'error')|<error>"""
+    r"|fatal: |failed: |\[error\]|<error>"
 )
 # These need a cause in them too.
 _STATEMENT = (
@@ -76,8 +77,14 @@ def _undecorated(text: str) -> str:
     return text[decoration.end() if decoration else 0 :]
 
 
+def _without_subject(text: str, asked: Asked) -> str:
+    """A tool that takes several files or ids names each before its error, as in `a.txt: Error - ...`."""
+    named = _NAMED_ERROR.match(text)
+    return text[named.end() :] if named and Sent(asked).values == [named[1] or named[2]] else text
+
+
 def is_error_sentence(text: str, asked: Asked) -> bool:
-    text = _undecorated(text)
+    text = _undecorated(_without_subject(text, asked))
     is_labelled = opens_as_error(text)
     if not is_labelled and len(text) > _MAX_STATEMENT:
         return False
@@ -93,7 +100,8 @@ def is_error_sentence(text: str, asked: Asked) -> bool:
     if len(first_line) > len("Error:") and sent.has_text(first_line):
         return False
     is_about_request = sent.is_mentioned_in(first_line) or any(occurrences(name, first_line) for name in sent.all_names)
-    may_be_stored = kind.returns_value or (kind.returns_content and ("\n" in text or not is_labelled))
+    is_one_error = is_labelled and "\n" not in text and (". " not in text or _has_status(text, sent))
+    may_be_stored = kind.returns_value or (kind.returns_content and not is_one_error)
     if may_be_stored and not is_about_request:
         return tells_what_failed(text) and (kind.returns_value or "error" in first_line[:30].lower())
     if is_labelled:
@@ -106,6 +114,11 @@ def is_error_sentence(text: str, asked: Asked) -> bool:
     return first_cue(_PLAIN_REFUSALS, plain(clause), sent) is not None and not clause.lower().startswith("no ")
 
 
+def _has_status(text: str, sent: Sent) -> bool:
+    cause = cause_in(message_of(text), sent)
+    return cause is not None and cause.status is not None
+
+
 def _states_a_failure(text: str, sent: Sent, kind: ToolKind, is_about_request: bool) -> bool:
     cause = cause_in(message_of(text), sent)
     clause = _END_OF_CLAUSE.split(text, 1)[0]
@@ -116,5 +129,5 @@ def _states_a_failure(text: str, sent: Sent, kind: ToolKind, is_about_request: b
     if cause.reason == "not_found":
         return not kind.checks and (not kind.searches or _NAMES_A_CONTAINER.search(clause) is not None)
     if cause.reason == "invalid_arguments":
-        return not kind.checks and (is_about_request or cause.cue is not cues.REQUIREMENT)
+        return not kind.checks and (is_about_request or cause.cue is not cues.REQUIREMENT or "must" not in clause)
     return True
