@@ -47,6 +47,8 @@ _OR_NO_ACCESS = re.compile(
 )
 _ABOUT_INPUT = re.compile(r"\b(?:invalid|not valid|malformed|argument|parameter|input)\b")
 _FROM_A_VALIDATOR = re.compile(r"\d validation errors? for |^invalid type$|cannot (?:unmarshal|deserialize)", re.M)
+_PYDANTIC_FIELD = re.compile(r"^(\w{1,64})[\w.]{0,200}\n  \S", re.MULTILINE)
+_CALLS_A_VALUE_INVALID = re.compile(r"(?:error: )?invalid (?!argument|param|input|request|operation)")
 _UNDEFINED_NAME = re.compile(r"\b(\w{1,60})'? is not defined")
 _PARSER_WORDS = re.compile(r"is not valid json|invalid character|end of json input")
 _ONLY_A_KEY = re.compile(r"(?:^|: )(?:'\w{1,60}'|0)$")  # how Python prints a KeyError
@@ -73,22 +75,24 @@ def cause_in(message: str, sent: Sent) -> Cause | None:
     text = _OR_NO_ACCESS.sub(r"\1", plain(sent.without_identifiers(statement)))
     if status := _status_in(text, sent) or (statement != message and _status_in(plain(message), sent, is_advice=True)):
         return Cause(_reason_for(status, text, sent), status=status)
-    cue = _in_context(first_cue(cues.CUES, text, sent), statement, text, sent)
+    cue = _in_context(first_cue(cues.CUES, text, sent), message, text, sent)
     return Cause(cue.reason, cue) if cue else None
 
 
-def _in_context(cue: Cue | None, statement: str, text: str, sent: Sent) -> Cue | None:
+def _in_context(cue: Cue | None, message: str, text: str, sent: Sent) -> Cue | None:
     """Some words blame the caller only if they are about something that the caller sent."""
     if cue in (None, *cues.WEAK) and _finds(_INTERNAL_SERVER_ERROR, text, sent):
         return cues.BACKEND_FAULT  # alone, these words may be the server's own; after a prefix they are quoted
     if cue is cues.UNREADABLE_JSON and _is_about_an_argument(text, sent):
         return cues.SYNTAX
-    if cue is cues.REFUSAL and (undefined := _UNDEFINED_NAME.search(statement)) and not sent.has_text(undefined[1]):
+    if cue is cues.MISSING and _CALLS_A_VALUE_INVALID.match(text) and ":" in text:
+        return cues.REFUSAL  # as in `Invalid timezone: no such zone`
+    if cue is cues.REFUSAL and (undefined := _UNDEFINED_NAME.search(message)) and not sent.has_text(undefined[1]):
         return cues.RUNTIME_FAULT
-    if cue in (cues.REQUIREMENT, cues.REFUSAL) and _FROM_A_VALIDATOR.search(text) and not _names_input(statement, sent):
+    if cue in (cues.REQUIREMENT, cues.REFUSAL) and _FROM_A_VALIDATOR.search(text) and not _names_input(message, sent):
         # A validator that refuses no argument was checking something else, such as a backend's reply.
         return cues.BAD_RESPONSE if sent.declared_names else None
-    if cue is None and _ONLY_A_KEY.search(statement[-70:]):
+    if cue is None and _ONLY_A_KEY.search(message[-70:]):
         return cues.EXCEPTION
     return cue
 
@@ -108,6 +112,8 @@ def _is_about_an_argument(text: str, sent: Sent) -> bool:
 
 
 def _names_input(message: str, sent: Sent) -> bool:
+    if fields := _PYDANTIC_FIELD.findall(message):
+        return {*fields} <= {*sent.all_names} or sent.is_mentioned_in(message)
     if "argument" in message or "param" in message.lower():
         return True
     return sent.is_mentioned_in(message) or any(occurrences(name, message) for name in sent.all_names)

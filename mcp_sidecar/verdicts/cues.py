@@ -82,7 +82,7 @@ PERMISSION = Cue(
     r"(?:insufficient|not enough|no|missing|lacks?|lacking|without|inadequate|invalid) (?:\w{1,12} ){0,2}"
     r"(?:permissions?|privileges?|rights)",
     r"account (?:is |has been )?(?:inactive|disabled|suspended|locked|deactivated)|payment required|not entitled",
-    r"not (?:write?able|readable)",
+    r"not (?:write?able|readable)|you (?:cannot|may not) (?:see|view|access)",
     r"insufficient (?:access|role)|no access|(?:permission|authori[sz]ation|security) (?:error|exception|failed)",
     rf"not have{_GAP}(?:permissions?|privileges?|access|rights)|not accessible by|restricted resource",
     rf"(?:requires?|needs?){_FEW}(?:permissions?|privileges?|admin|administrator|superuser)",
@@ -185,7 +185,8 @@ SYNTAX = Cue(
     "syntax",
     "invalid_arguments",
     r"syntax (?:error|exception)|never closed|unmatched|no viable alternative|extraneous input",
-    r"from server \(bad request|no (?:such )?function|has \d{1,6} \w{1,20} but \d{1,6}",
+    r"from server \(bad request|no (?:such )?function|function \w{1,60}\([^\n]{0,200}\) does not exist",
+    r"has \d{1,6} \w{1,20} but \d{1,6}",
     r"(?:sql|invalid|incorrect|bad|input) syntax|(?:parse|parser|parsing|lexer|lexical) (?:error|exception)",
     r"unterminated|unclosed|unbalanced|mismatched input|unrecognized token|incomplete input|42601|22p02",
     r"cannot query field|group by clause|is ambiguous|ambiguous (?:column|reference)|operator does not exist",

@@ -88,9 +88,7 @@ class Sent:
 
     def is_mentioned_in(self, text: str) -> bool:
         """Whether `text` names one of the values."""
-        spellings = (
-            value if len(value) > 1 or value.isdecimal() else f"'{value}'" for value in self.values[:_MAX_NAMES]
-        )
+        spellings = (value if len(value) > 1 else f"'{value}'" for value in self.values[:_MAX_NAMES])
         return any(occurrences(spelling, text) for spelling in spellings)
 
     def without_identifiers(self, text: str) -> str:

@@ -100,7 +100,8 @@ def is_error_sentence(text: str, asked: Asked) -> bool:
     if len(first_line) > len("Error:") and sent.has_text(first_line):
         return False
     is_about_request = sent.is_mentioned_in(first_line) or any(occurrences(name, first_line) for name in sent.all_names)
-    is_one_error = is_labelled and "\n" not in text and (". " not in text or _has_status(text, sent))
+    is_brief = ". " not in text and not kind.returns_output
+    is_one_error = is_labelled and "\n" not in text and (is_brief or _has_status(text, sent))
     may_be_stored = kind.returns_value or (kind.returns_content and not is_one_error)
     if may_be_stored and not is_about_request:
         return tells_what_failed(text) and (kind.returns_value or "error" in first_line[:30].lower())

@@ -6,9 +6,13 @@ from mcp_sidecar.verdicts.wording import plain
 
 _MAX_NAME = 200
 _RETURNS_CONTENT = re.compile(
-    r"\b(?:logs?|cat|tail|head|output|console|clipboard|evaluate|echo|convert|extract|ocr|transcri\w{1,6})\b"
+    r"\b(?:convert|extract|ocr|scrape|transcri\w{1,6})\b"
     r"|\b(?:read|get|view|open|export|fetch|show)\b.*\b(?:files?|contents?|notes?|text|document|doc|blob|object)\b"
     r"|^(?:read|fetch)$"
+)
+_RETURNS_OUTPUT = re.compile(
+    r"\b(?:logs?|cat|tail|head|output|console|clipboard|evaluate|echo|shell|bash|terminal|ssh)\b"
+    r"|\b(?:run|exec|execute) (?:command|cmd|script|process|code)\b"
 )
 _RETURNS_VALUE = re.compile(r"(?:^| )(?:h?get(?: (?:value|key|string))?|hgetall|[lr]pop)$")
 _SEARCHES = re.compile(r"\b(?:search|find|grep)\b")
@@ -22,7 +26,8 @@ _REPORTS_ON_WORK = re.compile(
 class ToolKind:
     def __init__(self, name: str | None) -> None:
         words = plain((name or "")[:_MAX_NAME])
-        self.returns_content = bool(_RETURNS_CONTENT.search(words))  # what someone else wrote, which can be anything
+        self.returns_output = bool(_RETURNS_OUTPUT.search(words))  # of a program, which is often an error
+        self.returns_content = self.returns_output or bool(_RETURNS_CONTENT.search(words))
         self.returns_value = bool(_RETURNS_VALUE.search(words))
         self.searches = bool(_SEARCHES.search(words))
         self.checks = bool(_CHECKS.search(words))
