@@ -16,6 +16,7 @@ REJECTED = {
         "unknown_method",
         "wrong_endpoint",
         "redirected",
+        "trace_context_refused",
     ),
     "throttled": ("rate_limited", "too_large", "overloaded"),
 }

@@ -211,8 +211,8 @@ class HttpTap:
         self._observer.later(self._ended, failure, steady_clock.now())
         if self.stream.status in (307, 308):  # the client is about to send this again, and must be recognised
             self._observer.catch_up()
-        elif not self._taps.injector.accepted:  # the next request should know whether this one's edit was refused
-            self._observer.try_catch_up()
+        elif self.sent.requests and self._taps.injector.is_unsure_of(self.sent.requests[0].method):
+            self._observer.try_catch_up()  # so that the next request is not edited if this one's edit was refused
 
     # Later, in order
 
@@ -256,9 +256,11 @@ class HttpTap:
 
     def _replied(self, messages: list[Message], size: int, now: float) -> None:
         first = messages[0]
-        if first.method is None and (injection := self._injection_to_check(is_refusal=bool(first.error))):
-            self._taps.injector.answered(injection, first)
-        self._observer.replied(self.stream, messages, size, now)
+        injection = self._injection_to_check(is_refusal=bool(first.error)) if first.method is None else None
+        if injection and self._taps.injector.is_refusal_of_edit(injection, first):
+            self._tracker.edit_refused(self.stream, first, size, now)
+        else:
+            self._observer.replied(self.stream, messages, size, now)
 
     def _injection_to_check(self, *, is_refusal: bool) -> Injection | None:
         sent = self.sent
@@ -287,8 +289,9 @@ class HttpTap:
                 self._read_resource_metadata(reply, now)
             elif reply and not self._read_reply(reply, now) and status >= 400:
                 self.stream.body_text = reply[:_ERROR_TEXT_BYTES].decode(errors="replace")
-                if status in (400, 422) and (injection := self._injection_to_check(is_refusal=True)):
-                    self._taps.injector.refused(injection, reply[:_ERROR_TEXT_BYTES], True)
+                injection = self._injection_to_check(is_refusal=True) if status in (400, 422) else None
+                if injection and self._taps.injector.blames_edit(injection, reply[:_ERROR_TEXT_BYTES], True):
+                    self._tracker.edit_refused(self.stream, None, len(reply), now)
         except Exception:  # the call must still end
             self._observer.failed()
             self._has_skipped = True

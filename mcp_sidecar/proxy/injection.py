@@ -16,6 +16,7 @@ from mcp_sidecar.tracking.exchange import Stream
 log = logging.getLogger(__name__)
 
 _MOST_COPIED = 65536  # from the headers into one body, however many requests it holds
+_CHECKED_AT_ONCE = frozenset({"initialize", "tools/list", "tools/call"})
 _MOST_METHODS = 64
 _LONGEST_METHOD = 128
 _SEARCHED_BYTES = 4096
@@ -59,47 +60,58 @@ class Injector:
             edits += trace_context_edits(request, body.source, arrival.context.traceparent, tracestate, baggage)
         return edits
 
+    def is_unsure_of(self, method: str) -> bool:
+        return self._is_on and method in _CHECKED_AT_ONCE and method not in self.accepted
+
     def _is_on_trial(self, method: str) -> bool:
         return self._refusals.get(method, 0) >= _REFUSALS_BEFORE_TRIAL and method not in self._passed_trial
 
     def injection(self, body: Body, request: Request, was_edited: bool) -> Injection | None:
-        if not (self._is_on and request.id) or request.meta.traceparent or len(request.method) > _LONGEST_METHOD:
+        if (
+            not ((self._is_on or was_edited) and request.id)
+            or request.meta.traceparent
+            or len(request.method) > _LONGEST_METHOD
+        ):
             return None
         if not was_edited:
             return Injection(request.method, None) if self._is_on_trial(request.method) else None
         key = b"traceparent" if request.params.meta else b"_meta"
         return Injection(request.method, key, not (body.restoring or key in body.data or b"\\u00" in body.data))
 
-    def answered(self, injection: Injection, message: Message) -> None:
-        if error := error_in(message):
+    def is_refusal_of_edit(self, injection: Injection, answer: Message) -> bool:
+        """Learns from the answer, and says whether our edit is known to have caused it."""
+        if error := error_in(answer):
             is_invalid = codes.code_of(error) in (codes.INVALID_PARAMS, codes.INVALID_REQUEST)
-            self.refused(injection, bytes(memoryview(message.error)[:_SEARCHED_BYTES]), is_invalid)
-        elif (result := read_result(message.result)).is_error:
-            self.refused(injection, bytes(memoryview(result.content)[:_SEARCHED_BYTES]), False)
-        elif injection.added_key is None:
+            return self.blames_edit(injection, bytes(memoryview(answer.error)[:_SEARCHED_BYTES]), is_invalid)
+        if (result := read_result(answer.result)).is_error:
+            return self.blames_edit(injection, bytes(memoryview(result.content)[:_SEARCHED_BYTES]), False)
+        if injection.added_key is None:
             self._passed_trial.add(injection.method)
         elif len(self.accepted) < _MOST_METHODS:
             self.accepted.add(injection.method)
             self._refusals.pop(injection.method, None)
+        return False
 
-    def refused(self, injection: Injection, words: bytes, is_invalid: bool) -> None:
-        """`is_invalid`: the error's code or status says that the request was malformed."""
+    def blames_edit(self, injection: Injection, words: bytes, is_invalid: bool) -> bool:
+        """The same, for the words of a refusal. `is_invalid`: its code or status calls the request malformed."""
         method = injection.method
         key = injection.added_key
         if key and key in words and _UNKNOWN_KEY.search(words) and b"io.modelcontextprotocol/" not in words:
             if injection.is_key_ours:
                 self._stop(method)
-                return
+                return True
         elif not is_invalid or _OTHER_CAUSE.search(words):
-            return
+            return False
         if method in self.accepted:
-            return
+            return False
         if key is None:  # it is refused without our edit too
             self._refusals.pop(method, None)
         elif method in self._passed_trial:
             self._stop(method)
+            return True
         elif method in self._refusals or len(self._refusals) < _MOST_METHODS:
             self._refusals[method] = self._refusals.get(method, 0) + 1
+        return False
 
     def _stop(self, method: str) -> None:
         if self._is_on:

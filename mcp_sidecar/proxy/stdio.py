@@ -92,21 +92,24 @@ class StdioRelay:
             return
         body = read_body(line, keeps_results=self._keeps_results)
         if body.messages:
-            if self._injections:
-                self._check_injection(body.messages[0])
             self._to_client(line)
-            self._observer.later(self._observer.replied, self._from_child, body.messages, len(line), steady_clock.now())
+            now = steady_clock.now()
+            if self._injections and self._is_refusal_of_edit(body.messages[0]):
+                self._observer.later(self._tracker.edit_refused, self._from_child, body.messages[0], len(line), now)
+            else:
+                self._observer.later(self._observer.replied, self._from_child, body.messages, len(line), now)
         elif is_stray_line(line, []):
             self._stray(line)
         elif not line.isspace():
             self._skip("too_complex" if body.is_too_complex else "malformed", line)
 
-    def _check_injection(self, message: Message) -> None:
-        if message.method is None and (injection := self._injections.pop(id_key(message.id), None)):
-            try:
-                self._injector.answered(injection, message)
-            except Exception:
-                self._observer.failed()
+    def _is_refusal_of_edit(self, message: Message) -> bool:
+        try:
+            injection = self._injections.pop(id_key(message.id), None) if message.method is None else None
+            return injection is not None and self._injector.is_refusal_of_edit(injection, message)
+        except Exception:
+            self._observer.failed()
+            return False
 
     def _skip(self, why: str, piece: bytes) -> None:
         self._has_skipped = True

@@ -140,6 +140,14 @@ class Tracker:
             else:
                 self._replies.arrived(exchange, message, answer, stream)
 
+    def edit_refused(self, stream: Stream, message: Message | None, size: int, now: float) -> None:
+        """In place of `replied`: the server refused the trace context that we had added, so nobody else is at fault."""
+        for exchange in self._answered_by(message, stream) if message else stream.exchanges:
+            if exchange.is_open:
+                exchange.is_open = False
+                self._unanswered.close(exchange)
+                self._replies.failed(exchange, Answer(now, "trace_context_refused", size, stream.status))
+
     def _answered_by(self, message: Message, stream: Stream) -> list[Exchange]:
         for exchange in stream.exchanges:  # nearly always, the id is spelt as it was in the request
             if exchange.is_open and message.id and exchange.request.id == message.id:

@@ -64,6 +64,9 @@ def call(message, name, arguments, meta):
 
 def answer(message):
     method, params = message["method"], message.get("params", {})
+    if MODE == "strict" and "_meta" in params:
+        write({"id": message["id"], "error": {"code": -32602, "message": "Unrecognized key: _meta"}})
+        return
     if method == "initialize":
         result = {
             "protocolVersion": params["protocolVersion"],

@@ -144,3 +144,22 @@ def test_killing_the_wrapper_kills_a_server_that_ignores_its_stdin(tmp_path):
         process.kill()
     with contextlib.suppress(psutil.NoSuchProcess):
         eventually(lambda: server.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_strict_child_fails_one_call_and_then_gets_its_lines_unedited(tmp_path):
+    wrapper = Wrapper(tmp_path, "strict")
+    assert ["result" in wrapper.ask(m.old_call(id=id)) for id in range(3)] == [False, True, True]
+    assert wrapper.leave() == 0
+    assert [event["reason"] for event in wrapper.events("tool.rejected")] == ["trace_context_refused"]
+    assert "--inject header" in wrapper.stderr
+
+
+def test_a_line_over_the_limit_reaches_the_child_and_leaves_an_event(tmp_path):
+    wrapper = Wrapper(tmp_path)
+    call = m.old_call("hang", arguments={"text": "x" * (34 << 20)})
+    wrapper.send(call)
+    assert wrapper.ask(m.old_call(id=2))["result"]["structuredContent"]["methods"] == ["tools/call"] * 2
+    eventually(lambda: len(wrapper.events("tool.started")) == 2)
+    started = wrapper.events("tool.started")[0]
+    assert (started["tool"], started["unread"]) == ("hang", "too_large")
+    wrapper.leave()
