@@ -62,7 +62,7 @@ def derive(events: Iterable[Event]) -> tuple[dict[CallKey, Row], list[Row]]:
 def merge(one: Row, other: Row) -> Row:
     """Two parts of a call as one row. Of several endings, the first sure one is the true one."""
     start = min(one, other, key=lambda row: (not row.has_start, row.time))
-    ending = min(one, other, key=lambda row: (not row.ended, _is_unsure(row), row.ended))
+    ending = min(one, other, key=lambda row: (not row.ended, is_unsure(row), row.ended))
     labelled = max(one, other, key=lambda row: (row.started, row.tool != rules.OTHER))
     merged = replace(start, **{name: getattr(ending, name) for name in ENDING_FIELDS})
     merged.started = labelled.started
@@ -74,13 +74,13 @@ def merge(one: Row, other: Row) -> Row:
     return merged
 
 
-def _is_unsure(call: Row) -> bool:
+def is_unsure(call: Row | Event) -> bool:
     """The sidecar gave up on it, and may have missed its real ending."""
     return call.outcome == "abandoned" or call.reason == "sidecar_restarted"
 
 
 def _is_settled(call: Row) -> bool:
-    return bool(call.has_start and call.started and call.ended) and not _is_unsure(call)
+    return bool(call.has_start and call.started and call.ended) and not is_unsure(call)
 
 
 def _call_row(event: Event) -> Row:

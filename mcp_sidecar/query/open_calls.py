@@ -36,7 +36,7 @@ def find_open_calls(trail: Trail, where: Filter) -> OpenCalls:
     # Steps of one millisecond have no order, but a task asks for input only after it was created.
     steps.sort(key=lambda step: (step.time, step.event != "task.created"))
     latest_step = {(step.server, step.id): step for step in steps}
-    stranded = set(trail.status().stranded_calls)
+    stranded = stranded_among(trail, {call.id: call.instance for call in calls}, where.until)
     found = []
     for call in calls:
         step = latest_step.get((call.server, call.id)) or replace(call, event="tool.started")
@@ -44,3 +44,13 @@ def find_open_calls(trail: Trail, where: Filter) -> OpenCalls:
         found.append(OpenCall(call, STATE_AFTER[step.event], step.time, call.id in stranded))
     counts = Counter(each.state for each in found if not each.stranded)
     return OpenCalls(found, dict(counts), more=len(calls) == _MAX_OPEN_CALLS)
+
+
+def stranded_among(trail: Trail, instances: dict[str, str], until: int | None) -> set[str]:
+    """Of some open calls, each with its instance, those whose sidecar has died and was not heard from after `until`."""
+    stranded = instances.keys() & trail.status().stranded_calls
+    if not stranded or until is None:
+        return stranded
+    later = Filter(instance=tuple({instances[call_id] for call_id in stranded}), since=until + 1)
+    alive_then = {total.instance for total in trail.totals(Query(later, (), by=("instance",)))}
+    return {call_id for call_id in stranded if instances[call_id] not in alive_then}

@@ -38,6 +38,7 @@ def replicas(tmp_path_factory):
     [
         *(TRACE, TRACE.upper(), TRACE.lstrip("0"), f"00-{TRACE}-b7ad6b7169203331-01", f' "{TRACE}"\n', LATER_TRACE),
         f"traceparent: 00-{TRACE}-b7ad6b7169203331-01",
+        *(f"trace_id={TRACE}", f"trace_id {TRACE}", '"call_id":"c0ffee",', "run_id=run 7", f"task_ref={TASK_REF}"),
         f'Server-Timing: traceparent;desc="00-{TRACE}-b7ad6b7169203331-01"',
         *("c0ffee", "req-2", "run 7", "Task-17", TASK_REF, "session-9"),
     ],
