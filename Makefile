@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
-SUITES := interop deploy monitoring replicas hub browser reliability packaging
+SUITES := interop frameworks deploy monitoring replicas hub browser reliability packaging
 
 .PHONY: demo test lint bench dashboards $(SUITES:%=test-%)
 

@@ -20,6 +20,9 @@ log = logging.getLogger(__name__)
 
 # Nearly every traceparent looks like this, and is read without the library. A property test holds the two equal.
 _USUAL_TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-0([0-3])")
+_LEVEL_2_MEMBER = re.compile(r"[a-z0-9][a-z0-9_*/@-]{0,255}=[ -+\--<>-~]{1,256}")
+_MAX_TRACESTATE_MEMBERS = 32
+_MAX_TRACESTATE_LENGTH = 32768
 _CONVERSATION_ID = "gen_ai.conversation.id"
 _MAX_CACHED_LENGTH = 1024
 
@@ -127,7 +130,14 @@ def _extract(propagator: "TextMapPropagator", headers: dict[str, str]) -> Parent
 def _tracestate(value: str) -> str | None:
     from opentelemetry.trace import TraceState
 
-    return (TraceState.from_header([value]).to_header() or None) if len(value) <= 32768 else None
+    if len(value) > _MAX_TRACESTATE_LENGTH:
+        return None
+    if header := TraceState.from_header([value]).to_header():
+        return header
+    # The library refuses repeated keys, and those that only Level 2 allows. A proxy must not lose them for the server.
+    members = [member for member in (each.strip(" \t") for each in value.split(",")) if member]
+    is_valid = 0 < len(members) <= _MAX_TRACESTATE_MEMBERS and all(map(_LEVEL_2_MEMBER.fullmatch, members))
+    return ",".join(members) if is_valid else None
 
 
 def _conversation_id(baggage: str) -> str | None:

@@ -319,7 +319,7 @@ def test_a_waiting_task_is_open_in_the_store_of_the_replica_that_started_it_unti
     post(first.port, m.call("task", arguments={"n": 0}))
     post(second.port, m.stateless("tasks/get", taskId="secret-task-0"))
     eventually(lambda: second.events("task.input") and not first.metric("mcp_tool_open_calls"))
-    post(first.port, m.stateless("ping"), {"X-Request-Id": "written-after"})
+    post(first.port, m.stateless("tools/list"), {"X-Request-Id": "written-after"})
     eventually(lambda: run_cli("trace", "written-after", "--data-dir", first.data_dir).returncode == 0)
     assert open_calls() == 1
     post(second.port, m.stateless("tasks/update", taskId="secret-task-0", inputResponses=m.answers("k")))

@@ -14,10 +14,12 @@ from tests.support.wire import as_bytes
 
 
 class Conversation:
-    def __init__(self, **settings):
+    def __init__(self, store=None, defer=None, **settings):
         self.now, self.reports, self.events = 1_800_000_000.0, [], []
-        store = LocalCallStore(None, lambda: None)
-        self.tracker = Tracker(Settings(**settings), "s", "i", self._publish, lambda *_: True, store, lambda t, _: t)
+        store = store or LocalCallStore(None, lambda: None)
+        self.tracker = Tracker(
+            Settings(**settings), "s", "i", self._publish, lambda *_: True, store, lambda t, _: t, b"key", defer
+        )
 
     def _publish(self, report, payload):
         self.reports.append(report)
