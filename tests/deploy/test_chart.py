@@ -150,3 +150,12 @@ def test_the_pods_user_can_be_left_to_the_cluster():
         if each["kind"] == "Deployment"
     ]
     assert [each["spec"]["template"]["spec"]["securityContext"] for each in workloads] == [{}, {}]
+
+
+def test_a_chart_as_helm_creates_it_is_injected_despite_its_test_pod(tmp_path):
+    run("helm", "create", tmp_path / "weather")
+    rendered = run("helm", "template", "mine", tmp_path / "weather", "--kube-version", "1.34.0")
+    result = inject(rendered, *IMAGE, "--repoint")
+    assert result.status == 0
+    assert sidecar(result.text)["name"] == "mcp-sidecar"
+    assert first(result.text, "Pod") == first(rendered, "Pod")
