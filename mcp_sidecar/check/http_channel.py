@@ -32,7 +32,9 @@ class Endpoint:
         else:
             trusted = ssl.create_default_context(cafile=self.ca) if self.ca else True
             connector = aiohttp.TCPConnector(ssl=trusted, force_close=True)
-        return aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(), headers=self.headers)
+        # Told `Connection: close`, the Kotlin SDK's HTTP server often closes before it has answered.
+        headers = {"Connection": "keep-alive"} | self.headers
+        return aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(), headers=headers)
 
 
 def with_token(headers: dict[str, str], token: str | None) -> dict[str, str]:

@@ -18,8 +18,11 @@ PLANS = {
     "typescript1": ASK,
     "typescript2": ADD % "" + JOB,
     "fastmcp": ADD % "" + JOB,
+    **dict.fromkeys(("go", "java"), ASK),
+    **dict.fromkeys(("go_stateless", "mcpgo", "rust", "kotlin"), ADD % ""),
     "everything": 'never_call = ["trigger-long-running-operation"]',
 }
+BOTH_ERAS = "2025-11-25 2026-07-28"
 CASES = [
     ("python1", "http", "2025-11-25", {"errors.unknown_method", "capabilities.client"}),
     ("python1_task", "http", "2025-11-25", {"errors.unknown_method", "transport.origin"}),
@@ -27,6 +30,12 @@ CASES = [
     ("typescript2", "http", "2026-07-28", {"transport.origin"}),
     ("typescript2", "stdio", "2026-07-28", {"version.unsupported"}),
     ("fastmcp", "http", "2026-07-28", {"transport.origin", "capabilities.client"}),
+    ("go", "http", "2025-11-25", {"errors.unknown_method", "transport.origin"}),
+    ("go_stateless", "http", BOTH_ERAS, {"errors.unknown_method", "transport.origin"}),
+    ("mcpgo", "http", BOTH_ERAS, {"primitives.bad_arguments", "transport.origin"}),
+    ("rust", "http", BOTH_ERAS, {"transport.origin"}),
+    ("java", "http", "2025-11-25", {"version.unsupported", "transport.origin"}),
+    ("kotlin", "http", "2025-11-25", set()),
     ("everything", "stdio", "2025-11-25", set()),
 ]
 
@@ -42,7 +51,7 @@ async def test_no_false_failure(bench, name, transport, revision, departures):
         target = tuple(server_command(name, transport))
     run = await check(target, PLANS[name])
 
-    assert {result.revision for result in run.results} == {revision}
+    assert {result.revision for result in run.results} == set(revision.split())
     assert with_status(run, "fail").keys() == departures, with_status(run, "fail")
     tried = {"primitives.results", "tasks.transitions" if "job" in PLANS[name] else "primitives.bad_arguments"}
-    assert tried <= with_status(run, "pass").keys()
+    assert tried - departures <= with_status(run, "pass").keys()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -32,6 +33,7 @@ func main() {
 	case "sse":
 		plumbing.Serve(server.NewSSEServer(tools))
 	default:
-		plumbing.Serve(server.NewStreamableHTTPServer(tools))
+		http.Handle("/mcp", server.NewStreamableHTTPServer(tools))
+		plumbing.Serve(http.DefaultServeMux)
 	}
 }
