@@ -257,6 +257,13 @@ _SIDECARS = [
         _SERVER_15M.occurrences("mcp_sidecar_dropped_total", 'sink="hub"') + " > 0",
         sustain=None,
     ),
+    # From the hub's own metrics, since a sidecar that was killed cannot report what it lost.
+    _alert(
+        "McpInstanceSilent",
+        "info",
+        f"{_WHOLE} sidecars of {_ON_SERVER} went silent without stopping",
+        f'max by ({SERVER}) (mcp_sidecar_hub_instances{{state="silent"}}) > 0',
+    ),
     _alert(
         "McpCallsUncorrelated",
         "info",

@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -12,6 +13,7 @@ import sys
 import threading
 import urllib.request
 from datetime import datetime
+from pathlib import Path
 
 import psutil
 import pytest
@@ -109,7 +111,7 @@ def test_a_short_demo_shows_everything_and_tools_explains_the_change(tmp_path):
     assert values("tenant") == {"acme", "globex", "initech"}
     assert values("protocol_version", event="tool.input_required") == {"2025-11-25", "2026-07-28"}
     assert min(len(values(field)) for field in ("subject", "client", "run_id")) >= 5
-    assert values("kind") - {"agent_loop"} == {"needless_fallback", "hidden_failure"}
+    assert values("kind") == {"needless_fallback", "hidden_failure", "agent_loop"}
     assert values("client", kind="needless_fallback") == {"nightly-script"}
 
     assert values("release") == {"1.0.0", "1.1.0"}
@@ -131,6 +133,49 @@ def test_a_short_demo_shows_everything_and_tools_explains_the_change(tmp_path):
     text = run_cli("tools", "--data-dir", tmp_path).stdout
     assert re.search(r"environment: required, in \d+ calls? from .*helpdesk-plugin", text)
     assert f"{datetime.fromisoformat(changed['time']).astimezone():%H:%M:%S}" in text
+
+
+def test_the_guides_commands_find_the_bad_release_the_greedy_tenant_and_the_loop(tmp_path):
+    with Demo("--duration", "10s", "--rate", "25", "--data-dir", tmp_path) as demo:
+        assert demo.wait() == 0
+    guide = (Path(__file__).parents[1] / "docs/demo.md").read_text()
+    commands = re.findall(r"^\| .*\? \| `mcp-sidecar (.*?)`", guide, re.MULTILINE)
+    compared, health, search, errors, tenants, runs = (
+        run_cli(*shlex.split(command), "--data-dir", tmp_path) for command in commands
+    )
+
+    assert compared.returncode == 1
+    assert re.search(r"^service_health .* WORSE$", compared.stdout, re.MULTILINE)
+    assert re.search(r"\d+% of .*minutes", health.stdout)
+    assert re.search(r"environment: required, .* helpdesk-plugin", search.stdout)
+    for row in ("invalid_input.*incident_details", "dependency_failed.*ECONNREFUSED", "crashed.*TypeError"):
+        assert re.search(row, errors.stdout)
+    (greedy, most), *others = (line.split()[:2] for line in tenants.stdout.splitlines()[1:])
+    assert greedy == "initech"
+    assert int(most) > sum(int(calls) for _, calls in others)
+
+    listed = json.loads(run_cli("runs", "--json", "--data-dir", tmp_path).stdout)
+    looping = [run["run_id"] for run in listed if run["loop"]]
+    assert re.search(f"{looping[-1]} .*postmortem-agent", runs.stdout)
+    story = run_cli("trace", looping[-1], "--data-dir", tmp_path).stdout
+    assert "not_found" in story
+    assert {json.loads(line).get("subject") for line in demo.stdout if '"agent_loop"' in line} == {"postmortem-agent"}
+
+
+def test_a_fleet_ships_to_one_hub_and_only_one_server_gets_the_bad_release(tmp_path):
+    with Demo("--fleet", "2", "--duration", "4s", "--data-dir", tmp_path) as demo:
+        hub = demo.wait_for(r"top --by tenant --from (\S+)")[1]
+
+        def servers():
+            return {row["server"] for row in json.loads(run_cli("top", "--by=server", "--json", "--from", hub).stdout)}
+
+        eventually(lambda: servers() == {"demo-1", "demo-2"})
+        children = psutil.Process(demo.process.pid).children(recursive=True)
+        assert demo.wait() == 0
+
+    eventually(lambda: have_ended(children))
+    releases = {(event["server"], event["release"]) for event in map(json.loads, demo.stdout) if "release" in event}
+    assert releases == {("demo-1", "1.0.0"), ("demo-1", "1.1.0"), ("demo-2", "1.0.0")}
 
 
 def test_a_terminal_gets_columns_and_directions_and_ctrl_c_ends_it_cleanly(tmp_path):
@@ -166,7 +211,7 @@ def test_a_port_in_use_gets_the_sidecars_one_line(tmp_path):
     assert "--listen" in line
 
 
-@pytest.mark.parametrize("mistake", [("--duration", "soon"), ("--rate", "0"), ("--bad-share", "10%")])
+@pytest.mark.parametrize("mistake", [("--duration", "soon"), ("--rate", "0"), ("--bad-share", "10%"), ("--fleet", "1")])
 def test_a_bad_option_gets_one_line(mistake):
     done = run_cli("demo", *mistake)
 

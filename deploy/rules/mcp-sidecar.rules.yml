@@ -253,6 +253,14 @@ groups:
         annotations:
           summary: '{{ $value | printf "%.0f" }} records of {{ $labels.server }} will never reach the hub'
           runbook_url: docs/runbooks.md#mcphubrecordslost
+      - alert: McpInstanceSilent
+        expr: max by (namespace, server) (mcp_sidecar_hub_instances{state="silent"}) > 0
+        for: 5m
+        labels:
+          severity: info
+        annotations:
+          summary: '{{ $value | printf "%.0f" }} sidecars of {{ $labels.server }} went silent without stopping'
+          runbook_url: docs/runbooks.md#mcpinstancesilent
       - alert: McpCallsUncorrelated
         expr: sum by (namespace, server) (increase(mcp_sidecar_uncorrelated_total[15m])) >= 20
         for: 5m

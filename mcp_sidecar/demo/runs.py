@@ -131,8 +131,8 @@ class Run:
     caller: Caller
     calls: tuple[Step, ...]
     reads: tuple[Step, ...] = ()
-    # A program in a loop does not pause to think between calls, and does not vary them by mistake.
-    mechanical: bool = False
+    pauses: bool = True  # between calls, as a model does to think
+    makes_mistakes: bool = True
 
     async def play(self, url: str, mistakes: Iterator[ToolCall | None]) -> None:
         """`mistakes` says for each call what is sent in its place, if anything."""
@@ -147,10 +147,10 @@ class Run:
                 required = {} if caller.outdated else {t.name: t.input_schema.get("required", []) for t in tools}
                 agent = Agent(client, required, random.choice(get_args(Service)))
                 for step in self.calls:
-                    mistake = None if self.mechanical else next(mistakes)
+                    mistake = next(mistakes) if self.makes_mistakes else None
                     with contextlib.suppress(MCPError):  # the demo provokes refusals on purpose
                         await (agent.call(*mistake) if mistake else step(agent))
-                    await asyncio.sleep(0 if self.mechanical else random.uniform(0.05, 0.25))
+                    await asyncio.sleep(random.uniform(0.05, 0.25) if self.pauses else 0)
                 for step in self.reads:
                     await step(agent)
 
@@ -201,8 +201,8 @@ _DASHBOARD = Caller("initech", "status-page", "status-poller", "4.1.0")
 _STUCK = Caller("globex", "postmortem-agent", "triage-bot", "1.8.1")
 
 # With three of these in each round, initech makes more calls than the other tenants together.
-_GREEDY = Run(_DASHBOARD, (check_history, check_health, check_history, search, check_health) * 2, mechanical=True)
-_LOOPING = Run(_STUCK, (read_missing_incident,) * 25, mechanical=True)
+_GREEDY = Run(_DASHBOARD, (check_history, check_health, check_history, search, check_health) * 2, pauses=False)
+_LOOPING = Run(_STUCK, (read_missing_incident,) * 25, pauses=False, makes_mistakes=False)
 
 # The first call of a run is the one that it is there to show.
 _COMMON = (

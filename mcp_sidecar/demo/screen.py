@@ -38,16 +38,6 @@ def _summary(event: Event) -> str:
     return printable(f"{line:<97} {who}")
 
 
-def live_places(addresses: dict[str, str]) -> dict[str, str]:
-    admin = addresses.get("admin")
-    places = {
-        "Console": addresses.get("console"),
-        "Metrics": admin and f"{admin}/metrics",
-        "Your own MCP client": f"{addresses['listen']}/mcp",
-    }
-    return {label: url for label, url in places.items() if url}
-
-
 def _program() -> str:
     """As it can be typed here: `make demo` installs it in a virtual environment that is not on PATH."""
     script = Path(sys.executable).with_name("mcp-sidecar")
@@ -62,6 +52,15 @@ def stored_places(settings: Settings) -> dict[str, str]:
     if not settings.store:
         return {}
     where = f" --data-dir {shlex.quote(str(settings.data_dir))}" if settings.data_dir else ""
+    return _commands(where)
+
+
+def fleet_places(console_url: str) -> dict[str, str]:
+    """The same commands, asked of the hub."""
+    return _commands(f" --from {shlex.quote(console_url.partition('/#')[0])}")
+
+
+def _commands(where: str) -> dict[str, str]:
     program = _program()
     return {
         "Why calls are rejected": f"{program} tools{where}",
@@ -79,17 +78,24 @@ def _listing(places: dict[str, str]) -> str:
 
 
 class Screen:
-    """On a terminal the directions stay below the scrolling events. In a pipe, stdout is the sidecar's alone."""
+    """On a terminal the directions stay below the scrolling events. In a pipe, stdout has the events alone."""
 
     def __init__(self) -> None:
         self.interactive = sys.stdout.isatty()
         self._events = Console(highlight=False)
 
     def show_event(self, line: bytes) -> None:
+        if not self.interactive:
+            sys.stdout.buffer.write(line)
+            sys.stdout.buffer.flush()
+            return
         event = msgspec.json.decode(line, type=Event)
         if event.event in _STYLES:
             style = "red" if event.outcome == "tool_error" else _STYLES[event.event]
             self._events.print(Text(_summary(event), style), no_wrap=True, overflow="crop")
+
+    def show_diagnostic(self, line: bytes) -> None:
+        self.say(line.decode().rstrip())
 
     def say(self, text: str) -> None:
         print(text, file=sys.stderr, flush=True)

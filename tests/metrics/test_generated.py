@@ -31,6 +31,7 @@ def test_every_metric_in_a_query_is_exported():
     """A misspelt name is no error to Prometheus, and a panel that falls back to zero would hide it."""
     suffixes = {"histogram": ("_bucket", "_sum", "_count")}
     exported = {family.name + suffix for family in FAMILIES for suffix in suffixes.get(family.type, ("",))}
+    exported.add("mcp_sidecar_hub_instances")  # the hub's own; tests/monitoring/test_live.py finds it on a real one
     used = {name for text in FILES.values() for name in re.findall(r"(?<![:\w])mcp_\w+", text)}
     assert used - exported == {"mcp_method_name", "mcp_sidecar"}  # a label, and the prefix of span attributes
 

@@ -88,6 +88,10 @@ def pod(name, errors="0x20", up="1x20", seen="1x20"):
     """
 
 
+def instances(state, values):
+    return "".join(f'mcp_sidecar_hub_instances{{state="{state}",instance="{hub}"}} {values}\n' for hub in "ab")
+
+
 def definition(instance, values):
     return counter("tool_definition_hash", values, f'instance="{instance}"')
 
@@ -214,6 +218,9 @@ CASES = [
     silent("McpHubLagging", "a-restart", 15, LAG + "0x8 60+60x2 1x9"),
     fires("McpHubRecordsLost", "once", 20, LOST + "0x17 30x9", "30 records of shop will never reach the hub"),
     silent("McpHubRecordsLost", "none", 20, LOST + '0x20\nmcp_sidecar_dropped_total{sink="stdout"} 0+2x20'),
+    fires("McpInstanceSilent", "seen-by-two-hubs", 15, instances("silent", "0x4 2x15"),
+          "2 sidecars of shop went silent without stopping", "info"),
+    silent("McpInstanceSilent", "back-again", 15, instances("silent", "0x11 1x1 0x9") + instances("running", "3x20")),
     fires("McpCallsUncorrelated", "steady", 20, "mcp_sidecar_uncorrelated_total{} 0+4x20",
           "60 events of shop could not be joined to their calls", "info"),
     silent("McpCallsUncorrelated", "a-restart", 20, "mcp_sidecar_uncorrelated_total{} 0x10 5x10"),

@@ -1,4 +1,4 @@
-"""The demo behind a sidecar, with a real Prometheus and a real Alertmanager, all on loopback."""
+"""The demo behind a sidecar, with a real hub, Prometheus and Alertmanager, all on loopback."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ import urllib.request
 import yaml
 
 from tests.monitoring.programs import ROOT, program
-from tests.support.sidecar import Sidecar, clean_environment, eventually
+from tests.support.sidecar import COMMAND, Sidecar, clean_environment, eventually
 
 PATIENCE = 90
 
@@ -35,12 +35,15 @@ class Stack(contextlib.ExitStack):
     def start(self):
         demo = (sys.executable, "-m", "mcp_sidecar.demo.server", "--listen", "127.0.0.1:0", "--change-after", "4s")
         server_log = self._spawn("server", *demo)
+        ports = ("--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--console", "off")
+        hub_log = self._spawn("hub", *COMMAND, "hub", *ports, "--data-dir", self._folder / "hub")
         # The only change to the shipped rules: nobody waits five minutes for a test.
         generate = (sys.executable, "-m", "grafana.generate", "--output", self._folder, "--set", "sustain=2s")
         subprocess.run(generate, cwd=ROOT, check=True)
         self.alertmanager = self._start_alertmanager()
         upstream = self._logged(server_log, r"Serving (http\S+)")
-        self.start_sidecar(upstream, "--tenant-labels", "5")
+        self.hub = json.loads(self._logged(hub_log, r'(\{.*"listen".*)'))
+        self.start_sidecar(upstream, "--tenant-labels", "5", "--hub", self.hub["listen"])
         self.start_prometheus()
         self.wait(lambda: len(self.query("mcp_sidecar_build_info")) == 2)
         self.send_traffic("usual", "--bad-share", "0.05")
@@ -101,6 +104,8 @@ class Stack(contextlib.ExitStack):
             alertmanager = {"targets": [self.alertmanager.removeprefix("http://")]}
             config["rule_files"] = [f"{self._folder}/deploy/rules/mcp-sidecar.rules.yml"]
             config["alerting"] = {"alertmanagers": [{"static_configs": [alertmanager]}]}
+            hub = {"targets": [self.hub["admin"].removeprefix("http://")]}
+            config["scrape_configs"].append({"job_name": "hub", "static_configs": [hub]})
         flags = (f"--storage.tsdb.path={self._folder}/tsdb", "--enable-feature=exemplar-storage")
         self.prometheus = self._serve("prometheus", config, *flags, "--rules.alert.resend-delay=1s")
         self._logged(self._folder / "prometheus.log", "(Server is ready)")

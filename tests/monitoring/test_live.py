@@ -32,7 +32,7 @@ def stack(tmp_path_factory):
 def interpolate(expression, **chosen):
     """As Grafana does, with every variable at All unless it is chosen."""
     values = {each["name"]: each.get("allValue") for each in BOARDS[0]["templating"]["list"]}
-    values |= {"__rate_interval": "1m", "__range": "1800s"} | chosen
+    values |= {"__rate_interval": "1m", "__range": "1800s", "__interval": "1m"} | chosen
     return re.sub(r"\$(\w+)", lambda variable: values[variable[1]], expression)
 
 
@@ -76,6 +76,19 @@ def test_the_changed_tool_is_annotated_and_alerted(stack):
     assert stack.query(notes["Compatible change"]) == stack.query(notes["New definition"]) == []
     stack.wait(lambda: stack.alerts("McpToolBreakingChange", tool="search_incidents", server="demo"))
     stack.wait(lambda: stack.alerts("McpCompatFinding", client="nightly-script"))
+
+
+def test_the_bad_release_is_annotated_and_the_loop_is_alerted(stack):
+    (note,) = [note for note in BOARDS[0]["annotations"]["list"] if note["name"] == "Release"]
+    marks = interpolate(note["expr"], namespace="shop")
+    stack.wait(lambda: "1.1.0" in {mark["metric"]["release"] for mark in stack.query(marks)})
+    stack.wait(lambda: stack.alerts("McpAgentLooping", tool="incident_details", server="demo"))
+
+
+def test_the_hub_takes_the_events_and_counts_the_sidecar_as_running(stack):
+    stack.wait(lambda: stack.query("mcp_sidecar_hub_shipped_total > 0"))
+    stack.wait(lambda: stack.query('mcp_sidecar_hub_instances{server="demo", state="running"} == 1'))
+    assert stack.query('mcp_sidecar_hub_instances{server="demo", state="silent"} == 0')
 
 
 def test_an_exemplar_leads_to_the_events_of_its_call(stack):
