@@ -72,12 +72,12 @@ class Redactor:
                 self._describe_arguments(event, payload.arguments, self._place(payload.input_schema), credentials)
             except Exception:
                 self._failed()
-        if event.resource is not None:
-            try:
+        try:
+            if event.resource is not None:
                 event.resource = self._resource(event.resource, payload, mode in ("errors", "all"))
-            except Exception:
-                event.resource = None
-                self._failed()
+        except Exception:
+            event.resource = None
+            self._failed()
         if mode != "shape":
             self._capture(event, payload, with_values=mode != "error-text")
         else:

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from mcp_sidecar.model.clock import milliseconds
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import SCHEMA_VERSION
+from mcp_sidecar.net.budget import container_limit
 from mcp_sidecar.store.batches import Batch, StoredBatch
 from mcp_sidecar.store.chain import Keyring, encode, follows
 from mcp_sidecar.store.sealed_form import SEALED_START, added_fields, read_event
@@ -18,6 +19,7 @@ from mcp_sidecar.store.stamp import Stamp, read_stamp
 _BYTES_A_JOB = 2 << 20
 _JOBS_WORTH_PROCESSES = 16
 _MOST_PROCESSES = 8
+_CONTAINER_BYTES_A_PROCESS = 256 << 20
 
 
 @dataclass(slots=True)
@@ -55,12 +57,19 @@ def authenticate(batches: Iterable[Batch], keys: Sequence[bytes], parallel: bool
     """What the batches hold, in their order."""
     jobs = _jobs(batches)
     first_jobs = list(islice(jobs, _JOBS_WORTH_PROCESSES if parallel else 0))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if len(first_jobs) < _JOBS_WORTH_PROCESSES or cores == 1:
+    processes = _affordable_processes()
+    if len(first_jobs) < _JOBS_WORTH_PROCESSES or processes < 2:
         for job in chain(first_jobs, jobs):
             yield from _check(job, keys)
     else:
-        yield from _check_in_processes(chain(first_jobs, jobs), keys, min(cores, _MOST_PROCESSES))
+        yield from _check_in_processes(chain(first_jobs, jobs), keys, processes)
+
+
+def _affordable_processes() -> int:
+    """Run inside a sidecar's own small container, a pool could get the sidecar killed for lack of memory."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = container_limit()
+    return min(cores, _MOST_PROCESSES, limit // _CONTAINER_BYTES_A_PROCESS if limit else cores)
 
 
 def _jobs(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
