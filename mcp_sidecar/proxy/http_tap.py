@@ -210,9 +210,9 @@ class HttpTap:
     def end(self, failure: str | None) -> None:
         self._observer.later(self._ended, failure, steady_clock.now())
         if self.stream.status in (307, 308):  # the client is about to send this again, and must be recognised
-            self._observer.catch_up()
+            self._observer.hurry()
         elif self.sent.requests and self._taps.injector.is_unsure_of(self.sent.requests[0].method):
-            self._observer.try_catch_up()  # so that the next request is not edited if this one's edit was refused
+            self._observer.hurry()  # so that the next request is not edited if this one's edit was refused
 
     # Later, in order
 

@@ -31,6 +31,7 @@ _MOST_STEPS = 8192
 # Work that cannot be divided may take this long or longer. Traffic then gets the process to itself for a moment.
 _LONG_SECONDS = 0.015
 _REST_SECONDS = 0.01
+_HURRY_SECONDS = 0.025
 _TICK_SECONDS = 0.25
 
 FindElsewhere = Callable[[Request, Origin], Awaitable[Call | None]]
@@ -78,6 +79,10 @@ class Observer:
     def catch_up(self) -> None:
         """Run every waiting step now, however long that holds traffic."""
         self._run(float("inf"))
+
+    def hurry(self) -> None:
+        """Run what is waiting now, unless that is a great deal."""
+        self._run(_HURRY_SECONDS)
 
     def try_catch_up(self) -> bool:
         """Run one slice now. Returns whether that left nothing waiting."""
