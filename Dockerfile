@@ -6,7 +6,7 @@ ARG EXTRA=""
 COPY . /src
 RUN python -m venv --without-pip /opt/mcp-sidecar \
  && python -m pip --python /opt/mcp-sidecar/bin/python install --no-cache-dir --only-binary :all: \
-      --constraint /src/requirements-dev.txt "/src${EXTRA:+[$EXTRA]}"
+      --constraint /src/requirements-dev.txt "/src[postgres${EXTRA:+,$EXTRA}]"
 
 FROM ${BASE}
 # The base ships no bytecode and a read-only container can keep none, so every start would compile the library anew.

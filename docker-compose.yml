@@ -32,6 +32,9 @@ services:
       MCP_SIDECAR_LISTEN: 0.0.0.0:8080
       MCP_SIDECAR_ADMIN: 0.0.0.0:9464
       MCP_SIDECAR_ONLY_REPLICA: "on"
+      MCP_SIDECAR_TENANT_LABELS: "20"
+      MCP_SIDECAR_HUB: http://hub:9466
+      MCP_SIDECAR_CONFIG: /run/tokens/sidecar.toml
       # The console leaves the container's loopback only when you give it a token.
       MCP_SIDECAR_CONSOLE: ${MCP_SIDECAR_CONSOLE_TOKEN:+0.0.0.0:9465}
       MCP_SIDECAR_CONSOLE_TOKEN: ${MCP_SIDECAR_CONSOLE_TOKEN:-}
@@ -46,14 +49,42 @@ services:
         # The demo's traffic uses a name that exists only in front of the demo, so it can never reach your server.
         aliases: ["${MCP_SIDECAR_UPSTREAM:+no-}demo-sidecar"]
     extra_hosts: ["host.docker.internal:host-gateway"]
-    volumes: ["sidecar:/var/lib/mcp-sidecar"]
-    stop_grace_period: 30s
+    volumes: ["sidecar:/var/lib/mcp-sidecar", "tokens:/run/tokens:ro"]
+    stop_grace_period: 40s
     depends_on:
+      hub: {condition: service_healthy}
       demo: {condition: service_healthy}
       collector: {condition: service_started}
     healthcheck:
       <<: *check
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:9464/healthz')"]
+
+  # Its console asks for a token: docker compose exec hub grep console /run/tokens/hub.toml
+  hub:
+    <<: *confined
+    build: .
+    command: [hub]
+    environment:
+      MCP_SIDECAR_LISTEN: 0.0.0.0:9466
+      MCP_SIDECAR_CONSOLE: 0.0.0.0:9467
+      MCP_SIDECAR_ADMIN: 0.0.0.0:9468
+      MCP_SIDECAR_CONFIG: /run/tokens/hub.toml
+      MCP_SIDECAR_CONSOLE_TOKEN: ${MCP_SIDECAR_CONSOLE_TOKEN:-}
+    ports: ["127.0.0.1:9467:9467"]
+    volumes: ["hub:/var/lib/mcp-sidecar", "tokens:/run/tokens:ro"]
+    depends_on:
+      tokens: {condition: service_completed_successfully}
+    healthcheck:
+      <<: *check
+      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:9468/readyz')"]
+
+  # Makes the hub's tokens at the first start, so that the stack has no default password.
+  tokens:
+    <<: *confined
+    build: .
+    entrypoint: [python, /make_tokens.py]
+    command: [/var/lib/mcp-sidecar]
+    volumes: ["tokens:/var/lib/mcp-sidecar", "./deploy/compose/make_tokens.py:/make_tokens.py:ro"]
 
   demo:
     <<: *demo
@@ -157,6 +188,8 @@ services:
 
 volumes:
   sidecar:
+  hub:
+  tokens:
   prometheus:
   alertmanager:
   tempo:

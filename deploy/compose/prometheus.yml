@@ -14,3 +14,6 @@ scrape_configs:
   - job_name: mcp-sidecar
     static_configs:
       - targets: ["sidecar:9464"]
+  - job_name: mcp-sidecar-hub
+    static_configs:
+      - targets: ["hub:9468"]

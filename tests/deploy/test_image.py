@@ -70,7 +70,20 @@ def test_it_serves_a_call_and_keeps_its_trail(image, confined):
     run(*container, "mcp-sidecar", "audit", "verify")
 
 
+def test_without_a_store_it_needs_no_volume(confined, tmp_path):
+    (tmp_path / "volume").chmod(0o555)
+    upstream, listen, admin = free_ports(3)
+    settings = {"UPSTREAM": upstream, "LISTEN": listen, "ADMIN": admin, "CONSOLE": "off", "STORE": "off"}
+    container = confined + [f"MCP_SIDECAR_{name}={value}" for name, value in settings.items()]
+    with serving(upstream), Process([*container, "mcp-sidecar", "run"]) as sidecar:
+        sidecar.wait_until(lambda: status_of(f"http://127.0.0.1:{admin}/readyz") == 200)
+        assert call(listen) == RESULT
+        assert sidecar.stop() == 0
+        assert '"tool.finished"' in sidecar.output()
+
+
 def test_it_runs_python_3_14_read_only_and_without_the_demo(confined):
     assert run(*confined, "python", "--version").startswith("Python 3.14.")
+    run(*confined, "python", "-c", "import psycopg")  # for a hub on PostgreSQL
     assert "Read-only file system" in attempt(*confined, "touch", "/tmp/file").stderr
     assert "No module named 'mcp'" in attempt(*confined, "python", "-c", "import mcp").stderr
