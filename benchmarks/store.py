@@ -120,7 +120,7 @@ def fill(folder: Path, count: int, span: timedelta) -> float:
     """Returns the µs of CPU that the sidecar's other process took to derive a call's row."""
     settings = Settings(data_dir=folder)
     chain, source = Chain(load_key(settings)), calls(count, span, "history")
-    with contextlib.closing(Writer(settings, "bench", "history")) as writer:
+    with contextlib.closing(Writer(settings, "bench", "history", load_key(settings))) as writer:
         while some := list(islice(source, 100_000)):
             writer.write(some, [chain.seal(event) for event in some])
     for path in folder.glob("calls.db*"):
@@ -133,7 +133,7 @@ def fill(folder: Path, count: int, span: timedelta) -> float:
 def storing_cost(folder: Path, count: int) -> float:
     """The µs of CPU, in all threads, to seal and store one of `count` calls that come about 10,000 a second."""
     settings, health = Settings(data_dir=folder), Health()
-    chain, sink = Chain(load_key(settings)), StoreSink(settings, "bench", "live", health)
+    chain, sink = Chain(load_key(settings)), StoreSink(settings, "bench", "live", health, load_key(settings))
     source = calls(count, timedelta(seconds=count / 10_000), "live")
     began, own_began, own = time.process_time(), time.thread_time(), 0.0
     while reports := [Report(event) for event in islice(source, 64)]:

@@ -132,7 +132,7 @@ async def running_core(
             if settings.admin
             else None
         )
-        store = StoreSink(settings, server, instance, health) if settings.store else None
+        store = StoreSink(settings, server, instance, health, key) if settings.store else None
         pipeline.sinks += (sink for sink in (metrics, store) if sink)
         pipeline.sinks += otlp_sinks(server, instance, health)
         events_out = stderr if events_to_stderr else Output("stdout", sys.stdout.fileno(), health, journal)

@@ -77,7 +77,7 @@ class LogFile:
             if number == 1 and block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 raise UsageError(f"{self.name} is UTF-16 text: save it as UTF-8")
             self._has_text = True
-            has_parts = parts or b" P " in block
+            has_parts = parts or b" stdout P " in block or b" stderr P " in block
             yield LogBatch(self.name, _join_parts(block, parts) if has_parts else block, number)
             number += block.count(b"\n") + 1
         for unfinished in parts.values():

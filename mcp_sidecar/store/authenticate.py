@@ -11,6 +11,7 @@ from mcp_sidecar.model.clock import milliseconds
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import SCHEMA_VERSION
 from mcp_sidecar.net.budget import container_limit
+from mcp_sidecar.store.batch_seal import BatchSeal
 from mcp_sidecar.store.batches import Batch, StoredBatch
 from mcp_sidecar.store.chain import Keyring, encode, follows
 from mcp_sidecar.store.sealed_form import SEALED_START, added_fields, read_event
@@ -101,7 +102,8 @@ def _check_in_processes(jobs: Iterable[list[Batch]], keys: Sequence[bytes], proc
 
 def _check(batches: list[Batch], keys: Sequence[bytes]) -> list[Finding]:
     keyring = Keyring(keys)
-    return [finding for batch in batches for finding in _BatchCheck(batch, keyring).run()]
+    batch_seal = BatchSeal(keys)
+    return [finding for batch in batches for finding in _BatchCheck(batch, keyring).run(batch_seal)]
 
 
 class _BatchCheck:
@@ -111,11 +113,21 @@ class _BatchCheck:
         self._findings: list[Finding] = []
         self._segments: dict[str, Segment] = {}  # the latest of each instance
 
-    def run(self) -> list[Finding]:
+    def run(self, batch_seal: BatchSeal) -> list[Finding]:
+        batch = self._batch
         try:
-            lines = self._batch.lines()
+            lines = batch.lines()
         except ValueError:
-            return [Fault("unreadable", "a stored batch is damaged", self._batch.where(0))]
+            return [Fault("unreadable", "a stored batch is damaged", batch.where(0))]
+        if isinstance(batch, StoredBatch) and (times := batch_seal.times_of(batch.data)):
+            self._findings.append(Segment(read_stamp(lines[0]), read_stamp(lines[-1]), *times, batch.where(0)))
+        else:
+            self._add_each(lines)
+        if isinstance(batch, StoredBatch):
+            self._check_times(batch)
+        return self._findings
+
+    def _add_each(self, lines: list[bytes]) -> None:
         has_sealed = self._keyring.has_sealed
         for index, line in enumerate(lines):
             if line.startswith(SEALED_START) and has_sealed(line):
@@ -129,9 +141,6 @@ class _BatchCheck:
                     self._add_rewritten(text, index)
             if problem:
                 self._findings.append(Fault(*problem, self._batch.where(index)))
-        if isinstance(self._batch, StoredBatch):
-            self._check_times(self._batch)
-        return self._findings
 
     def _add_authentic(self, line: bytes, index: int) -> Segment:
         stamp = read_stamp(line)

@@ -36,10 +36,10 @@ _line = attrgetter("line")
 class StoreSink:
     name = "store"
 
-    def __init__(self, settings: Settings, server: str, instance: str, health: Health) -> None:
+    def __init__(self, settings: Settings, server: str, instance: str, health: Health, key: bytes) -> None:
         self._folder = settings.state_dir
         self._health = health
-        self._writer = Writer(settings, server, instance)
+        self._writer = Writer(settings, server, instance, key)
         self._writing = threading.Lock()
         self._failing = False
         # Calls whose terminal event did not fit in the queue. They must not stay open in the store.

@@ -13,6 +13,7 @@ from mcp_sidecar.model.clock import milliseconds, now_ms
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.store import index
+from mcp_sidecar.store.batch_seal import BatchSeal
 from mcp_sidecar.store.database import (
     BUSY_SECONDS,
     STORE_FILE,
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 # Large enough to compress well; small enough to search quickly, and to hold the GIL only briefly.
 BATCH_EVENTS = 256
 
+_FEWEST_EVENTS_SEALED = 8  # in a smaller batch, the seal would be a large share of its size
 _SET_ASIDE_EVERY_SECONDS = 600  # at most, or a failing disk would fill up with damaged stores
 _time = attrgetter("time")
 
@@ -47,7 +49,8 @@ class _Packed(NamedTuple):
 class Writer:
     """Not thread-safe. After a failure the file is opened again, so the store recovers when the disk does."""
 
-    def __init__(self, settings: Settings, server: str, instance: str) -> None:
+    def __init__(self, settings: Settings, server: str, instance: str, key: bytes | None = None) -> None:
+        """Give `key` only if every event comes straight from this process's chain, which has that key."""
         self.open_calls = OpenCalls(server, instance)
         self.definitions: dict[str, bytes] = {}
         self._folder: Path = settings.state_dir
@@ -55,6 +58,7 @@ class Writer:
         self._instance = instance
         self._retention = Retention(settings.retention, settings.retention_size, server)
         self._packer = Packer()
+        self._batch_seal = BatchSeal([key]) if key else None
         self._rows_job = RowsJob(self._folder, self._retention.max_size)
         self._db: sqlite3.Connection | None = None
         self._presence: Presence | None = None
@@ -97,9 +101,11 @@ class Writer:
 
     def _pack(self, events: Sequence[Event], lines: Sequence[bytes]) -> _Packed:
         times = sorted(map(_time, events))
-        return _Packed(
-            milliseconds(times[0]), milliseconds(times[-1]), self._packer.pack(lines), index.terms_of(events)
-        )
+        packed = self._packer.pack(lines)
+        has_no_gap = (events[-1].seq or 0) - (events[0].seq or 0) == len(events) - 1  # a full queue drops events
+        if self._batch_seal and has_no_gap and len(events) >= _FEWEST_EVENTS_SEALED:
+            packed = self._batch_seal.add(packed, times[0], times[-1])
+        return _Packed(milliseconds(times[0]), milliseconds(times[-1]), packed, index.terms_of(events))
 
     def _write(self, batches: list[_Packed], key_id: str | None, busy_seconds: float) -> None:
         now = now_ms()

@@ -35,7 +35,7 @@ class Recorder:
         self.settings = Settings(data_dir=folder, **settings)
         self.instance, self.server, self.health, self.lines = instance, server, Health(), []
         self.chain = Chain(load_key(self.settings))
-        self.sink = StoreSink(self.settings, server, instance, self.health)
+        self.sink = StoreSink(self.settings, server, instance, self.health, load_key(self.settings))
 
     def emit(self, event, time=None, **fields):
         fixed = {"schema": 1, "event": event, "server": self.server, "instance": self.instance}

@@ -6,14 +6,17 @@ import re
 import sqlite3
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mcp_sidecar.model.event import Event
 from mcp_sidecar.query.log_lines import events_in
 from mcp_sidecar.query.logs import LogBatch
-from mcp_sidecar.store import authenticate
+from mcp_sidecar.store import authenticate, sink
 from mcp_sidecar.store.key import derive_key
+from mcp_sidecar.store.packing import Packer
 from mcp_sidecar.store.verify import Verifier
 from tests.audit.records import BAD_INPUT, Recorder, ago, answer, command
 
@@ -134,6 +137,38 @@ def test_a_batch_that_was_moved_in_time_is_found(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "audit.db")) as db, db:
         db.execute("UPDATE batches SET first_time = first_time - 86400000, last_time = last_time - 86400000")
     assert set(kinds(answer("audit", "verify", tmp_path))) == {"altered"}
+
+
+def test_a_batch_with_one_seal_is_held_to_the_same_rules(tmp_path, monkeypatch):
+    monkeypatch.setattr(sink, "_WRITE_EVERY_SECONDS", 60)
+    with Recorder(tmp_path) as recorder:
+        for minutes in range(10):
+            recorder.call(subject="ann", time=ago(minutes=minutes))
+    with contextlib.closing(sqlite3.connect(tmp_path / "audit.db", isolation_level=None)) as db:
+        ((sealed, first_time),) = db.execute("SELECT lines, first_time FROM batches")
+        unsealed = Packer().pack(recorder.lines)
+        seal = sealed.removeprefix(unsealed)
+        assert len(seal) == 40
+
+        def verify_with(batch, first_time=first_time):
+            db.execute("UPDATE batches SET lines = ?, first_time = ?", (batch, first_time))
+            return answer("audit", "verify", tmp_path)
+
+        assert verify_with(sealed) == verify_with(unsealed)
+        assert verify_with(sealed)["authentic"] == 20
+        assert kinds(verify_with(sealed, first_time + 1)) == ["altered"]
+        assert kinds(verify_with(Packer().pack(recorder.lines[:3] + recorder.lines[4:]) + seal)) == ["removed"]
+        assert kinds(verify_with(sealed + Packer().pack([b"", b"{%s}" % FORGED]))) == ["unreadable"]
+
+
+def test_a_batch_from_which_events_were_dropped_shows_its_gap(tmp_path, monkeypatch):
+    monkeypatch.setattr(sink, "_WRITE_EVERY_SECONDS", 60)
+    with Recorder(tmp_path) as recorder:
+        for _ in range(10):
+            recorder.call()
+        recorder.chain.seal(msgspec.json.decode(recorder.lines[0], type=Event))
+        recorder.call()
+    assert kinds(answer("audit", "verify", tmp_path)) == ["removed"]
 
 
 def test_the_last_line_says_what_was_not_proved(tmp_path, lines):
