@@ -121,7 +121,8 @@ def _verified(
             verifier.read(stored_batches(Path(source.name)))
             continue
         trail = Trail([source])
-        batches = (Batch(source.name, b"\n".join(lines)) for lines, _ in parts_of(trail.records(Filter())))
+        as_stored = trail.scan(source, Filter(), backward=False, cursor=0)
+        batches = (Batch(source.name, b"\n".join(lines)) for lines, _ in parts_of(as_stored))
         verifier.read(batches, ordered=source.name not in unordered)
         if trail.damaged:
             verifier.report(

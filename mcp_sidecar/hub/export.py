@@ -75,7 +75,7 @@ class Export:
         return int(min(before_period or oldest, with_records or last, last))
 
     def _lines(self, last_batch: int) -> Iterator[list[bytes]]:
-        cursor = None
+        cursor = 0
         while True:
             page = self._source.page_as_stored(self._wanted, cursor, last_batch=last_batch)
             self._damaged += page.damaged

@@ -23,14 +23,14 @@ GENERATIONS = 16
 _indexed_values = attrgetter(*ID_FIELDS, *FACET_FIELDS)
 
 
-def _terms(values: Collection[str]) -> str:
+def terms_of_values(values: Collection[str]) -> str:
     return struct.pack(f">{len(values)}I", *map(crc32, map(str.encode, values))).hex(" ", 4)
 
 
 def terms_of(events: Iterable[Event]) -> str:
     values = set(chain.from_iterable(map(_indexed_values, events)))
     values.discard(None)
-    return _terms(values)
+    return terms_of_values(values)
 
 
 def add(db: sqlite3.Connection, terms: Sequence[tuple[int, str]], size: int, now: int, full: tuple[int, int]) -> None:
@@ -62,7 +62,7 @@ def find(
     db: sqlite3.Connection, wanted: Iterable[Collection[str]], low: int, high: int, *, backward: bool, limit: int
 ) -> list[int]:
     """The batches from `low` to `high` that may hold one value of each collection in `wanted`."""
-    match = " AND ".join(f"({_terms(values).replace(' ', ' OR ')})" for values in wanted)
+    match = " AND ".join(f"({terms_of_values(values).replace(' ', ' OR ')})" for values in wanted)
     found: list[int] = []
     for table, end in sorted(_tables(db), reverse=backward):
         if table <= high and end > low and len(found) < limit:

@@ -2,8 +2,10 @@
 
 import json
 import signal
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
+from mcp_sidecar.query.trail import Trail, source_at
+from mcp_sidecar.store.source import Filter
 from tests.audit.records import DENIED, ago, command
 from tests.hub_quick.running import KEY, Sealer
 from tests.support.sidecar import eventually
@@ -81,6 +83,32 @@ def test_events_are_found_by_any_id_and_filter_across_many_pages(start_hub):
     assert hub.lines("--id", "run-1", "--tenant", "tenant-7", "--tenant", "tenant-8") == sealer.lines[14:16]
     assert hub.lines("--since", "290.5m", "--until", "288.5m") == sealer.lines[20:24]
     assert hub.run("events", "--json", "--limit", 430).stdout_bytes.splitlines() == sealer.lines[10:]
+
+
+def test_events_come_in_order_of_time_however_late_they_arrived(start_hub):
+    hub = start_hub()
+    start = ago(hours=1)
+    sealers = [Sealer(f"pod-{number}") for number in range(3)]
+    lines = []
+    for step in range(2400):  # some megabytes, with several records in each millisecond
+        sealer = sealers[step % 3].emit(
+            "request.finished", start + timedelta(microseconds=300 * step), detail="x" * 1500
+        )
+        lines.append(sealer.lines[-1])
+    for sealer in sealers:
+        hub.send(sealer.lines[400:])
+        hub.send(sealer.lines[:400])
+    source = source_at(hub.console_url, None)
+    assert source.page(Filter()).more
+    assert [record.line for record in Trail([source]).records(Filter())] == lines
+    assert [record.line for record in Trail([source]).records(Filter(), backward=True)] == lines[::-1]
+    assert hub.run("events", "--json").stdout_bytes.splitlines() == lines[-100:]
+
+    following = Trail([source]).follow(Filter(), recent=2)
+    assert [record.line for record in next(following)] == lines[-2:]
+    late = Sealer("late").calls(time=ago(days=1)).lines
+    hub.send(late)
+    assert [record.line for record in next(following)] == late
 
 
 def test_the_hub_says_which_instances_stopped_and_where_a_silent_record_ends(start_hub):

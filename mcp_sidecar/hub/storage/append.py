@@ -7,7 +7,7 @@ import msgspec
 
 from mcp_sidecar.hub.batch import Batch, Entry
 from mcp_sidecar.hub.evidence.statements import EMPTY_DIGEST, extended
-from mcp_sidecar.hub.storage.backend import BATCHES, Backend
+from mcp_sidecar.hub.storage.backend import BATCH_SPAN, BATCHES, Backend
 from mcp_sidecar.hub.storage.instances import Instance, decode_ranges, encode_ranges, instances_where, save
 from mcp_sidecar.model.clock import DAY
 from mcp_sidecar.model.event import SIDECAR_STARTED, SIDECAR_STOPPED, Event
@@ -126,7 +126,7 @@ class Appender:
             rows.append(
                 (
                     *(self._last_batch, segments[day].id, run[0].seq, run[-1].seq, min(times), max(times)),
-                    *(instance.instance, packed, self._backend.stored_terms(terms)),
+                    *(instance.instance, self._backend.stored_terms(terms), packed),
                 )
             )
             instance.first_time = min(instance.first_time or times[0], *times)
@@ -200,12 +200,12 @@ def _open_segment(db: Database, instance: Instance, day: int) -> _OpenSegment | 
 
 
 def _consecutive(entries: list[Entry]) -> Iterator[list[Entry]]:
-    """Sequences without a gap and within a day, which are small enough to be a stored batch."""
+    """Sequences without a gap and within a minute, which are small enough to be a stored batch."""
     run: list[Entry] = []
     size = 0
     for entry in entries:
         is_full = len(run) >= _BATCH_RECORDS or size >= _BATCH_BYTES
-        if run and (is_full or entry.seq != run[-1].seq + 1 or entry.time // DAY != run[0].time // DAY):
+        if run and (is_full or entry.seq != run[-1].seq + 1 or entry.time // BATCH_SPAN != run[0].time // BATCH_SPAN):
             yield run
             run = []
             size = 0

@@ -4,20 +4,22 @@ from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from mcp_sidecar.model.clock import MINUTE
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.store.rows.schema import Database, Table
 
 FORMAT_VERSION = 1
+BATCH_SPAN = MINUTE
 
 FACTS = Table("hub", {"name": str, "value": str}, ("name",))
-# Up to 256 consecutive records of one instance, compressed. Ids rise in the order of commit.
+# Up to 256 consecutive records of one instance and minute, compressed. Ids rise in the order of commit.
 BATCHES = Table(
     "batches",
     {
         **dict.fromkeys(("id", "segment", "first_seq", "last_seq", "first_time", "last_time"), int),
         "instance": str,
-        "lines": bytes,
         "terms": list,  # checksums of the values that its records can be looked up by
+        "lines": bytes,
     },
     ("id",),
 )
@@ -80,9 +82,9 @@ class Backend(Protocol):
         """The value of the `terms` column for checksums in hex, with spaces between them."""
 
     def batches_with(
-        self, db: Database, terms: Sequence[Collection[str]], ids: range, period: tuple[int, int], limit: int
-    ) -> list[int]:
-        """The first batches in `ids`, which may run backward, that touch the period and have a term of each group."""
+        self, db: Database, terms: Sequence[Collection[str]], condition: str, order: str, limit: int
+    ) -> list[tuple[int, ...]]:
+        """The id, first and last time of the batches that meet the SQL condition and have a term of each group."""
 
     def expiry_step(self, retention: int) -> int:
         """Records expire in steps of so many ms."""
@@ -92,10 +94,3 @@ class Backend(Protocol):
 
     def bytes_used(self, db: Database) -> int | None:
         """None if the size is not ours to limit."""
-
-
-def in_range(column: str, ids: range, period: tuple[int, int]) -> tuple[str, str]:
-    """The SQL condition and the ordering for `batches_with`."""
-    low, high = sorted((ids[0], ids[-1]))
-    condition = f"{column} BETWEEN {low:d} AND {high:d} AND last_time >= {period[0]:d} AND first_time <= {period[1]:d}"
-    return condition, f"ORDER BY {column} {'DESC' if ids.step < 0 else 'ASC'}"

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from mcp_sidecar.hub.storage.backend import BATCHES, FACTS, DatabaseUnavailable, in_range
+from mcp_sidecar.hub.storage.backend import BATCHES, FACTS, DatabaseUnavailable
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.store.postgres import WEEK, PostgresDatabase
 from mcp_sidecar.store.rows.schema import Database
@@ -31,6 +31,7 @@ _BEGIN_WRITING = (
     f" SET LOCAL lock_timeout = '20s'; SELECT pg_advisory_xact_lock({_WRITER_LOCK})"
 )
 _BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}; SET LOCAL statement_timeout = '15s'"
+_HAS_TERM = " AND terms && ?::int4[]"
 _MIN_WEEKS_FOR_WHOLE_PARTITIONS = 8
 
 
@@ -67,16 +68,14 @@ class PostgresBackend:
         return list(struct.unpack(f">{len(packed) // 4}i", packed))
 
     def batches_with(
-        self, db: Database, terms: Sequence[Collection[str]], ids: range, period: tuple[int, int], limit: int
-    ) -> list[int]:
-        condition, order = in_range("id", ids, period)
-        condition += " AND terms && ?::int4[]" * len(terms)
+        self, db: Database, terms: Sequence[Collection[str]], condition: str, order: str, limit: int
+    ) -> list[tuple[int, ...]]:
         parameters = [self.stored_terms(" ".join(group)) for group in terms]
-        query = f"SELECT id FROM batches WHERE {condition}"
+        query = f"SELECT id, first_time, last_time FROM batches WHERE {condition}{_HAS_TERM * len(terms)}"
         if terms and self._is_rare(db, parameters, limit):
             # For ORDER BY with LIMIT the planner would rather walk the whole table in order than use the index.
-            query = f"WITH found AS MATERIALIZED ({query}) SELECT id FROM found"
-        return [batch for (batch,) in db.execute(f"{query} {order} LIMIT {limit:d}", parameters)]
+            query = f"WITH found AS MATERIALIZED ({query}) SELECT * FROM found"
+        return db.execute(f"{query} ORDER BY {order} LIMIT {limit:d}", parameters)
 
     def expiry_step(self, retention: int) -> int:
         return WEEK if retention >= _MIN_WEEKS_FOR_WHOLE_PARTITIONS * WEEK else 1
@@ -89,10 +88,9 @@ class PostgresBackend:
 
     def _is_rare(self, db: Database, groups: Sequence[object], limit: int) -> bool:
         """Whether few batches have these terms, by the planner's estimate. An id always looks rare."""
-        condition = " AND ".join(["terms && ?::int4[]"] * len(groups))
+        explain = "EXPLAIN (FORMAT JSON) SELECT id FROM batches WHERE true"
         matching, everything = (
-            db.execute(f"EXPLAIN (FORMAT JSON) SELECT id FROM batches WHERE {where}", values)[0][0][0]["Plan"]
-            for where, values in ((condition, groups), ("true", ()))
+            db.execute(explain + _HAS_TERM * len(values), values)[0][0][0]["Plan"] for values in (groups, ())
         )
         return bool(matching["Plan Rows"] < limit + everything["Plan Rows"] / 20)
 

@@ -7,18 +7,12 @@ from mcp_sidecar.hub.evidence.statements import InstanceStatus
 from mcp_sidecar.hub.storage.append import LAST_BATCH
 from mcp_sidecar.hub.storage.backend import Backend
 from mcp_sidecar.hub.storage.instances import instances_where
-from mcp_sidecar.model.clock import FOREVER, now_ms
-from mcp_sidecar.store import index
-from mcp_sidecar.store.batch_reader import BatchReader
+from mcp_sidecar.hub.storage.pages import Pages
+from mcp_sidecar.model.clock import now_ms
 from mcp_sidecar.store.rows.schema import Database, counter, placeholders
 from mcp_sidecar.store.rows.source import RowSource
 from mcp_sidecar.store.source import Filter, Page, Status
 
-# A page ends at whichever comes first.
-_PAGE_BATCHES = 200
-_PAGE_RECORDS = 2000
-_PAGE_BYTES = 2_000_000
-_BATCHES_A_QUERY = 20
 _MAX_STRANDED_CALLS = 1000
 
 
@@ -36,35 +30,19 @@ class HubSource(RowSource):
             yield db
 
     def page(self, wanted: Filter, cursor: int | None = None, backward: bool = False) -> Page:
-        """Pages follow the order of arrival. Within one, the records are in order of time."""
-        page = self.page_as_stored(wanted, cursor, backward)
-        page.records.sort(key=lambda record: record.event.time, reverse=backward)
-        return page
-
-    def page_as_stored(
-        self, wanted: Filter, cursor: int | None, backward: bool = False, last_batch: int = FOREVER
-    ) -> Page:
-        period = (0 if wanted.since is None else wanted.since, FOREVER if wanted.until is None else wanted.until)
-        terms = [index._terms(values).split() for values in wanted.wanted()]
+        """In order of time. Going forward from a batch's id, as a follower does, it is in order of arrival."""
         with self._backend.reading() as db:
-            newest = min(last_batch, counter(db, LAST_BATCH))
-            if cursor is None or (cursor > newest and not backward):  # the latter: the database has been replaced
-                cursor = newest + 1 if backward else 0
-            ids = range(min(cursor - 1, newest), 0, -1) if backward else range(max(cursor, 0) + 1, newest + 1)
-            batches = self._backend.batches_with(db, terms, ids, period, _PAGE_BATCHES) if ids else []
-            page = Page([], cursor, more=True, newest=newest)
-            reader = BatchReader(wanted)
-            size = 0
-            for page.cursor, packed in _contents(db, batches, period):
-                records = reader.read(packed, page)
-                page.records += reversed(records) if backward else records
-                size += sum(len(record.line) for record in records)
-                if len(page.records) >= _PAGE_RECORDS or size >= _PAGE_BYTES:
-                    return page
-        if len(batches) < _PAGE_BATCHES:
-            page.cursor = 0 if backward else newest
-            page.more = False
-        return page
+            newest = counter(db, LAST_BATCH)
+            if cursor is None or cursor < 0:
+                return Pages(self._backend, db, wanted, newest).by_time(cursor, backward)
+            if backward:
+                return Pages(self._backend, db, wanted, min(newest, cursor - 1)).by_time(None, backward)
+            # A cursor beyond the end is from a database that has been replaced.
+            return Pages(self._backend, db, wanted, newest).by_arrival(cursor if cursor <= newest else 0)
+
+    def page_as_stored(self, wanted: Filter, after: int, last_batch: int) -> Page:
+        with self._backend.reading() as db:
+            return Pages(self._backend, db, wanted, last_batch).by_arrival(after)
 
     def status(self) -> Status:
         with self._backend.reading() as db:
@@ -86,11 +64,3 @@ class HubSource(RowSource):
             found = instances_where(db, condition, (since, since, *servers, limit))
         silent_before = now_ms() - self._silent_after
         return [instance.status(silent_before) for instance in found]
-
-
-def _contents(db: Database, batches: list[int], period: tuple[int, int]) -> Iterator[tuple[int, bytes]]:
-    for at in range(0, len(batches), _BATCHES_A_QUERY):
-        ids = batches[at : at + _BATCHES_A_QUERY]
-        query = f"SELECT id, lines FROM batches WHERE id IN ({placeholders(ids)}) AND last_time >= ?"
-        packed = dict(db.execute(query, (*ids, period[0])))
-        yield from ((batch, packed[batch]) for batch in ids)

@@ -6,13 +6,15 @@ import threading
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from mcp_sidecar.hub.storage.backend import BATCHES, FACTS, DatabaseUnavailable, in_range
+from mcp_sidecar.hub.storage.backend import BATCHES, FACTS, DatabaseUnavailable
 from mcp_sidecar.store.database import bytes_used, connect, transaction
 from mcp_sidecar.store.rows.schema import Database, quoted
 from mcp_sidecar.store.rows.sqlite import SqliteDatabase
 
 HUB_FILE = "hub.db"
 _WAIT_FOR_WRITER_SECONDS = 20
+# If more batches than this have a term, walking them in order finds a page sooner than sorting all that have it.
+_COMMON_BATCHES = 20_000
 
 
 class SqliteBackend:
@@ -49,13 +51,18 @@ class SqliteBackend:
         return terms
 
     def batches_with(
-        self, db: Database, terms: Sequence[Collection[str]], ids: range, period: tuple[int, int], limit: int
-    ) -> list[int]:
-        condition, order = in_range("lookup.rowid" if terms else "id", ids, period)
-        source = "lookup(?) CROSS JOIN batches ON id = lookup.rowid" if terms else "batches"
-        match = [" AND ".join(f"({' OR '.join(group)})" for group in terms)] if terms else []
-        found = db.execute(f"SELECT id FROM {source} WHERE {condition} {order} LIMIT {limit:d}", match)
-        return [batch for (batch,) in found]
+        self, db: Database, terms: Sequence[Collection[str]], condition: str, order: str, limit: int
+    ) -> list[tuple[int, ...]]:
+        match = " AND ".join(f"({' OR '.join(group)})" for group in terms)
+        if terms and not db.execute("SELECT 1 FROM lookup(?) LIMIT 1 OFFSET ?", (match, _COMMON_BATCHES)):
+            source = "lookup(?) CROSS JOIN batches ON id = lookup.rowid"
+            parameters = [match]
+        else:
+            source = "batches"
+            parameters = [term for group in terms for term in group]
+            condition += "".join(f" AND ({' OR '.join(['instr(terms, ?)'] * len(group))})" for group in terms)
+        query = f"SELECT id, first_time, last_time FROM {source} WHERE {condition} ORDER BY {order} LIMIT {limit:d}"
+        return db.execute(query, parameters)
 
     def expiry_step(self, retention: int) -> int:
         return 1
