@@ -48,6 +48,15 @@ class Meta(Struct, gc=False):
     log_level: Any = field(default=None, name=_MCP + "logLevel")
     related_task: Any = field(default=None, name=_MCP + "related-task")
     subscription_id: Raw = field(default=ABSENT, name=_MCP + "subscriptionId")
+    # Where clients put the id of their conversation.
+    codex_turn: Any = field(default=None, name="x-codex-turn-metadata")
+    codex_thread: Any = field(default=None, name="threadId")
+    vscode_conversation: Any = field(default=None, name="vscode.conversationId")
+    chatgpt_session: Any = field(default=None, name="openai/session")
+    opencode_session: Any = field(default=None, name="ai.opencode/sessionID")
+    older_opencode_session: Any = field(default=None, name="sessionID")
+    goose_session: Any = field(default=None, name="agent-session-id")
+    antigravity_conversation: Any = field(default=None, name="antigravity.google/conversation_id")
 
 
 class Params(Struct, gc=False, rename="camel"):

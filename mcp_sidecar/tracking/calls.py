@@ -90,7 +90,14 @@ class Calls:
         if (call.rounds or call.task) and event.event != "tool.rejected":
             event.decision = "allow"  # the tool has run
         if until is not None:
-            _add_totals(event, call, until - call.started, answer.size)
+            event.duration_ms = event.server_ms = milliseconds(until - call.started)
+            event.wait_ms = 0.0
+            if call.input_seconds or call.idle_seconds:
+                event.server_ms = milliseconds(until - call.started - call.input_seconds - call.idle_seconds)
+                event.wait_ms = milliseconds(call.input_seconds)
+            event.rounds = call.rounds
+            event.request_bytes = call.request_bytes
+            event.response_bytes = call.response_bytes + answer.size
         if exchange is not None and exchange.request.method == "tools/call" and call.task is None:
             self._reporter.publish_with_span(event, exchange, answer.at, payload)
         else:
@@ -130,14 +137,3 @@ class Calls:
             if later.method == "tools/call":
                 event.rpc_id = later.rpc_id
         return event
-
-
-def _add_totals(event: Event, call: Call, seconds: float, answer_bytes: int) -> None:
-    event.duration_ms = event.server_ms = milliseconds(seconds)
-    event.wait_ms = 0.0
-    if call.input_seconds or call.idle_seconds:
-        event.server_ms = milliseconds(seconds - call.input_seconds - call.idle_seconds)
-        event.wait_ms = milliseconds(call.input_seconds)
-    event.rounds = call.rounds
-    event.request_bytes = call.request_bytes
-    event.response_bytes = call.response_bytes + answer_bytes

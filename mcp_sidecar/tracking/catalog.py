@@ -50,6 +50,7 @@ class Tool:
     input: Schema
     announced: str | None = None  # the hash in its last `catalog.listed`
     is_safe_to_repeat: bool = False
+    has_output_schema: bool = False  # in any edition
     editions: dict[str, Edition] = field(default_factory=dict)
     # By caller, the edition they last saw; the latest caller last.
     viewers: dict[str, str] = field(default_factory=dict)
@@ -192,6 +193,8 @@ class Catalog:
             tool = self.tools[name] = Tool(
                 common_hash, input_schema, Schema(input_schema), tool.announced, viewers=tool.viewers
             )
+        if output_schema:
+            tool.has_output_schema = True
         if hints:
             tool.is_safe_to_repeat = True in (hints.get("readOnlyHint"), hints.get("idempotentHint"))
         if before := tool.editions.get(revision):

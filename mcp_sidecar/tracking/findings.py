@@ -8,7 +8,7 @@ from mcp_sidecar.protocol import error_codes as codes
 from mcp_sidecar.protocol.messages import read_members, read_value
 from mcp_sidecar.protocol.peers import TASKS_EXTENSION
 from mcp_sidecar.protocol.results import Error, Result, supported_versions
-from mcp_sidecar.tracking.catalog import Catalog, revision_of
+from mcp_sidecar.tracking.catalog import Catalog, Tool, revision_of
 from mcp_sidecar.tracking.continuations import request_digest
 from mcp_sidecar.tracking.exchange import Answer, Exchange
 from mcp_sidecar.tracking.reporter import Reporter
@@ -109,12 +109,12 @@ class Findings:
         if answer.content_types and answer.content_types[0] != "text":
             self._report(exchange, answer.at, "first_content_not_text", "some clients render this as a failure")
         tool = self._catalog.tools.get(name or "")
-        edition = tool.editions.get(revision_of(exchange)) if tool else None
-        if (
-            not (edition and edition.output)
-            or answer.reason != "ok"
-            or len(result.structured_content) > _MAX_CHECKED_BYTES
-        ):
+        if tool and tool.has_output_schema and answer.reason == "ok":
+            self._check_output(exchange, tool, result, answer)
+
+    def _check_output(self, exchange: Exchange, tool: Tool, result: Result, answer: Answer) -> None:
+        edition = tool.editions.get(revision_of(exchange))
+        if not (edition and edition.output) or len(result.structured_content) > _MAX_CHECKED_BYTES:
             return
         if not result.structured_content:
             self._report(exchange, answer.at, "output_schema_violation", "structuredContent is missing")

@@ -24,34 +24,9 @@ _HEADERS = {
     b"tracestate": "tracestate",
     b"baggage": "baggage",
 }
-# Where clients put their conversation's id in `_meta`. The first that is present counts.
-_CONVERSATION_PATHS = (
-    "x-codex-turn-metadata.session_id",  # Codex; a session takes in the threads of its sub-agents
-    "x-codex-turn-metadata.thread_id",
-    "threadId",
-    "vscode.conversationId",
-    "openai/session",  # ChatGPT
-    "ai.opencode/sessionID",
-    "sessionID",  # OpenCode
-    "agent-session-id",  # goose
-    "antigravity.google/conversation_id",
-)
 _PRODUCT = re.compile(r"([^/(]{1,64}?)(?:/([^\s;(]{1,64})|\s*\(|$)")
 _MAX_TEXT = 256
 _MAX_META_BYTES = 65536
-
-
-class MetaPaths:
-    """Dotted paths into `_meta`. A key may itself hold dots, so every way to split a path is tried."""
-
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._paths = list(paths)
-        self._first_keys = frozenset(key for path in self._paths for key, _ in _splits(path))
-
-    def find(self, members: dict[str, Raw]) -> str | None:
-        if self._first_keys.isdisjoint(members):
-            return None
-        return next(filter(None, (_value_at(path, members) for path in self._paths)), None)
 
 
 class Origins:
@@ -61,9 +36,8 @@ class Origins:
         self._client_headers = [name.lower().encode() for name in settings.client_header]
         self._other_trace_headers = frozenset(name.encode() for name in propagators.other_headers)
         self._has_more_headers = bool(self._run_headers or self._client_headers or self._other_trace_headers)
-        self._run_paths = MetaPaths(settings.run_meta) if settings.run_meta else None
-        self._client_paths = MetaPaths(settings.client_meta) if settings.client_meta else None
-        self._conversation_paths = MetaPaths(_CONVERSATION_PATHS)
+        self._run_paths = settings.run_meta
+        self._client_paths = settings.client_meta
 
     def from_headers(self, headers: Mapping[bytes, bytes], peer: str | None) -> Origin:
         origin = Origin("http", peer=peer)
@@ -84,18 +58,29 @@ class Origins:
         return origin.run_id or in_baggage(meta.baggage) or in_baggage(origin.baggage)
 
     def name_run_and_client(self, event: Event, request: Request, origin: Origin) -> None:
-        raw_meta = request.params.meta
-        members = read_members(raw_meta if len(raw_meta) <= _MAX_META_BYTES else ABSENT)
-        event.run_id = (
-            ((origin.run_id or request.meta.baggage or origin.baggage) and self.traced_run(request.meta, origin))
-            or (self._run_paths and self._run_paths.find(members))
-            or origin.conversation_id
-            or self._conversation_paths.find(members)
+        meta = request.meta
+        run_id = origin.conversation_id or (
+            meta.codex_turn
+            or meta.codex_thread
+            or meta.vscode_conversation
+            or meta.chatgpt_session
+            or meta.opencode_session
+            or meta.older_opencode_session
+            or meta.goose_session
+            or meta.antigravity_conversation
         )
+        if type(run_id) is dict:  # a Codex session takes in the threads of its sub-agents
+            run_id = run_id.get("session_id") or run_id.get("thread_id") or meta.codex_thread
+        if self._run_paths:
+            run_id = _find_in_meta(self._run_paths, request) or run_id
+        if origin.run_id or meta.baggage or origin.baggage:
+            run_id = self.traced_run(meta, origin) or run_id
+        if type(run_id) is str:
+            event.run_id = run_id
 
-        named = origin.client or (self._client_paths and self._client_paths.find(members))
-        if named and len(named) <= _MAX_TEXT:
-            event.client = named
+        client = origin.client or (self._client_paths and _find_in_meta(self._client_paths, request))
+        if client and len(client) <= _MAX_TEXT:
+            event.client = client
             event.client_version = None  # that was the version of whatever named itself in `clientInfo`
         elif event.client is None and origin.user_agent:
             event.client, event.client_version = _product_of(origin.user_agent[:_MAX_TEXT])
@@ -113,9 +98,15 @@ def _first_header(names: list[bytes], headers: Mapping[bytes, bytes]) -> str | N
     return next(filter(None, values), None)
 
 
+def _find_in_meta(paths: Iterable[str], request: Request) -> str | None:
+    raw = request.params.meta
+    members = read_members(raw if len(raw) <= _MAX_META_BYTES else ABSENT)
+    return next(filter(None, (_value_at(path, members) for path in paths)), None)
+
+
 @functools.cache
 def _splits(path: str) -> list[tuple[str, str]]:
-    """Each first key that the path may start with, longest first, and the rest of the path."""
+    """A key may itself hold dots, so this gives each key that the path may start with, and the rest of the path."""
     dots = [index for index, character in enumerate(path) if character == "."]
     return [(path, ""), *((path[:index], path[index + 1 :]) for index in reversed(dots))]
 

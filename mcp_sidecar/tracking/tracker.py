@@ -90,7 +90,8 @@ class Tracker:
             return False
         if request.method != "tools/call":
             return request.method in TASK_METHODS
-        return is_retry(request) or now < self._rounds.redirects_until
+        has_retry_fields = request.params.request_state is not None or bool(request.params.input_responses)
+        return (has_retry_fields and is_retry(request)) or now < self._rounds.redirects_until
 
     def continued_call(self, request: Request, origin: Origin) -> Call | None:
         return self._waiting.take(request, origin)
@@ -130,7 +131,11 @@ class Tracker:
         if message.method is not None and (request := as_request(message)):
             self._server_said(stream, request, size, now)
             return
-        for exchange in self._answered_by(message, stream):
+        answered = stream.exchanges
+        # Nearly always the stream has one request, and the answer spells its id the same way.
+        if not (len(answered) == 1 and answered[0].is_open and message.id and message.id == answered[0].request.id):
+            answered = self._answered_by(message, stream)
+        for exchange in answered:
             exchange.is_open = False
             if exchange.scope or exchange.request.method == "tasks/result":
                 self._unanswered.close(exchange)
@@ -149,9 +154,6 @@ class Tracker:
                 self._replies.failed(exchange, Answer(now, "trace_context_refused", size, stream.status))
 
     def _answered_by(self, message: Message, stream: Stream) -> list[Exchange]:
-        for exchange in stream.exchanges:  # nearly always, the id is spelt as it was in the request
-            if exchange.is_open and message.id and exchange.request.id == message.id:
-                return [exchange]
         key = id_key(message.id)
         own = [exchange for exchange in stream.exchanges if exchange.is_open and exchange.id is not None]
         if any(exchange.id == key for exchange in stream.exchanges):

@@ -105,12 +105,12 @@ def test_the_trace_of_a_run_has_one_root(tmp_path):
         for _ in range(3):
             rig.post(m.call(), {"X-Run-Id": "abc"})
         rig.sidecar.stop()
-    (root,) = [span for span in collector.spans() if not span.get("parent_span_id")]
+    (root,) = [span for span in collector.spans() if not span["parent_id"]]
     # `printf abc | sha256sum` starts with these.
     assert (root["name"], root["trace_id"], root["span_id"]) == (
         "run",
         "ba7816bf8f01cfea414140de5dae2223",
         "b00361a396177a9c",
     )
-    assert [span.get("parent_span_id") for span in collector.spans() if span != root] == [root["span_id"]] * 3
+    assert [span["parent_id"] for span in collector.spans() if span != root] == [root["span_id"]] * 3
     assert not any("parent_span_id" in event for event in rig.events())
