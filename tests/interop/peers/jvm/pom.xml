@@ -49,7 +49,8 @@
         <version>2.4.21</version>
         <configuration>
           <jvmTarget>17</jvmTarget>
-          <compilerExecutionStrategy>in-process</compilerExecutionStrategy>
+          <!-- A daemon would outlive the build. -->
+          <useDaemon>false</useDaemon>
         </configuration>
       </plugin>
       <plugin>
