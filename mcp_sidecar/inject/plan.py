@@ -95,10 +95,11 @@ def _inject_pod(workload: Workload, resources: list[Resource], options: Options)
         server = find_server(workload, selecting, options.port, options.container)
         if options.loopback is None and _is_behind_gateway(workload, server, resources):
             options = replace(options, loopback=True)
-        injection = pods.add(workload, server, workload.revision_label(resources))
+        injection = pods.add(workload, server)
     elif options.port not in (None, str(injection.port), injection.port_name):
         raise UsageError(f"{workload} has the sidecar in front of port {injection.port}: run --undo to change that")
     pods.configure(workload, injection, options)
+    pods.name_release(workload, workload.revision_label(resources))
     shares_state = container.has(pods.sidecar_of(workload), "redis_url")
     if workload.is_replicated(resources) and not (shares_state or injection.no_redis):
         raise UsageError(

@@ -50,7 +50,7 @@ class Injection(Struct, rename="camel", omit_defaults=True):
         return self.port_name or PROXY_PORT_NAME
 
 
-def add(workload: Workload, server: Server, revision_label: str | None) -> Injection:
+def add(workload: Workload, server: Server) -> Injection:
     pod = workload.pod
     _require_free_names(workload, server)
     # A port may be named in an argument or a variable alone, so every number in the pod counts as taken.
@@ -74,9 +74,6 @@ def add(workload: Workload, server: Server, revision_label: str | None) -> Injec
     if dig(pod, "securityContext", "runAsUser") == 0:
         sidecar["securityContext"]["runAsUser"] = container.USER
     container.set_value(sidecar, "name", workload.name)
-    if revision_label:
-        # Not the image's tag, which `kubectl set image` and kustomize change without running `inject`.
-        container.set_field(sidecar, "release", f"metadata.labels['{revision_label}']")
     container.set_value(sidecar, "upstream", f"127.0.0.1:{server.port}")
     _reach_server(sidecar, over_loopback=False)
     _bind(sidecar, injection, "0.0.0.0")
@@ -117,6 +114,13 @@ def configure(workload: Workload, injection: Injection, options: Options) -> Non
         put_named(sidecar, "env", {"name": name, "value": value})
     store_volume.configure(workload, sidecar, options.store_claim)
     workload.resource.keep_record(injection)
+
+
+def name_release(workload: Workload, revision_label: str | None) -> None:
+    """Not by the image's tag, which `kubectl set image` and kustomize change without running `inject`."""
+    sidecar = sidecar_of(workload)
+    if revision_label and not container.has(sidecar, "release"):
+        container.set_field(sidecar, "release", f"metadata.labels['{revision_label}']")
 
 
 def remove(workload: Workload, injection: Injection) -> None:

@@ -169,6 +169,11 @@ def test_the_release_is_the_label_that_changes_with_every_rollout(text, label):
     assert {"name": "MCP_SIDECAR_RELEASE", "valueFrom": source} in container["env"]
 
 
+def test_a_pod_that_was_injected_without_a_release_gets_one():
+    old = inject(NAMED, *IMAGE).text.replace("MCP_SIDECAR_RELEASE", "OTHER")
+    assert "fieldRef" in variables(inject(old, *IMAGE).text)["MCP_SIDECAR_RELEASE"]
+
+
 def test_the_release_can_be_named():
     named = inject(inject(NAMED, *IMAGE).text, "--set", "release=v7").text
     assert variables(inject(named, *IMAGE).text)["MCP_SIDECAR_RELEASE"] == "v7"
