@@ -12,6 +12,7 @@ from mcp_sidecar.model.event import Event
 from mcp_sidecar.redaction.echoes import SHORTEST_SECRET
 from mcp_sidecar.redaction.names import NAME_SIZE, Names, searchable
 from mcp_sidecar.redaction.patterns import PERSONAL, RULE_NAMES
+from mcp_sidecar.redaction.prose import is_tool_name
 
 # The sidecar makes these itself, or takes them from traffic only as hex digits or as one of a few known words.
 _OURS = {
@@ -130,6 +131,8 @@ class Fields:
                 masked = self._names.mask_within(
                     value, credentials if may_be_credential else (), _SIZES.get(name, NAME_SIZE)
                 )
+                if name == "method" and not is_tool_name(masked, may_be_title=False):
+                    masked = self._names.prose_marker()
                 if may_be_credential:
                     exposed.append(masked)
             except Exception:

@@ -50,6 +50,9 @@ class Names:
             text = masked
         return self._scanner.marker("error")
 
+    def prose_marker(self) -> str:
+        return self._scanner.marker("prose")
+
     def mask_within(self, value: Any, credentials: Sequence[str], size: int) -> Any:
         """Masks every string in a field of any type. Raises for a type that it cannot see into."""
 

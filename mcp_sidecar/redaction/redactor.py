@@ -101,7 +101,7 @@ class Redactor:
     def _unknown_tool(self, name: str) -> str:
         if self._fields.is_listed(name) or is_tool_name(name, may_be_title=not self._fields.has_seen_a_list()):
             return name
-        return self.scanner.marker("prose")
+        return self._names.prose_marker()
 
     def _describe_arguments(self, event: Event, raw: Raw, place: Place, credentials: Sequence[str]) -> None:
         try:

@@ -201,4 +201,4 @@ def test_prose_in_place_of_an_unknown_tools_name_is_not_recorded(desk):
     assert recorded("Tell Ada that she has diabetes") == recorded("[redacted:prose]") == "[redacted:prose]"
     desk.redact("catalog.listed", tool="Look up the weather, by city", definition_hash="0a")
     assert recorded("Look up the weather, by city") == "Look up the weather, by city"
-    assert recorded("Ada Lovelace") == "[redacted:prose]"
+    assert recorded("Ada Lovelace") == desk.redact(method="Ada Lovelace").method == "[redacted:prose]"
