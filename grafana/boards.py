@@ -256,14 +256,14 @@ _EVENTS = (
     ' | k8s_namespace_name=~"$namespace" or k8s_namespace_name="" | namespace=~"$namespace" or namespace=""'
     ' | json event_server="server", event_tool="tool" | event_server=~"$server" | event_tool=~"$tool"'
 )
-# The span's status is no guide: rejected calls have an error, and the poll that finds a failed task has none.
+# The span's status is no guide: most rejected calls have an error too.
 # With no id given, the pattern for the call id matches every call.
 _FAILED_CALLS = (
     '{resource.mcp_sidecar.server=~"${server:pipe}" && span.gen_ai.tool.name=~"${tool:pipe}"'
-    ' && span.mcp_sidecar.call_outcome=~"${failedOutcomes}"'
+    ' && span.mcp.method.name="tools/call" && span.mcp_sidecar.outcome=~"${failedOutcomes}"'
     " && (span.mcp_sidecar.call_id=~`${id:regex}.*` || trace:id=${id:doublequote}"
     " || span.mcp_sidecar.request_id=${id:doublequote} || span.gen_ai.conversation.id=${id:doublequote})}"
-    " | select(span.mcp_sidecar.call_outcome, span.mcp_sidecar.error_summary)"
+    " | select(span.mcp_sidecar.reason, span.mcp_sidecar.error_summary)"
 )
 
 

@@ -38,6 +38,8 @@ class Report(Struct, gc=False):
     span: Span | None = None
     # The event as sealed JSON with no newline, set after redaction.
     line: bytes = b""
+    # Set where a call ends without a span: whether its trace is sampled.
+    is_sampled: bool = False
 
 
 if TYPE_CHECKING:  # mypy 2.5 crashes on a NewType of a Struct

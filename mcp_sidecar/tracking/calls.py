@@ -101,7 +101,7 @@ class Calls:
         if exchange is not None and exchange.request.method == "tools/call" and call.task is None:
             self._reporter.publish_with_span(event, exchange, answer.at, payload)
         else:
-            self._reporter.publish(Report(event), payload)
+            self._reporter.publish(Report(event, is_sampled=call.sampled), payload)
 
     def step_event(
         self, call: Call, name: str, at: float, exchange: Exchange | None, input_methods: Iterable[str] = ()

@@ -72,7 +72,6 @@ def test_a_call_is_a_server_span(span_of):
             "mcp_sidecar.tenant": "acme",
             "mcp_sidecar.identity": "verified",
             "mcp_sidecar.outcome": "success",
-            "mcp_sidecar.call_outcome": "success",
             "mcp_sidecar.reason": "ok",
         },
     }

@@ -1,16 +1,18 @@
 """Reports as spans, by the OpenTelemetry conventions for MCP."""
 
 import functools
+import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, Status
 
+from mcp_sidecar.counting.rules import FAILED_REASONS
 from mcp_sidecar.export.otlp.conventions import EARLIER_STATUS_CODE, attribute_of, attributes_of, error_type
 from mcp_sidecar.export.otlp.wire import Prefixes, fixed_64_tag, key_values, text_attribute
-from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
+from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.report import Report
 from mcp_sidecar.model.trace import TraceContext
 
@@ -45,8 +47,6 @@ _own_values = attrgetter(*_OWN)
 _rare_values = attrgetter(*_RARE)
 _OWN_PREFIXES = [text_attribute(Span.ATTRIBUTES_FIELD_NUMBER, attribute_of(field)) for field in _OWN]
 _PEER = text_attribute(Span.ATTRIBUTES_FIELD_NUMBER, "client.address")
-_CALL_OUTCOME = "mcp_sidecar.call_outcome"
-_CALL_OUTCOME_PREFIX = text_attribute(Span.ATTRIBUTES_FIELD_NUMBER, _CALL_OUTCOME)
 _SPAN = Prefixes(ScopeSpans.SPANS_FIELD_NUMBER)
 _TRACE_STATE = Prefixes(Span.TRACE_STATE_FIELD_NUMBER)
 _TRACE_ID = Prefixes(Span.TRACE_ID_FIELD_NUMBER)[16].hex()
@@ -58,14 +58,19 @@ _pack_times = struct.Struct("<cQcQ").pack
 _SAMPLED = 1
 
 
-def encode_spans(reports: Sequence[Report]) -> list[bytes]:
+def encode_spans(reports: Iterable[Report]) -> list[bytes]:
     """Each sampled span, as a field of `ScopeSpans`."""
     encoded = []
-    task_outcomes = None
     for report in reports:
         span = report.span
         event = report.event
-        if span is None or not (context := span.context).sampled:
+        if span is None:
+            if report.is_sampled and event.task_ref and event.reason in FAILED_REASONS:
+                failure = _failed_task(event)
+                encoded.append(_SPAN[len(failure)] + failure)
+            continue
+        context = span.context
+        if not context.sampled:
             continue
         ids = f"{_TRACE_ID}{context.trace_id}{_SPAN_ID}{context.span_id}"
         parts = [
@@ -80,11 +85,6 @@ def encode_spans(reports: Sequence[Report]) -> list[bytes]:
         if span.peer and event.initiator != "server":
             value = span.peer.encode()
             parts += (_PEER[len(value)], value)
-        if event.task_ref and event.event not in TERMINAL_EVENTS:
-            if task_outcomes is None:
-                task_outcomes = _task_outcomes(reports)
-            if outcome := task_outcomes.get(event.span_id):
-                parts += (_CALL_OUTCOME_PREFIX[len(outcome)], outcome.encode())
         if context.tracestate:
             value = context.tracestate.encode()
             parts += (_TRACE_STATE[len(value)], value)
@@ -112,10 +112,22 @@ def _root_of_run(event: Event, context: TraceContext, start: float, end: float) 
     ).SerializeToString()
 
 
-def _task_outcomes(reports: Sequence[Report]) -> dict[str | None, str | None]:
-    """By span id. A poll succeeds even when it finds that the task failed, so the call's outcome is another event's."""
-    events = (report.event for report in reports)
-    return {event.span_id: event.outcome for event in events if event.task_ref and event.event in TERMINAL_EVENTS}
+def _failed_task(event: Event) -> bytes:
+    """A poll succeeds even when it finds that the task failed. Without this span, the trace would show no error."""
+    end = event.time.timestamp()
+    start = end - (event.duration_ms or 0) / 1000
+    own = Span(
+        trace_id=bytes.fromhex(event.trace_id or ""),
+        span_id=os.urandom(8),
+        parent_span_id=bytes.fromhex(event.call_id or ""),  # a call's id is that of its first span
+        name="task" if event.known_tool is False else f"task {event.tool}",
+        kind=Span.SPAN_KIND_INTERNAL,
+        start_time_unix_nano=int(start * 1e9),
+        end_time_unix_nano=int(end * 1e9),
+        attributes=key_values(attributes_of((field, getattr(event, field) or None) for field in (*_OWN, *_RARE))),
+    )
+    # Where both halves have a name or a kind, the later one counts.
+    return _template(_shared_values(event)) + own.SerializeToString()
 
 
 @functools.lru_cache(maxsize=4096)
@@ -134,7 +146,6 @@ def _template(shared: tuple[Any, ...]) -> bytes:
         "gen_ai.operation.name": "execute_tool" if event.method == "tools/call" else None,
         "error.type": failure,
         EARLIER_STATUS_CODE: fields["rpc_code"],
-        _CALL_OUTCOME: event.outcome if event.event in TERMINAL_EVENTS else None,
     }
     return Span(
         name=_name(event),
