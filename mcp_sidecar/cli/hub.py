@@ -31,7 +31,7 @@ _DEFAULTS = {
 }
 _SETTINGS = (
     *("listen", "hub_token", "console", "console_token", "admin", "data_dir", *HUB_ONLY),
-    *("retention", "retention_size", "tls_cert", "tls_key", "allowed_host", "trace_url"),
+    *("retention", "retention_size", "tls_cert", "tls_key", "allowed_host", "trace_url", "threshold"),
 )
 # These mean something else here than in a sidecar.
 _HELP = {
