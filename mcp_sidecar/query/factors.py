@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import count
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ _MIN_DIFFERENCE = 0.1
 _MAX_FACTORS = 5
 _MIN_CALLS = 5
 # Beyond this many calls, a sample shows the same shares to within a point.
-_SAMPLE_SIZE = 20_000
+_SAMPLE_SIZE = 10_000
 
 
 class Factor(Struct):
@@ -46,20 +47,19 @@ def factors_of_error(trail: Trail, where: Filter, error_ref: str) -> CommonFacto
         return CommonFactors(0, 0, [], too_few=True)
     servers = tuple({total.server for total in affected})
     tools = tuple({total.tool for total in affected})
-    calls = _Calls(trail, replace(where, server=servers, tool=tools, outcome=(), reason=(), error_ref=()))
-    return calls.compare("error_ref", {error_ref})
+    of_tools = replace(where, server=servers, tool=tools)
+    return _compare_groups(trail, of_tools, "error_ref", [{error_ref}])[0]
 
 
 def factors_of_tool(trail: Trail, where: Filter) -> dict[str, CommonFactors]:
     """For its `failed` and its `rejected` calls, where it has any. Their causes differ, so they are kept apart."""
-    calls = _Calls(trail, replace(where, outcome=(), reason=(), error_ref=()))
-    kinds = {"failed": rules.FAILED_REASONS, "rejected": rules.REJECTED_REASONS}
-    return {name: found for name, reasons in kinds.items() if (found := calls.compare("reason", reasons)).calls}
+    failed, rejected = _compare_groups(trail, where, "reason", [rules.FAILED_REASONS, rules.REJECTED_REASONS])
+    return {name: found for name, found in (("failed", failed), ("rejected", rejected)) if found.calls}
 
 
 def compare(failing: Sequence[Total], others: Sequence[Total]) -> list[Factor]:
     """For each field, the value that stands out most, if it stands out by more than chance among so many values."""
-    sizes = [sum(total.count for total in group) for group in (failing, others)]
+    sizes = [_size(failing), _size(others)]
     ours, theirs = (_tally(group) for group in (failing, others))
     for field, name in [key for key in ours | theirs if key[0] == "argument"]:
         ours["missing_argument", name] = sizes[0] - ours[field, name]
@@ -81,48 +81,35 @@ def compare(failing: Sequence[Total], others: Sequence[Total]) -> list[Factor]:
     return [factor for _, factor in ranked[:_MAX_FACTORS]]
 
 
-class _Calls:
-    """The ended calls that a filter matches."""
-
-    def __init__(self, trail: Trail, where: Filter) -> None:
-        self._trail = trail
-        self._where = where
-        self._endings = [total for total in trail.totals(Query(where, by=("reason", "error_ref"))) if total.reason]
-        self._samples: dict[str, list[Total]] = {}
-
-    def compare(self, field: str, values: Set[str]) -> CommonFactors:
-        def is_failing(total: Total) -> bool:
-            return getattr(total, field) in values
-
-        calls = _size(self._endings, is_failing)
-        all_calls = _size(self._endings, bool)
-        found = CommonFactors(calls, all_calls - calls, [], sampled=all_calls > _SAMPLE_SIZE)
-        if min(found.calls, found.other_calls) < _MIN_CALLS:
-            found.too_few = True
-            return found
-        by = tuple(dict.fromkeys((*_FIELDS, "argument_names", "reason", field)))
-        if field not in self._samples:
-            self._samples[field] = self._sample(Query(self._where, by=by), all_calls)
-        failing = [total for total in self._samples[field] if is_failing(total)]
-        others = [total for total in self._samples[field] if not is_failing(total)]
-        if found.sampled and _size(failing, bool) < min(calls, _SAMPLE_SIZE // 20):  # too rare for the common sample
-            failing = self._sample(Query(self._where, match={field: tuple(values)}, by=by), calls)
-        found.too_few = min(_size(failing, bool), _size(others, bool)) < _MIN_CALLS
-        found.factors = [] if found.too_few else compare(failing, others)
-        return found
-
-    def _sample(self, query: Query, calls: int) -> list[Total]:
-        """Rows that stand for many have no instance, and nothing else to compare either."""
-        totals = self._trail.totals(replace(query, sample=_prime_from(math.ceil(calls / _SAMPLE_SIZE))))
-        return [total for total in totals if total.reason and total.instance]
+def _compare_groups(trail: Trail, where: Filter, field: str, groups: Sequence[Set[str]]) -> list[CommonFactors]:
+    """Each group, which is the ended calls with one of those values of the field, against all the other ended calls."""
+    query = Query(replace(where, outcome=(), reason=(), error_ref=()), by=tuple(dict.fromkeys(("reason", field))))
+    ended = [total for total in trail.totals(query) if total.reason]
+    value_of = attrgetter(field)
+    sizes = [_size(total for total in ended if value_of(total) in group) for group in groups]
+    query = replace(query, by=(*_FIELDS, "argument_names", *query.by))
+    queries = [replace(query, sample=_sample_step(_size(ended)))]
+    if queries[0].sample > 1:  # a rare group would be too small in the sample of all calls
+        queries.append(replace(query, match={field: tuple(set[str]().union(*groups))}, sample=_sample_step(sum(sizes))))
+    # A row that stands for many has no instance, and nothing else to compare either.
+    samples = [[total for total in each if total.reason and total.instance] for each in trail.totals_of_each(queries)]
+    found = []
+    for group, size in zip(groups, sizes, strict=True):
+        failing = [total for total in samples[-1] if value_of(total) in group]
+        others = [total for total in samples[0] if value_of(total) not in group]
+        too_few = min(_size(failing), _size(others)) < _MIN_CALLS
+        factors = [] if too_few else compare(failing, others)
+        found.append(CommonFactors(size, _size(ended) - size, factors, too_few, sampled=len(samples) > 1))
+    return found
 
 
-def _size(totals: Sequence[Total], is_counted: Callable[[Total], bool]) -> int:
-    return sum(total.count for total in totals if is_counted(total))
+def _size(totals: Iterable[Total]) -> int:
+    return sum(total.count for total in totals)
 
 
-def _prime_from(lowest: int) -> int:
+def _sample_step(calls: int) -> int:
     """A sample goes by the millisecond, and a prime stays out of step with calls that come at round intervals."""
+    lowest = math.ceil(calls / _SAMPLE_SIZE)
     if lowest <= 1:
         return 1
     return next(n for n in count(lowest) if n not in (2, 5) and all(n % d for d in range(2, math.isqrt(n) + 1)))

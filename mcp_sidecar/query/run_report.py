@@ -39,9 +39,8 @@ def report_runs(trail: Trail, where: Filter, limit: int, order: Order = "repeats
     candidates = trail.totals(Query(where, by=("run",), order=order, limit=max(limit, _MAX_CANDIDATES)))
     by_order = attrgetter(order, "last", "run")
     runs = sorted(_whole_runs(candidates), key=lambda spans: by_order(summed(spans)), reverse=True)[:limit]
-    details = grouped_by(
-        totals_of(trail, where, "run", [span for spans in runs for span in spans], _DETAILS), attrgetter("run")
-    )
+    (totals_of_spans,) = totals_of(trail, where, "run", [span for spans in runs for span in spans], _DETAILS)
+    details = grouped_by(totals_of_spans, attrgetter("run"))
     return [
         _run(totals) for spans in runs if (totals := [each for span in spans for each in details.get(span.run, ())])
     ]

@@ -64,20 +64,19 @@ def report_tools(trail: Trail, where: Filter) -> list[ToolReport]:
     reports: dict[ToolKey, ToolReport] = {}
     of_tools = Filter(server=where.server, tool=where.tool, until=where.until)
 
-    def add(to_report: Callable[[ToolReport, Sequence[Total]], None], query: Query) -> None:
-        totals = trail.totals(replace(query, by=("server", "tool", *query.by)))
+    parts: dict[Callable[[ToolReport, Sequence[Total]], None], Query] = {
+        _add_endings: Query(where, by=("client", "outcome", "reason", "detail")),
+        _add_latency: Query(where, by=("time_bucket",)),
+        _add_result_size: Query(where, by=("size_bucket",)),
+        _add_inputs: Query(where, ("step",), by=("event",)),
+        _add_violations: Query(where, ("violation",), by=("detail", "client")),
+        _add_definition: Query(replace(of_tools, event=DEFINITION_EVENTS), ("note",), by=("detail",)),
+    }
+    answers = trail.totals_of_each([replace(query, by=("server", "tool", *query.by)) for query in parts.values()])
+    for add, totals in zip(parts, answers, strict=True):
         for key, of_tool in grouped_by(totals, tool_key).items():
-            to_report(reports.setdefault(key, ToolReport(*key)), of_tool)
-
-    add(_add_endings, Query(where, by=("outcome", "reason", "detail")))
-    add(_add_latency, Query(where, by=("time_bucket",)))
-    add(_add_result_size, Query(where, by=("size_bucket",)))
-    add(_add_inputs, Query(where, ("step",), by=("event",)))
-    if any(report.rejected for report in reports.values()):
-        add(_add_clients, Query(where, by=("client", "outcome")))
-        add(_add_violations, Query(where, ("violation",), by=("detail", "client")))
-    called = set(reports)
-    add(_add_definition, Query(replace(of_tools, event=DEFINITION_EVENTS), ("note",), by=("detail",)))
+            add(reports.setdefault(key, ToolReport(*key)), of_tool)
+    called = {tool_key(total) for totals in answers[:-1] for total in totals}
     for key, history in changes_of_tools(trail, of_tools).items():
         _add_history(reports.setdefault(key, ToolReport(*key)), history)
 
@@ -93,6 +92,7 @@ def report_tools(trail: Trail, where: Filter) -> list[ToolReport]:
 
 def _add_endings(report: ToolReport, totals: Sequence[Total]) -> None:
     report.count(totals)
+    _add_clients(report, totals)
     retries = [total for total in totals if total.detail == RETRY]
     if tried_again := sum(total.count for total in retries):
         put_right = sum(total.count for total in retries if total.outcome != "invalid_input")

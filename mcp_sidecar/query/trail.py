@@ -7,6 +7,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import islice
 from operator import attrgetter
@@ -33,6 +34,7 @@ _URL = re.compile(r"https?://", re.IGNORECASE)
 _ADDRESS = re.compile(r"(?:([\w.-]+|\[[\da-f:]+\])?:)?(\d+)/?")
 _FOLLOW_SECONDS = 0.25
 REORDERED_RECORDS = 2000
+_QUERIES_AT_ONCE = 3
 _SOURCES_AT_ONCE = 16
 _IMPORT_EVENTS = 5000
 
@@ -177,6 +179,13 @@ class Trail:
         kept = (total for total in sums if total.count or total.started or total.timed or total.sized)
         return sorted(kept, key=attrgetter(query.order, "last"), reverse=True)[: query.limit]
 
+    def totals_of_each(self, queries: Sequence[Query]) -> list[list[Total]]:
+        """A few at a time, since a database works without the GIL."""
+        if len(self._distinct) > 1:  # each query goes to all of them at once already
+            return list(map(self.totals, queries))
+        with ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
+            return list(pool.map(self.totals, queries))
+
     def rows(self, query: Query) -> list[Row]:
         if len(self._distinct) == 1:
             return self._distinct[0].rows(query)
@@ -216,8 +225,6 @@ class Trail:
 
     def _ask(self, sources: Sequence[Source], question: Callable[[Source], Answer]) -> list[tuple[Source, Answer]]:
         """All at once, since most are at the other end of a network."""
-        from concurrent.futures import ThreadPoolExecutor
-
         with ThreadPoolExecutor(_SOURCES_AT_ONCE) as pool:
             asked = [
                 (source, pool.submit(question, source)) for source in sources if source.name not in self.unavailable

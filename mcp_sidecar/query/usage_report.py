@@ -49,11 +49,9 @@ def report_usage(trail: Trail, where: Filter, field: UsageField, limit: int, sor
         if field != "run" or total.run.startswith((BY_ID, BY_SESSION)):
             by_name.setdefault(name_of(total), total)
     chosen = list(by_name.values())[:limit]
-    endings = grouped_by(totals_of(trail, where, field, chosen, ("outcome", "reason")), name_of)
-    callers = (
-        total for total in totals_of(trail, where, field, chosen, ("subject",)) if total.subject not in ("", OTHER)
-    )
-    subjects = Counter(map(name_of, callers))
+    by_ending, by_subject = totals_of(trail, where, field, chosen, ("outcome", "reason"), ("subject",))
+    endings = grouped_by(by_ending, name_of)
+    subjects = Counter(name_of(total) for total in by_subject if total.subject not in ("", OTHER))
     usages = [
         _usage(name[1:] if field == "run" else name, figures_of(endings.get(name, ())), subjects[name])
         for name in map(name_of, chosen)

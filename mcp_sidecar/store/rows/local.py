@@ -10,6 +10,7 @@ import os
 import sqlite3
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -40,6 +41,7 @@ _WAIT_FOR_WRITER_SECONDS = 3600  # whoever holds the lock is doing the same work
 class LocalRows:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._lock = threading.Lock()
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     @contextlib.contextmanager
@@ -51,15 +53,17 @@ class LocalRows:
             return
         with contextlib.closing(store), contextlib.closing(self._connect()) as connection:
             db = SqliteDatabase(connection)
-            _catch_up(db, store)
+            with self._lock:
+                _catch_up(db, store)
             with transaction(connection, "DEFERRED"):
                 yield db
 
     def _connect(self) -> sqlite3.Connection:
         path = self._folder / ROWS_FILE
-        if self._scratch is None and not self._may_write(path):
-            self._scratch = tempfile.TemporaryDirectory(prefix="mcp-sidecar-")
-            _copy(path, Path(self._scratch.name) / ROWS_FILE)
+        with self._lock:
+            if self._scratch is None and not self._may_write(path):
+                self._scratch = tempfile.TemporaryDirectory(prefix="mcp-sidecar-")
+                _copy(path, Path(self._scratch.name) / ROWS_FILE)
         if self._scratch:
             path = Path(self._scratch.name) / ROWS_FILE
         try:
