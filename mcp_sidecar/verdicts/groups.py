@@ -34,6 +34,12 @@ _CODE_WORD = re.compile(
     "error|exception|err|not|no|non|invalid|denied|failed|failure|exceeded|limited|only|refused|reset|required|missing"
     "|unknown|exists|expired|insufficient|unavailable|timeout|timed|many|bad|unsupported|illegal|exhausted"
 )
+# A name from inside a query can be a word of the vocabulary, as in `permission denied for table users`.
+_UNQUOTED_NAME = re.compile(
+    r"(\b(?:table|column|relation|view|schema|database|index|collection|key|field|function|branch|name|named):? )"
+    r"([a-z0-9]{1,64})(?=[.,;)]|$| (?:does|not|is|has|was)\b)",
+    re.IGNORECASE | re.MULTILINE,
+)
 _ABOUT_STRAY_NAMES = re.compile(r"unexpected|unknown|unrecogni|additional|extra", re.IGNORECASE)
 
 
@@ -81,7 +87,7 @@ def _without_echoes(message: str, sent: Sent) -> str:
         set_apart = [at for at in places if message[max(at - 2, 0) : at].endswith(("'", '"', "`", "=", ": "))]
         for at in reversed(set_apart or places):
             message = message[:at] + _ECHO + message[at + len(value) :]
-    return message
+    return _UNQUOTED_NAME.sub(lambda match: match[1] + _ECHO if sent.has_word(match[2]) else match[0], message)
 
 
 def _tokens(text: str) -> Iterator[tuple[str, str]]:

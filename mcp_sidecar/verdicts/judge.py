@@ -157,7 +157,7 @@ def judge_status(http: HttpReply, body_text: str | None) -> Judgement | None:
     reason = reason_for_status(http, body_text)
     if reason is None:
         return None
-    error_ref, summary = group_named(f"HTTP {http.status}: {reason.replace('_', ' ')}")
+    error_ref, summary = group_named(f"HTTP {http.status} from the server")
     return _with_scopes(Judgement(reason, "status", body_text, error_ref, summary), http.challenge)
 
 

@@ -7,6 +7,7 @@ job have a heading, a timestamp or an identity of their own.
 import re
 import string
 
+from mcp_sidecar.verdicts.echoes import Sent
 from mcp_sidecar.verdicts.hidden.documents import is_error_document
 from mcp_sidecar.verdicts.hidden.formats import document_in, without_fence
 from mcp_sidecar.verdicts.hidden.sentences import is_error_sentence, opens_as_error
@@ -29,7 +30,7 @@ _TELLING_MEMBER = re.compile(rb'[\'"]:\s?(?:[Ff]alse|[45]\d\d\b)')
 
 def may_be_failure(start: bytes) -> bool:
     """The quick test that most successes end at. `start` is the start of a JSON string or object, as on the wire."""
-    words = start.translate(_TO_WORDS)
+    words = start.replace(b"\\n", b" ").translate(_TO_WORDS)
     if b"error" in words or b"fail" in words or b"exception" in words:
         return True
     if not start.startswith((b'"{', b"{")):
@@ -45,6 +46,6 @@ def is_failure(text: str, asked: Asked, *, has_more_blocks: bool) -> bool:
     document = document_in(text)
     if document is not None:
         is_a_file = text.endswith("\n") and ToolKind(asked.tool).returns_content
-        return not is_a_file and is_error_document(document, asked)
+        return not is_a_file and is_error_document(document, asked) and not Sent(asked).has_text(text.strip())
     # A remark in front of further content is a warning, unless it calls itself an error.
     return (not has_more_blocks or opens_as_error(text)) and is_error_sentence(text, asked)

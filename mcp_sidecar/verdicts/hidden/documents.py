@@ -24,8 +24,9 @@ _ENVELOPE_KEYS = re.compile(
 )
 _RECORD_KEYS = re.compile(
     r"(?:created|updated|started|finished|completed|ended|stopped)(?:at|on)?|(?:start|end)time|conclusion|level"
-    r"|severity|state|valid|isvalid|passed|healthy|warnings|attempts|steps|author|assignee|id|uuid"
+    r"|severity|state|warnings|attempts|steps|author|assignee|id|uuid"
 )
+_FINDINGS_KEYS = ("valid", "isvalid", "passed", "healthy")  # the errors are what a check found
 _MAX_MEMBERS = 40
 
 
@@ -40,6 +41,8 @@ def is_error_document(document: Any, asked: Asked) -> bool:
         return is_error_sentence(wrapped, asked) if type(wrapped) is str else is_error_document(wrapped, asked)
     members = {str(key).lower().replace("_", ""): value for key, value in document.items()}
     if members.get("success") is True or members.get("ok") is True:
+        return False
+    if any(key in members for key in _FINDINGS_KEYS):
         return False
     filled = {key for key, value in members.items() if _is_filled(value)}
     has_error = any(type(members[key]) is not int for key in filled & _ERROR_KEYS)

@@ -17,6 +17,7 @@ _MAX_LINES = 40
 _DECORATION = re.compile(r"(?:#{1,4} (?=\W{0,4}Error\W{0,3}\n))?[^\w\"'`#\[{<|>\-]{0,8}")
 _LOG_LINE = re.compile(r"^\W{0,2}(?:\d{4}-\d\d-\d\d[T ]\d\d|\d\d:\d\d:\d\d|(?:INFO|WARN|WARNING|DEBUG)\b)", re.M)
 _NAMED_ERROR = re.compile(r"(\S{1,300}): (?=Error\b)|#{1,3} (\S{1,300})\n\n?(?=Error \w{2,20}ing\b.{0,80}:)")
+_SETTING = re.compile(r": \w{1,20}")  # as in `Read-only mode: off`
 _END_OF_CLAUSE = re.compile(r"[:.,]\s|\n|\s[-\u2013\u2014(]")
 _NAMES_A_CONTAINER = re.compile(
     r"does(?: not|n't) exist|^(?:index|collection|table|file|directory|path|database)", re.I
@@ -110,6 +111,8 @@ def is_error_sentence(text: str, asked: Asked) -> bool:
     if is_statement:
         return _states_a_failure(text, sent, kind, is_about_request)
     clause = _END_OF_CLAUSE.split(first_line, 1)[0]
+    if _SETTING.fullmatch(first_line, len(clause)):
+        return False
     if kind.checks or kind.reports_on_work or len(clause) > _MAX_CLAUSE or TELLS_OF_SUCCESS.search(clause):
         return False
     return first_cue(_PLAIN_REFUSALS, plain(clause), sent) is not None and not clause.lower().startswith("no ")
