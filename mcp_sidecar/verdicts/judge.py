@@ -105,17 +105,17 @@ class Judge:
         error_text = judgement.error_text or ""
         sent = Sent(asked)
         message = message_of(error_text)
-        cause = cause_in(message, sent)
         by_sdk = reason_in_sdk_words(error_text) if asked.method == "tools/call" else None
         if by_sdk == "unknown_tool" and asked.schema and sent.is_mentioned_in(message.replace(asked.tool or "", "")):
             by_sdk = None  # a listed tool that looks up tools
+        cause = None if by_sdk else cause_in(message, sent)
         if by_sdk == "unknown_tool":
             judgement.error_ref, judgement.error_summary = group_named("unknown tool")
         elif not message:
             judgement.error_ref, judgement.error_summary = group_named("error without a message")
         else:
             judgement.error_ref, judgement.error_summary = group_of(message, sent, cause.status if cause else None)
-        if cause is None or _NAMES_THE_CODE.fullmatch(message):
+        if not by_sdk and (cause is None or _NAMES_THE_CODE.fullmatch(message)):
             cause = next(filter(None, (cause_in(message_of(detail), sent) for detail in details if detail)), None)
         if cause and cause.reason == "invalid_arguments" and asked.has_asked_for_input:
             cause = None  # the tool took its arguments, so this is about an answer

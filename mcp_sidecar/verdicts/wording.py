@@ -10,7 +10,7 @@ from msgspec import Raw
 from mcp_sidecar.protocol.messages import read_value
 
 MAX_JSON = 16384  # a longer error is read as plain text
-_HEAD = 2000
+_HEAD = 1500
 _TAIL = 500
 _MAX_MEMBERS = 60
 _MAX_DEPTH = 5

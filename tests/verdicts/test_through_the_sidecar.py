@@ -27,7 +27,7 @@ def call(rig, tool, reply, status=200, headers=None, **arguments):
     """The terminal event of a call that the server answers so."""
 
     def endings():
-        return rig.sidecar.events("tool.finished", "tool.rejected")
+        return rig.events("tool.finished", "tool.rejected")
 
     before = len(endings())
     rig.answer(reply, status=status, headers=headers or {})
@@ -85,7 +85,7 @@ def test_error_text_is_captured_without_the_arguments(rig):
 
 def test_errors_previews_what_a_deployed_rule_then_does(rig, tmp_path):
     reply = text_result("The ledger frobnicated: no entry", isError=True)
-    ref = [call(rig, tool, reply, query="q") for tool in ("lookup", "lookup", "private")][0]["error_ref"]
+    (ref,) = {call(rig, tool, reply, query="q")["error_ref"] for tool in ("lookup", "lookup", "private")}
 
     def preview(rule, *flags):
         return run_cli("errors", "--data-dir", rig.sidecar.data_dir, "--verdict-rule", rule, *flags)

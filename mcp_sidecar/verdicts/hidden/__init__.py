@@ -15,11 +15,11 @@ from mcp_sidecar.verdicts.hidden.tool_kinds import ToolKind
 from mcp_sidecar.verdicts.records import Asked
 
 START_BYTES = 512
-_LINE_BYTES = 160
+_LINE_BYTES = 128
 
 _LETTERS = string.ascii_letters.encode()
 _TO_WORDS = bytes(ord(chr(byte).lower()) if byte in _LETTERS else 32 for byte in range(256))
-_TELLING = b"""
+_TELLING = """
 not no t cannot unable invalid denied forbidden unauthorized unauthorised required missing must unknown only unsupported
 limit limited exceeded timed timeout refused http status blocked fatal unavailable many bad insufficient expired outside
 disabled unreachable wrong problem sorry
@@ -30,14 +30,17 @@ _TELLING_MEMBER = re.compile(rb'[\'"]:\s?(?:[Ff]alse|[45]\d\d\b)')
 
 def may_be_failure(start: bytes) -> bool:
     """The quick test that most successes end at. `start` is the start of a JSON string or object, as on the wire."""
-    words = start.replace(b"\\n", b" ").translate(_TO_WORDS)
-    if b"error" in words or b"fail" in words or b"exception" in words:
+    words = start.translate(_TO_WORDS).decode()  # `in` is several times faster on str than on bytes
+    if "error" in words or "fail" in words or "exception" in words:
         return True
     if not start.startswith((b'"{', b"{")):
-        return not _TELLING_WORDS.isdisjoint(words[:_LINE_BYTES].split())
-    if len(start) < START_BYTES and (b" message " in words or b" detail " in words):
+        if start.startswith((b'"[{', b'"[\\n', b'"|')):
+            return False  # a list or a table
+        line = start[:_LINE_BYTES].replace(b"\\n", b" ").translate(_TO_WORDS).decode()
+        return not _TELLING_WORDS.isdisjoint(line.split())
+    if len(start) < START_BYTES and (" message " in words or " detail " in words):
         return True
-    has_flag = b"success" in words or b" ok " in words or b"status" in words or b"code" in words
+    has_flag = "success" in words or " ok " in words or "status" in words or "code" in words
     return has_flag and _TELLING_MEMBER.search(start) is not None
 
 

@@ -37,7 +37,8 @@ def is_error_document(document: Any, asked: Asked) -> bool:
         return type(only) is dict and len(only) <= 2 and tells_what_failed(str(only.get("error")))
     if type(document) is not dict or len(document) > _MAX_MEMBERS:
         return False
-    if len(document) == 1 and (wrapped := document.get("result") or document.get("response")):
+    wrapped = document.get("result") or document.get("response")
+    if wrapped and (len(document) == 1 or (type(wrapped) is dict and "request" in document)):
         return is_error_sentence(wrapped, asked) if type(wrapped) is str else is_error_document(wrapped, asked)
     members = {str(key).lower().replace("_", ""): value for key, value in document.items()}
     if members.get("success") is True or members.get("ok") is True:
@@ -67,7 +68,7 @@ def is_error_document(document: Any, asked: Asked) -> bool:
     if "data" in others and "errors" in filled:
         return False  # GraphQL: with some data, the errors are about a part
     is_failed = members.get("status") in ("failed", "FAILED", "failure")
-    if not has_status and (kind.returns_value or (kind.reports_on_work and (is_failed or says_error))):
+    if not has_status and (kind.returns_value or (kind.reports_on_work and is_failed)):
         return not others and any(_is_own_error(str(members[key]), sent) for key in filled & _ERROR_KEYS)
     if has_error:
         return len(others) <= (2 if says_error or has_status else 1)

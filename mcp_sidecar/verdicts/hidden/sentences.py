@@ -11,6 +11,7 @@ from mcp_sidecar.verdicts.records import Asked
 from mcp_sidecar.verdicts.wording import message_of, plain
 
 _MAX_STATEMENT = 1000
+_MAX_REMARK = 300
 _MAX_CLAUSE = 160
 _MAX_LINES = 40
 
@@ -90,7 +91,7 @@ def is_error_sentence(text: str, asked: Asked) -> bool:
     if not is_labelled and len(text) > _MAX_STATEMENT:
         return False
     is_statement = not is_labelled and _compiled(_STATEMENT).match(text) is not None
-    if not (is_labelled or is_statement) and ("\n" in text or not text[:1].isalpha()):
+    if not (is_labelled or is_statement) and ("\n" in text or len(text) > _MAX_REMARK or not text[:1].isalpha()):
         return False
     if _LOG_LINE.search(text) or text.count("\n") > _MAX_LINES:
         return False
