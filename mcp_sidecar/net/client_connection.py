@@ -49,7 +49,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self._in_head = False
         self._is_discarding = False  # what else the client sends
         self._is_reading = True
-        self._is_writable = True
+        self.is_writable = True
         self._timeout_reply: _Refusal | None = None  # without one, the connection just closes at its deadline
         self.relay: Relay | None = None
         self.deadline = self._shared.now + self._settings.client_idle
@@ -284,7 +284,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
     # Relaying
 
     def _next(self) -> None:
-        if self._queue and self.relay is None and self._is_writable and not self._transport.is_closing():
+        if self._queue and self.relay is None and self.is_writable and not self._transport.is_closing():
             self._start(*self._queue.popleft())
         if bool(self._queue) == self._is_reading:
             self._set_reading(not self._queue)
@@ -304,7 +304,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             self._transport.write(b"".join(parts))
         else:
             self._transport.writelines(parts)
-        if not self._is_writable:
+        if not self.is_writable:
             self._budget.fell_behind(self, self._transport.get_write_buffer_size())
             if self.relay and self.relay.leg:  # also one that began after the connection had filled up
                 self.relay.leg.pause_reply(True)
@@ -376,10 +376,10 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             (self._transport.resume_reading if is_reading else self._transport.pause_reading)()
 
     def pause_writing(self) -> None:
-        self._is_writable = False
+        self.is_writable = False
 
     def resume_writing(self) -> None:
-        self._is_writable = True
+        self.is_writable = True
         self._budget.caught_up(self)
         if self.relay and self.relay.leg:
             self.relay.leg.pause_reply(False)

@@ -41,6 +41,7 @@ class Client(Protocol):
     peer: str | None
     scheme: bytes
     is_closing: bool
+    is_writable: bool
 
     def write(self, parts: list[bytes]) -> None: ...
 

@@ -1,5 +1,7 @@
 """Reads an HTTP body, an SSE event or a stdio line once, with a bounded amount of work, and edits it."""
 
+import random
+
 from msgspec import Raw, Struct
 
 from mcp_sidecar.protocol.bulk import Bulk, large_values
@@ -17,11 +19,14 @@ from mcp_sidecar.protocol.splice import Edit, offset_of, spliced
 
 LARGE = 65536  # above this, a message is shortened before it is read
 # What is left after that is passed over several times, so its work is limited. Work is counted in bytes of plain text.
-# Punctuation, digits, escapes and white space take a parser up to ten times as long.
-_MOST_WORK = 32 << 20
-_MARK_WORK = 11
+# Punctuation, digits, escapes and white space take a parser several times as long.
+_MOST_WORK = 24 << 20
+_MARK_WORK = 7
+_MOST_LEFT = 12 << 20
 _NOT_MARKS = bytes(set(range(256)) - set(b'[]{},:"\\ \t\r\n0123456789'))
 _MOST_REPAIRED = 2 << 20
+_MOST_BRACKETS = 16_000_000
+_SAMPLE_STEP = 251
 
 
 class Body(Struct, gc=False):
@@ -42,6 +47,8 @@ def read_body(data: bytes, *, keeps_results: bool = False, is_bounded: bool = Tr
     if len(data) <= LARGE or (keeps_results and len(data) <= _MOST_REPAIRED):
         source, messages = read_messages(data)
         return Body(messages, data, source)
+    if is_bounded and _has_too_many_brackets(data):
+        return Body([], data, data, is_too_complex=True)
     if (found := large_values(data)) is not None:
         return _shortened(data, data, found, is_bounded)
     if is_bounded and len(data) > _MOST_REPAIRED:
@@ -52,10 +59,18 @@ def read_body(data: bytes, *, keeps_results: bool = False, is_bounded: bool = Tr
     return Body(messages, data, source)
 
 
+def _has_too_many_brackets(data: bytes) -> bool:
+    """Even one pass over these takes too long. Counting them all would too, so a sample is taken at a random offset."""
+    if len(data) <= _MOST_BRACKETS:
+        return False
+    sample = data[random.randrange(_SAMPLE_STEP) :: _SAMPLE_STEP]
+    return sum(map(sample.count, b"[]{}")) * _SAMPLE_STEP > _MOST_BRACKETS
+
+
 def _is_affordable(data: bytes) -> bool:
     if len(data) * (1 + _MARK_WORK) <= _MOST_WORK:
         return True
-    return len(data) <= _MOST_WORK and len(data) + _MARK_WORK * len(data.translate(None, _NOT_MARKS)) <= _MOST_WORK
+    return len(data) <= _MOST_LEFT and len(data) + _MARK_WORK * len(data.translate(None, _NOT_MARKS)) <= _MOST_WORK
 
 
 def _shortened(data: bytes, source: bytes, found: list[Bulk], is_bounded: bool) -> Body:

@@ -15,7 +15,7 @@ from mcp_sidecar.protocol.bodies import LARGE, edited, read_body
 from mcp_sidecar.protocol.codings import Decoder, Undecodable
 from mcp_sidecar.protocol.messages import ABSENT, Message, read_members, read_value, text
 from mcp_sidecar.protocol.splice import Edit
-from mcp_sidecar.protocol.sse import SseParser
+from mcp_sidecar.protocol.sse import SseEvent, SseParser
 from mcp_sidecar.proxy.http_requests import MAX_RATIO, RequestReader
 from mcp_sidecar.proxy.injection import Injection, Injector
 from mcp_sidecar.proxy.observer import Observer, captures_values
@@ -32,6 +32,8 @@ _SESSION_IN_QUERY = re.compile(rb"[?&]session[_-]?id=([^&#]+)", re.IGNORECASE)
 _RESOURCE_METADATA = b"/.well-known/oauth-protected-resource"
 _ERROR_TEXT_BYTES = 65536
 _SMALL_MESSAGE = 2048
+_MOST_PARTS = 64
+_MOST_EVENTS_QUEUED = 256
 _LINE_COST = 128  # in bytes: a line of an event stream costs far more to read than its length
 
 
@@ -67,6 +69,7 @@ class HttpTap:
         self._is_listening = False
         self._has_skipped = False
         self.is_told_of_messages = False  # by a backend that has read them already, so the reply's bytes are not read
+        self.has_backlog = False  # the last chunk had so many events that the next should wait for the observer
         self.edits: list[Edit] = []  # of the request's body
         self.sent = taps.reader.read(request, body, decoded)
         now = steady_clock.now()
@@ -145,7 +148,7 @@ class HttpTap:
                 self._skip("undecodable")
                 return
         if self._sse:
-            self._read_events(self._sse, chunk)
+            self._split_events(self._sse, chunk)
         elif self._held + len(chunk) > self._taps.max_inspect:
             self._skip("too_large")
         elif self._budget.take(len(chunk), self._held):
@@ -163,7 +166,7 @@ class HttpTap:
             raise Undecodable
         return chunk
 
-    def _read_events(self, sse: SseParser, chunk: bytes) -> None:
+    def _split_events(self, sse: SseParser, chunk: bytes) -> None:
         now = steady_clock.now()
         skipped = sse.skipped
         events = sse.feed(chunk)
@@ -172,12 +175,10 @@ class HttpTap:
             if not self._budget.take(sse.buffered, 0):
                 sse.skip_event()
             self._held = sse.buffered
-        for event in events:
-            if event.name == b"endpoint":
-                self._observer.later(self._endpoint_named, event.data, now)
-            elif event.name == b"message" and event.data:
-                self._observer.later(self._read_reply, event.data, now)
-                self._hold_until_observed(len(event.data))
+        if events:
+            self.has_backlog = len(events) > _MOST_EVENTS_QUEUED
+            self._observer.later(self._read_events, events, now)
+            self._hold_until_observed(sum([len(event.data) for event in events]))
         if sse.skipped > skipped:
             self._has_skipped = True
             self._observer.health.uninspected["too_large"] += sse.skipped - skipped
@@ -243,6 +244,16 @@ class HttpTap:
             origin.session_id, origin.transport = _sse_session(target), "sse"
             self._taps.sse_sessions.add(origin.session_id)
             self._listen(1, now)
+
+    def _read_events(self, events: list[SseEvent], now: float) -> None:
+        if len(events) > 1:
+            size = len(events) // _MOST_PARTS + 1
+            parts = (events[start : start + size] for start in range(0, len(events), size))
+            self._observer.divide([(self._read_events, (part, now)) for part in parts])
+        elif events[0].name == b"endpoint":
+            self._endpoint_named(events[0].data, now)
+        elif events[0].name == b"message" and events[0].data:
+            self._read_reply(events[0].data, now)
 
     def _read_reply(self, data: bytes, now: float) -> bool:
         """Returns whether it was JSON-RPC, or may have been."""

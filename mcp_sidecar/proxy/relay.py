@@ -118,6 +118,14 @@ class ObservedRelay(Relay):
                 self.tap.body(chunk)
             except Exception:
                 self._observer.failed()
+            if self.tap.has_backlog and self.leg:
+                self.tap.has_backlog = False
+                self.leg.pause_reply(True)
+                self._observer.later(self._resume_reply)
+
+    def _resume_reply(self) -> None:
+        if self.leg and self.client.is_writable:
+            self.leg.pause_reply(False)
 
     def _error_body(self, status: int, message: str) -> tuple[bytes, bytes]:
         """The JSON-RPC code is the HTTP status, which no server's code is."""
