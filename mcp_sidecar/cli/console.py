@@ -9,17 +9,22 @@ import click
 from mcp_sidecar.cli import reading
 from mcp_sidecar.cli.options import with_settings
 from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.query.trail import Trail
 from mcp_sidecar.settings import Settings
 
 
 @click.command()
 @reading.from_option
 @click.option("--open", "open_browser", is_flag=True, help="Also open it in a browser.")
-@with_settings("console", *reading.SOURCE_SETTINGS, "allowed_host", "trace_url")
+@with_settings("console", *reading.SOURCE_SETTINGS, "allowed_host", "trace_url", "threshold")
 def console(settings: Settings, origins: tuple[str, ...], open_browser: bool) -> None:
     """Serve the web console on a store, on logs or on other sidecars, without proxying."""
     with reading.open_trail(settings, origins, may_be_empty=not origins, for_totals=True) as trail:
-        trail.status()  # a source that cannot be read is reported here, not in the browser
+        # If no source can be read, that is an error. One that is down among others may come back.
+        probe = Trail(trail.sources, tolerant=True)
+        probe.status()
+        for cause in probe.unavailable.values():
+            reading.note(f"warning: {cause}")
         asyncio.run(_serve(settings, [source.name for source in trail.sources], open_browser))
 
 

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import urlencode
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
@@ -78,7 +79,7 @@ def console_runner(app: web.Application, options: Options) -> web.AppRunner:
 
 class _Api:
     def __init__(self, sources: Sequence[Source], options: Options, on_overrun: Callable[[], None]) -> None:
-        self._queries = Queries(list(sources), options.trace_url) if sources else None
+        self._queries = Queries(sources, options) if sources else None
         self._on_overrun = on_overrun
         self._worker = ThreadPoolExecutor(1, "console-query")
         self._turn = asyncio.Lock()
@@ -102,8 +103,8 @@ class _Api:
 
     async def _run(self, queries: Queries, request: web.Request) -> web.Response:
         try:
-            answer = self._worker.submit(queries.answer, request.match_info["name"], list(request.query.items()))
-            status, body = await asyncio.wait_for(asyncio.wrap_future(answer), _DEADLINE_SECONDS)
+            running = self._worker.submit(queries.answer, request.match_info["name"], list(request.query.items()))
+            answer = await asyncio.wait_for(asyncio.wrap_future(running), _DEADLINE_SECONDS)
         except TimeoutError:
             self._on_overrun()
             return _error(504, f"The query took more than {_DEADLINE_SECONDS:g} s. Narrow it.")
@@ -112,7 +113,8 @@ class _Api:
             return _error(500, "The query failed. The sidecar's log says where.")
         finally:
             self._turn.release()
-        return web.Response(status=status, body=body, content_type="application/json")
+        headers = {"Sidecar-Sources-Down": urlencode(answer.sources_down)} if answer.sources_down else None
+        return web.Response(status=answer.status, body=answer.body, content_type="application/json", headers=headers)
 
 
 def _has_token(request: web.Request, token: str) -> bool:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from mcp_sidecar.settings import Settings
+from mcp_sidecar.settings.thresholds import Thresholds
 
 
 class Options(Struct, frozen=True):
@@ -11,6 +12,7 @@ class Options(Struct, frozen=True):
     trace_url: str | None
     header_timeout: float
     max_headers: int
+    thresholds: Thresholds
 
     @classmethod
     def of(cls, settings: Settings) -> "Options":
@@ -20,6 +22,7 @@ class Options(Struct, frozen=True):
             trace_url=settings.trace_url,
             header_timeout=settings.header_timeout,
             max_headers=settings.max_headers,
+            thresholds=settings.thresholds,
         )
 
 

@@ -1,78 +1,83 @@
-"""The figures of the console's first page."""
+"""The console's first pages: every server, and the overview of one or all of them."""
 
 from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mcp_sidecar.counting.figures import Figures, InputFigures, Latency, grouped_by, input_figures_of, latency_of
-from mcp_sidecar.counting.rows import Total
-from mcp_sidecar.model.clock import DAY, HOUR, MINUTE, SECOND, milliseconds
-from mcp_sidecar.query.open_calls import OpenCall, find_open_calls
-from mcp_sidecar.query.tool_report import ToolReport, report_tools
+from mcp_sidecar.console.attention import Attention, needs_attention
+from mcp_sidecar.console.calls import ListedCall, longest_open
+from mcp_sidecar.console.health import EVERY_METHOD, Health, health_of_servers
+from mcp_sidecar.console.series import Series, series_of
+from mcp_sidecar.counting.figures import Latency, grouped_by, latency_of
+from mcp_sidecar.model.clock import milliseconds
+from mcp_sidecar.query.changes import change_events
+from mcp_sidecar.query.open_calls import find_open_calls
 from mcp_sidecar.query.trail import Trail
+from mcp_sidecar.settings.thresholds import Thresholds
 from mcp_sidecar.store.source import Filter, Query
 
-# The defaults of the shipped alerts.
-THRESHOLDS = {"rejected_ratio": 0.2, "task_input_ratio": 0.5}
-
-_ERROR_SHARE = 0.05
-_STEPS = (10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY)
-_MAX_POINTS = 180
-_LISTED = 6
+_TOOLS_LISTED = 50
+_WAITING_LISTED = 5
 
 
-class Point(Figures):
-    start: int
-    latency: Latency | None
-    inputs: InputFigures | None = None
+class Mark(Struct):
+    """A moment at which something changed: a tool's definition, or the release."""
+
+    time: int
+    tool: str | None = None
+    release: str | None = None
 
 
 class Overview(Struct):
-    step: int
-    thresholds: dict[str, float]
-    total: Point
-    series: list[Point]
-    changes: list[tuple[int, str]]  # when, and which tool
-    open_counts: dict[str, int]
-    waiting: list[OpenCall]
-    attention: list[ToolReport]
+    health: list[Health]  # of each server, the worst first
+    series: Series
+    marks: list[Mark]  # the oldest first
+    attention: list[Attention]
+    attention_count: int
+    open_counts: dict[str, int]  # by state
+    stranded: int
+    waiting: list[ListedCall]  # for input or on a task, the longest first
 
 
-def overview(trail: Trail, where: Filter) -> Overview:
-    since, until = where.since or 0, where.until or 0
-    step = next((step for step in _STEPS if until - since <= step * _MAX_POINTS), DAY)
-    totals = [
-        trail.totals(Query(where, by=("outcome", "reason"), step=step)),
-        trail.totals(Query(where, by=("time_bucket",), step=step)),
-        trail.totals(Query(where, ("step",), by=("event",), step=step)),
-    ]
-    by_start = [grouped_by(each, attrgetter("start")) for each in totals]
-    tools = report_tools(trail, where)
+class ServerRow(Struct):
+    health: Health
+    latency: Latency | None
+
+
+def overview(trail: Trail, where: Filter, thresholds: Thresholds) -> Overview:
     open_calls = find_open_calls(trail, replace(where, since=None))
-    starts = range(since - since % step, until + 1, step)
+    changes = change_events(trail, Filter(server=where.server, tool=where.tool, since=where.since, until=where.until))
+    attention = needs_attention(trail, where, open_calls.calls, changes, thresholds)
+    marks = [Mark(milliseconds(event.time), tool=tool) for (_, tool), events in changes.items() for event in events]
+    waiting = [each for each in open_calls.calls if each.state != "running" and not each.stranded]
     return Overview(
-        step=step,
-        thresholds=THRESHOLDS,
-        total=_point(since, *totals),
-        series=[_point(start, *(each.get(start, []) for each in by_start)) for start in starts],
-        changes=[(milliseconds(change.time), tool.tool) for tool in tools for change in tool.history],
+        health=health_of_servers(trail, where, open_calls.calls, thresholds),
+        series=series_of(trail, where),
+        marks=sorted(marks + _new_releases(trail, where), key=attrgetter("time")),
+        attention=attention[:_TOOLS_LISTED],
+        attention_count=len(attention),
         open_counts=open_calls.counts,
-        waiting=[call for call in open_calls.calls if call.state != "running"][:_LISTED],
-        attention=[tool for tool in tools if _needs_attention(tool, since)][:_LISTED],
+        stranded=sum(each.stranded for each in open_calls.calls),
+        waiting=longest_open(waiting, _WAITING_LISTED),
     )
 
 
-def _point(start: int, endings: list[Total], times: list[Total], steps: list[Total]) -> Point:
-    point = Point(start, latency_of(times))
-    point.count(endings)
-    point.inputs = input_figures_of(steps, point.calls)
-    return point
+def servers(trail: Trail, where: Filter, thresholds: Thresholds) -> list[ServerRow]:
+    """The worst first."""
+    open_calls = find_open_calls(trail, replace(where, since=None))
+    times = grouped_by(trail.totals(Query(where, by=("server", "time_bucket"))), attrgetter("server"))
+    return [
+        ServerRow(health, latency_of(times.get(health.server, ())))
+        for health in health_of_servers(trail, where, open_calls.calls, thresholds)
+    ]
 
 
-def _needs_attention(tool: ToolReport, since: int) -> bool:
-    return (
-        (tool.rejected_ratio or 0) > THRESHOLDS["rejected_ratio"]
-        or tool.failed > _ERROR_SHARE * tool.calls
-        or any(change.breaking and milliseconds(change.time) >= since for change in tool.history)
-    )
+def _new_releases(trail: Trail, where: Filter) -> list[Mark]:
+    """Those that followed another within the period."""
+    named = (total for total in trail.totals(Query(where, EVERY_METHOD, by=("server", "release"))) if total.release)
+    return [
+        Mark(total.first, release=total.release)
+        for releases in grouped_by(named, attrgetter("server")).values()
+        for total in sorted(releases, key=attrgetter("first"))[1:]
+    ]

@@ -1,36 +1,50 @@
 """The query API: each name under `/api/` reads its parameters and runs one report."""
 
 import time
-from collections.abc import Callable
-from itertools import islice
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
 import msgspec
-from msgspec import Meta, Raw, Struct, structs
+from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from mcp_sidecar import __version__
-from mcp_sidecar.console.overview import overview
-from mcp_sidecar.model.clock import DAY, HOUR, now_ms
+from mcp_sidecar.console.calls import Listing, list_calls
+from mcp_sidecar.console.options import Options
+from mcp_sidecar.console.overview import overview, servers
+from mcp_sidecar.console.parameters import Parameters, Refusal
+from mcp_sidecar.console.problems import error_budget
+from mcp_sidecar.console.series import series_of
+from mcp_sidecar.model.clock import now_ms
 from mcp_sidecar.model.errors import UsageError
-from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
 from mcp_sidecar.query.client_report import report_clients
-from mcp_sidecar.query.open_calls import find_open_calls
+from mcp_sidecar.query.comparison import compare_releases
+from mcp_sidecar.query.error_report import add_example, report_errors
+from mcp_sidecar.query.factors import factors_of_error, factors_of_tool
+from mcp_sidecar.query.release_report import report_releases
 from mcp_sidecar.query.remote import WirePage
+from mcp_sidecar.query.run_report import report_runs
 from mcp_sidecar.query.story import find_story
 from mcp_sidecar.query.tool_report import report_tools
 from mcp_sidecar.query.trail import Trail
-from mcp_sidecar.store.source import Filter, Query, Source
+from mcp_sidecar.query.usage_report import UsageField, UsageSort, report_usage
+from mcp_sidecar.store.source import Filter, Order, Query, Source, Time
 
-Shape = TypeVar("Shape", bound=Struct)
-
-_CALLS_LISTED = 100
 _STORY_EVENTS = 1000
-_SEARCH_SECONDS = 3
+_RANKED = 100
+_SUGGESTED_VALUES = 50
+# A source that hangs takes seconds to give up on, so it is not asked again by each query of a page.
+_DOWN_FOR_SECONDS = 10
 
 
-class _Refusal(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        self.status, self.message = status, message
+class Answer(NamedTuple):
+    status: int
+    body: bytes
+    sources_down: dict[str, str]  # the cause, by name
+
+
+class _Tolerance(Struct):
+    partial: bool = False  # answer without the sources that are down, as long as one is up
 
 
 class _Position(Struct):
@@ -38,126 +52,160 @@ class _Position(Struct):
     backward: bool = False
 
 
-class _Window(Struct):
-    span: Annotated[int, Meta(gt=0, le=400 * DAY)] = HOUR
-    until: Annotated[int, Meta(ge=0)] | None = None  # else now
-    server: str | None = None
-    tool: str | None = None
-
-
 class _Lookup(Struct):
     id: str
+    until: Time | None = None
 
 
 class _Question(Struct):
     query: str
 
 
-class _Parameters:
-    def __init__(self, pairs: list[tuple[str, str]]) -> None:
-        self._pairs = pairs
-        self._known: set[str] = set()
+class _Field(Struct):
+    field: Literal["server", "tool", "tenant", "subject", "client", "release"]
 
-    def read(self, shape: type[Shape], last: bool = True) -> Shape:
-        given: dict[str, Any] = {}
-        for field in structs.fields(shape):
-            if values := [value for name, value in self._pairs if name == field.name]:
-                given[field.name] = values if field.default == () else values[-1]
-        self._known.update(shape.__struct_fields__)
-        if last and (unknown := {name for name, _ in self._pairs} - self._known):
-            raise _Refusal(400, f"There is no parameter {min(unknown)!r}; use {', '.join(sorted(self._known))}.")
-        return msgspec.convert(given, shape, strict=False)
+
+class _Releases(Struct):
+    before: str
+    after: str
+
+
+class _RunOrder(Struct):
+    sort: Order = "repeats"
+
+
+class _UsageOrder(Struct):
+    by: UsageField = "tenant"
+    sort: UsageSort = "calls"
 
 
 class Queries:
-    def __init__(self, sources: list[Source], trace_url: str | None) -> None:
+    def __init__(self, sources: Sequence[Source], options: Options) -> None:
         self._sources = sources
-        self._trace_url = trace_url
-        self._routes: dict[str, Callable[[_Parameters], object]] = {
+        self._options = options
+        self._down: dict[str, str] = {}
+        self._retry_at = 0.0
+        self._routes: dict[str, Callable[[Trail, Parameters], object]] = {
             "about": self._about,
-            "overview": lambda given: overview(self._trail, _scope(given)),
-            "calls": self._calls,
-            "trace": self._trace,
-            "tools": lambda given: report_tools(self._trail, _scope(given)),
-            "clients": lambda given: report_clients(self._trail, _scope(given)),
-            "events": self._events,
-            "totals": lambda given: self._trail.totals(_query(given)),
-            "rows": lambda given: self._trail.rows(_query(given)),
-            "status": lambda _: self._trail.status(),
+            "servers": lambda trail, given: servers(trail, given.scope(), options.thresholds),
+            "overview": lambda trail, given: overview(trail, given.scope(), options.thresholds),
+            "series": lambda trail, given: series_of(trail, given.scope()),
+            "calls": _calls,
+            "values": _values,
+            "trace": _trace,
+            "tools": _tools,
+            "errors": _errors,
+            "releases": lambda trail, given: report_releases(trail, given.scope()),
+            "compare": _compare,
+            "runs": _runs,
+            "usage": _usage,
+            "clients": lambda trail, given: report_clients(trail, given.scope()),
+            # What `--from URL` reads
+            "events": _events,
+            "totals": lambda trail, given: trail.totals(_query(given)),
+            "rows": lambda trail, given: trail.rows(_query(given)),
+            "status": lambda trail, _: trail.status(),
         }
 
-    @property
-    def _trail(self) -> Trail:
-        return Trail(self._sources)
-
-    def answer(self, name: str, parameters: list[tuple[str, str]]) -> tuple[int, bytes]:
+    def answer(self, name: str, pairs: list[tuple[str, str]]) -> Answer:
         try:
             if name not in self._routes:
-                raise _Refusal(404, f"There is no such query; use {', '.join(self._routes)}.")
-            return 200, msgspec.json.encode(self._routes[name](_Parameters(parameters)))
-        except _Refusal as refusal:
+                raise Refusal(404, f"There is no such query; use {', '.join(self._routes)}.")
+            return self._run(self._routes[name], Parameters(pairs))
+        except Refusal as refusal:
             status, message = refusal.status, refusal.message
-        except (msgspec.DecodeError, OverflowError) as error:
+        except (msgspec.DecodeError, OverflowError, UnicodeError) as error:
             status, message = 400, f"Bad parameter: {error}."
         except UsageError as error:
             status, message = 503, str(error)
-        return status, msgspec.json.encode({"error": message})
+            self._down = {}
+        return Answer(status, msgspec.json.encode({"error": message}), {})
 
-    def _about(self, _: _Parameters) -> object:
-        status = self._trail.status()
-        servers = sorted({row.server for row in self._trail.totals(Query(kinds=(), by=("server",)))})
+    def _run(self, report: Callable[[Trail, Parameters], object], given: Parameters) -> Answer:
+        is_partial = given.read(_Tolerance, last=False).partial
+        trail = Trail(self._sources, tolerant=is_partial)
+        if is_partial and time.monotonic() < self._retry_at:
+            trail.unavailable.update(self._down)
+        known = len(trail.unavailable)
+        body = msgspec.json.encode(report(trail, given))
+        if len(trail.unavailable) > known:
+            self._down = trail.unavailable
+            self._retry_at = time.monotonic() + _DOWN_FOR_SECONDS
+        return Answer(200, body, trail.unavailable)
+
+    def _about(self, trail: Trail, _: Parameters) -> object:
+        of_servers = trail.totals(Query(kinds=(), by=("server",)))
+        thresholds = self._options.thresholds
         return {
             "version": __version__,
             "now": now_ms(),
-            "first_time": status.first_time,
-            "last_time": status.last_time,
-            "servers": servers,
-            "trace_url": self._trace_url,
+            "first_time": min((total.first for total in of_servers), default=None),
+            "last_time": max((total.last for total in of_servers), default=None),
+            "servers": sorted(total.server for total in of_servers),
+            "trace_url": self._options.trace_url,
+            "thresholds": msgspec.to_builtins(thresholds) | {"failed_ratio": error_budget(thresholds)},
         }
 
-    def _trace(self, given: _Parameters) -> object:
-        story = find_story(self._trail, given.read(_Lookup).id, _STORY_EVENTS)
-        if story is None:
-            raise _Refusal(404, "No event has that id.")
-        return story
 
-    def _calls(self, given: _Parameters) -> object:
-        """The calls that are open, and the terminal events of the latest ones."""
-        wanted = given.read(Filter)
-        open_calls = find_open_calls(self._trail, wanted).calls[:_CALLS_LISTED]
-        terminal = structs.replace(wanted, event=wanted.event or tuple(TERMINAL_EVENTS))
-        records = self._trail.records(terminal, backward=True, deadline=time.monotonic() + _SEARCH_SECONDS)
-        ended: list[Event] = []
-        timed_out = False
-        try:
-            ended.extend(record.event for record in islice(records, _CALLS_LISTED + 1))
-        except TimeoutError:
-            timed_out = True
-        over = {event.call_id for event in ended}
-        return {
-            "open": [call for call in open_calls if call.call.id not in over],
-            "ended": ended[:_CALLS_LISTED],
-            "more": len(ended) > _CALLS_LISTED,
-            "timed_out": timed_out,
-        }
-
-    def _events(self, given: _Parameters) -> object:
-        position, wanted = given.read(_Position, last=False), given.read(Filter)
-        source, *others = self._trail.sources
-        if others:
-            raise _Refusal(400, "This console merges several sources: read events from those.")
-        page = source.page(wanted, position.cursor, position.backward)
-        return WirePage(
-            [Raw(record.line) for record in page.records], page.cursor, page.more, page.newest, page.damaged
-        )
+def _calls(trail: Trail, given: Parameters) -> object:
+    listing = given.read(Listing, last=False)
+    return list_calls(trail, given.scope(), listing)
 
 
-def _query(given: _Parameters) -> Query:
+def _values(trail: Trail, given: Parameters) -> object:
+    field = given.read(_Field, last=False).field
+    totals = trail.totals(Query(given.scope(), by=(field,), limit=_SUGGESTED_VALUES))
+    return [{"value": value, "calls": total.count} for total in totals if (value := getattr(total, field))]
+
+
+def _trace(trail: Trail, given: Parameters) -> object:
+    lookup = given.read(_Lookup)
+    story = find_story(trail, lookup.id, _STORY_EVENTS, lookup.until)
+    if story is None:
+        raise Refusal(404, "No event has that id.")
+    return story
+
+
+def _tools(trail: Trail, given: Parameters) -> object:
+    where = given.scope()
+    reports = report_tools(trail, where)
+    for report in reports if len(where.tool) == 1 else ():
+        report.common_factors = factors_of_tool(trail, replace(where, server=(report.server,)))
+    return reports
+
+
+def _errors(trail: Trail, given: Parameters) -> object:
+    where = given.scope()
+    groups = report_errors(trail, where)
+    for group in groups if len(where.error_ref) == 1 else ():
+        add_example(trail, where, group)
+        group.common_factors = factors_of_error(trail, where, where.error_ref[0])
+    return groups
+
+
+def _compare(trail: Trail, given: Parameters) -> object:
+    releases = given.read(_Releases, last=False)
+    return compare_releases(trail, given.scope(), releases.before, releases.after)
+
+
+def _runs(trail: Trail, given: Parameters) -> object:
+    order = given.read(_RunOrder, last=False)
+    return report_runs(trail, given.scope(), _RANKED, order.sort)
+
+
+def _usage(trail: Trail, given: Parameters) -> object:
+    order = given.read(_UsageOrder, last=False)
+    return report_usage(trail, given.scope(), order.by, _RANKED, order.sort)
+
+
+def _events(trail: Trail, given: Parameters) -> object:
+    position = given.read(_Position, last=False)
+    source, *others = trail.sources
+    if others:
+        raise Refusal(400, "This console merges several sources: read events from those.")
+    page = source.page(given.read(Filter), position.cursor, position.backward)
+    return WirePage([Raw(record.line) for record in page.records], page.cursor, page.more, page.newest, page.damaged)
+
+
+def _query(given: Parameters) -> Query:
     return msgspec.json.decode(given.read(_Question).query, type=Query)
-
-
-def _scope(given: _Parameters) -> Filter:
-    window, now = given.read(_Window), now_ms()
-    until = min(window.until or now, now)
-    server, tool = ((name,) if name else () for name in (window.server, window.tool))
-    return Filter(server=server, tool=tool, since=until - window.span, until=until)

@@ -76,7 +76,7 @@ class _Log(logging.Handler):
 
 async def _serve(setup: Setup) -> None:
     stop = asyncio.Event()
-    sources = [source_at(location, setup.options.token) for location in setup.locations]
+    sources = [source_at(location, setup.options.token, is_impatient=True) for location in setup.locations]
     app = console_app(sources, setup.options, on_overrun=stop.set)
     app.middlewares.append(_IdleTimer(setup.idle_seconds, stop).middleware)
     app.on_response_prepare.append(_Parent().report_silence)

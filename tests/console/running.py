@@ -1,10 +1,14 @@
-"""A real `mcp-sidecar console` process."""
+"""A real `mcp-sidecar console` process, and its queries."""
 
 import contextlib
 import http.client
 import json
 import subprocess
 
+from mcp_sidecar.console.options import Options
+from mcp_sidecar.console.queries import Queries
+from mcp_sidecar.settings import Settings
+from mcp_sidecar.store.local import LocalStore
 from tests.support.sidecar import COMMAND, clean_environment
 
 
@@ -27,3 +31,11 @@ def request(url, path, method="GET", **headers):
         response.body = response.read()
     response.data = json.loads(response.body) if "json" in response.headers["Content-Type"] else None
     return response
+
+
+def ask(folder, name, **parameters):
+    """One query of the API on a store, in this process."""
+    queries = Queries([LocalStore(folder)], Options.of(Settings()))
+    answer = queries.answer(name, [(key, str(value)) for key, value in parameters.items()])
+    assert answer.status == 200, answer.body
+    return json.loads(answer.body)

@@ -1,8 +1,8 @@
 import socket
+from urllib.parse import parse_qs
 
 import pytest
 
-from grafana.thresholds import THRESHOLDS
 from mcp_sidecar.model.errors import UsageError
 from tests.audit.records import BAD_INPUT, DENIED, SUCCESS, Recorder, ago, answer, command, stored
 from tests.console.running import console, request
@@ -37,31 +37,6 @@ def locked(folder):
         yield url
 
 
-def test_the_overview_has_the_ratios_of_its_range(url):
-    data = request(url, "/api/overview?span=900000").data
-    total = data["total"]
-    assert (total["calls"], total["rejected_ratio"], total["invalid_input_ratio"]) == (5, 0.4, 0.25)
-    assert total["inputs"]["task_input_ratio"] == 2
-    assert sum(figures["calls"] for figures in data["series"]) == 5
-    assert [(call["call"]["tool"], call["state"]) for call in data["waiting"]] == [("diagnose", "input_required")]
-    assert [tool["tool"] for tool in data["attention"]] == ["search"]
-    assert request(url, "/api/overview?span=86400000").data["total"]["calls"] == 605
-
-
-def test_the_thresholds_are_the_alerts(url):
-    assert request(url, "/api/overview").data["thresholds"] == {
-        "rejected_ratio": THRESHOLDS["invalidInputRatio"].default,
-        "task_input_ratio": THRESHOLDS["inputRatio"].default,
-    }
-
-
-def test_the_list_of_calls_is_bounded_and_filtered(url):
-    data = request(url, "/api/calls").data
-    assert (len(data["open"]), len(data["ended"]), data["more"]) == (1, 100, True)
-    data = request(url, "/api/calls?client=app&outcome=denied").data
-    assert ([call["reason"] for call in data["ended"]], data["open"], data["more"]) == (["forbidden"], [], False)
-
-
 @pytest.mark.parametrize(
     ("path", "status"),
     [
@@ -71,6 +46,14 @@ def test_the_list_of_calls_is_bounded_and_filtered(url):
         ("/api/overview?span=0", 400),
         ("/api/overview?span=99999999999999", 400),
         ("/api/overview?until=1", 200),
+        ("/api/overview?since=5&until=1", 200),
+        ("/api/overview?since=0", 200),
+        ("/api/calls?before=soon", 400),
+        (f"/api/calls?before={10**14}-x", 200),
+        ("/api/calls?state=asleep", 400),
+        ("/api/usage?by=colour", 400),
+        ("/api/values?field=mac", 400),
+        ("/api/trace?id=%ED%A0%80", 404),
         ("/api/events?since=soon", 400),
         (f"/api/events?since={10**30}", 400),
         ("/api/events?subjct=ann", 400),
@@ -83,6 +66,24 @@ def test_odd_questions_get_clear_answers(url, path, status):
     response = request(url, path)
     assert response.status == status
     assert ("error" in response.data) == (status != 200)
+
+
+def test_a_source_that_is_down_fails_a_query_unless_a_partial_answer_will_do(url):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        down = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        with console("--from", url, "--from", down) as merged:
+            strict = request(merged, "/api/tools")
+            partial = request(merged, "/api/tools?partial=1")
+    assert (strict.status, down in strict.data["error"]) == (503, True)
+    assert [tool["calls"] for tool in partial.data] == [4, 1]
+    assert list(parse_qs(partial.headers["Sidecar-Sources-Down"])) == [down]
+
+
+def test_the_thresholds_are_the_alerts_settings(folder):
+    with console("--data-dir", folder, "--threshold", "invalidInputRatio=0.6", "--threshold", "deniedRatio=0.6") as lax:
+        assert request(lax, "/api/about").data["thresholds"]["invalid_input_ratio"] == 0.6
+        assert request(lax, "/api/overview").data["attention"] == []
 
 
 def test_it_is_read_only_and_checks_host_and_origin(url):

@@ -1,41 +1,43 @@
-// The query API, and the address bar, which holds all of the console's state.
+// The query API.
 
 const TOKEN = "mcp-sidecar token";
+// The server gives a query 15 s. Past this, it is the server that has stopped.
+const TIMEOUT_MS = 20_000;
 
 export const rememberToken = (token) => sessionStorage.setItem(TOKEN, token);
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 
-const queryOf = (values) => String(new URLSearchParams(Object.entries(values).filter(([, value]) => value)));
+/** A list repeats its name, and an empty value is left out. */
+export function queryOf(values) {
+  const pairs = Object.entries(values).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
+  return String(new URLSearchParams(pairs.filter(([, value]) => value || value === 0)));
+}
 
-export async function ask(name, parameters = {}) {
-  const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {};
-  let response;
-  try {
-    response = await fetch(`api/${name}?${queryOf(parameters)}`, { headers });
-  } catch {
-    throw new Error("The sidecar does not answer. Trying again…");
+/** The queries behind one drawing of a page, and what their answers said about the sources. */
+export class Reading {
+  downSources = new Map();
+  silentMs = 0;
+
+  constructor(signal = new AbortController().signal) {
+    this.signal = signal;
   }
-  const body = await response.json();
-  if (!response.ok) throw Object.assign(new Error(body.error), { status: response.status });
-  return body;
-}
 
-/** `#/view/subject?name=value` */
-export function route() {
-  const [, view, subject, query] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/s);
-  const decoded = new URLSearchParams(`_=${subject.replaceAll("+", "%2B").replaceAll("&", "%26")}`).get("_");
-  return { view: view || "overview", subject: decoded, params: Object.fromEntries(new URLSearchParams(query)) };
-}
-
-/** A link to a view. The time range and the server carry over. */
-export function href(view, subject = "", params = {}) {
-  const { range, server } = route().params;
-  const query = queryOf({ range, server, ...params });
-  return `#/${view}${subject && `/${encodeURIComponent(subject)}`}${query && `?${query}`}`;
-}
-
-/** A link to this view with some parameters changed. */
-export function hrefWith(changes) {
-  const { view, subject, params } = route();
-  return href(view, subject, { ...params, ...changes });
+  ask = async (name, parameters = {}) => {
+    const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {};
+    const signal = AbortSignal.any([this.signal, AbortSignal.timeout(TIMEOUT_MS)]);
+    let response;
+    let body;
+    try {
+      response = await fetch(`api/${name}?${queryOf({ ...parameters, partial: 1 })}`, { headers, signal });
+      body = await response.json();
+    } catch {
+      throw new Error("The sidecar does not answer.");
+    }
+    if (!response.ok) throw Object.assign(new Error(body.error), { status: response.status });
+    for (const [source, cause] of new URLSearchParams(response.headers.get("Sidecar-Sources-Down") ?? "")) {
+      this.downSources.set(source, cause);
+    }
+    this.silentMs = Number(response.headers.get("Sidecar-Silent-Ms"));
+    return body;
+  };
 }

@@ -1,187 +1,107 @@
-// Routing, the toolbar and live refresh. A view exports `title`, `load` and `render`, and may have `controls`.
+// The frame around every view. `views/index.js` says what a view is.
 
-import { ask, hasToken, href, hrefWith, rememberToken, route } from "./api.js";
-import { h, refill } from "./dom.js";
-import { moment } from "./format.js";
-import { noData, notice } from "./parts.js";
-import * as calls from "./views/calls.js";
-import * as clients from "./views/clients.js";
-import * as overview from "./views/overview.js";
-import * as tools from "./views/tools.js";
-import * as trace from "./views/trace.js";
+import { FILTERS, go, href, pick, useRoute } from "./route.js";
+import { FilterChips, FilterFields } from "./shell/filters.js";
+import { Header } from "./shell/header.js";
+import { useLive } from "./shell/live.js";
+import { NoSuchView, NoTraffic, Problems, TokenForm } from "./shell/notices.js";
+import { PeriodControls, PeriodLine } from "./shell/period.js";
+import { usePlace } from "./shell/place.js";
+import { periodOf } from "./time.js";
+import { html, render, useEffect, useRef, useState } from "./ui.js";
+import { firstView, navigation, viewOf } from "./views/index.js";
 
-const VIEWS = new Map(Object.entries({ overview, calls, tools, clients, trace }));
-const RANGES = new Map(
-  Object.entries({ "5m": 3e5, "15m": 9e5, "1h": 3.6e6, "24h": 8.64e7, "7d": 6.048e8, "30d": 2.592e9 }),
-);
-const REFRESH_MS = 2000;
+// Events can reach a store late, as from a hub's queue. A paused page looks again until its moment is this old.
+const SETTLED_MS = 30_000;
 
-const [nav, search, main, toolbar, problem, content] = [
-  "nav",
-  "[role=search]",
-  "main",
-  "#toolbar",
-  "#problem",
-  "#content",
-].map((selector) => document.querySelector(selector));
-let turn = 0;
-let timer;
-let drawn = {};
-let clockOffset = 0;
-let pressed = false;
-
-async function show(isRefresh = false) {
-  clearTimeout(timer);
-  // Redrawing would undo a selection, or swallow a click.
-  if (isRefresh && (document.hidden || pressed || String(getSelection()))) return later(0);
-  const mine = ++turn;
-  const began = performance.now();
-  const { view: name, subject, params } = route();
-  const view = VIEWS.get(name) ?? overview;
-  try {
-    const about = await ask("about");
-    clockOffset = about.now - Date.now();
-    const range = RANGES.has(params.range) ? params.range : fittingRange(about);
-    const until = Number(params.until) || undefined;
-    const context = {
-      subject,
-      params,
-      about,
-      range,
-      until,
-      scope: { span: RANGES.get(range), until, server: params.server },
-    };
-    const data = about.last_time ? await view.load(context) : undefined;
-    if (mine !== turn) return;
-    refill(problem);
-    draw(view, data, context);
-    if (!until && (data === undefined || (view.isLive?.(data) ?? true))) later(performance.now() - began);
-  } catch (error) {
-    if (mine !== turn) return;
-    drawn = {};
-    if (error.status === 401) return askForToken();
-    refill(problem, h("p", error.message));
-    if (!isRefresh) refill(content);
-    later(performance.now() - began);
-  }
+async function load(route, { ask }) {
+  const about = await ask("about");
+  const view = viewOf(route, about);
+  const period = periodOf(route.params, about, view?.period ?? {});
+  const scope = { ...pick(route.params, FILTERS), since: period.since, until: period.until };
+  const context = { ...route, about, period, scope };
+  const data = view && about.last_time ? await view.load(ask, context) : undefined;
+  return { about, period, view, data, isFinal: period.isPaused && about.now - period.until > SETTLED_MS };
 }
 
-/** A slow query is repeated less often, so that an open tab never keeps a core busy. */
-function later(took) {
-  timer = setTimeout(show, Math.max(REFRESH_MS, 10 * took), true);
+function App() {
+  const route = useRoute();
+  const [tokensGiven, setTokensGiven] = useState(0);
+  // The chosen call is a matter of drawing alone.
+  const { call: _, ...asked } = route.params;
+  const page = JSON.stringify([route.view, route.subject, route.subject ? "" : route.state.typed]);
+  const live = useLive(JSON.stringify([page, asked, tokensGiven]), (reading) => load(route, reading));
+
+  // While a new filter or period loads, the page keeps its last answer, dimmed. So it neither jumps nor loses focus.
+  const last = useRef({}).current;
+  if (live.answer) Object.assign(last, { page, answer: live.answer });
+  const answer = live.answer ?? (last.page === page && !live.error ? last.answer : undefined);
+  const about = last.answer?.about;
+  const view = answer ? answer.view : viewOf(route, about);
+  const context = { ...route, about, period: answer?.period, data: answer?.data };
+  const title = view?.title(context) ?? "";
+
+  usePlace(route, page, Boolean(live.answer));
+  useEffect(() => {
+    document.title = [title, "mcp-sidecar"].filter(Boolean).join(" · ");
+  }, [title]);
+
+  // The first page depends on the servers, so a link must name the one that was shown.
+  useEffect(() => {
+    if (!route.view && live.answer) go(href(firstView(route, about), "", route.params), { replace: true });
+  }, [route, live.answer]);
+
+  const needsToken = live.error?.status === 401;
+  const isEmpty = about && !about.last_time;
+  const isOutdated = answer && (live.error || !live.answer);
+  return html`
+    <${Header} links=${navigation(view, about)} live=${live} route=${route} />
+    <main tabindex="-1">
+      <${Problems} route=${route} live=${live} />
+      ${needsToken && html`<${TokenForm} onGiven=${() => setTokensGiven(tokensGiven + 1)} />`}
+      ${!needsToken && view && about && !isEmpty && html`<${Toolbar} view=${view} title=${title} context=${context} />`}
+      <div id="content" class=${isOutdated ? "outdated" : ""} aria-busy=${!live.answer && !live.error}>
+        ${!needsToken && answer && html`<${Content} key=${page} view=${view} context=${context} />`}
+      </div>
+    </main>
+  `;
 }
 
-/** The shortest range that shows the latest traffic, and up to an hour of history. */
-function fittingRange({ now, first_time, last_time }) {
-  const needed = Math.max(now - (last_time ?? now), Math.min(now - (first_time ?? now), RANGES.get("1h")));
-  return [...RANGES].find(([, span]) => span >= needed)?.[0] ?? "30d";
+function Content({ view, context }) {
+  if (!view) return html`<${NoSuchView} />`;
+  return context.data === undefined ? html`<${NoTraffic} />` : html`<${view.Page} ...${context} />`;
 }
 
-function draw(view, data, context) {
-  const state = {
-    toolbar: JSON.stringify([location.hash, context.range, context.about.servers, data === undefined]),
-    content: JSON.stringify([location.hash, data]),
-  };
-  if (state.toolbar !== drawn.toolbar) {
-    const title = view.title(context, data);
-    document.title = `${title} · mcp-sidecar`;
-    drawNav(view, context);
-    refill(toolbar, data !== undefined && [h("h1", title), view !== trace && controls(view, context)]);
-  }
-  if (state.content !== drawn.content || view.showsAges?.(data)) {
-    refill(content, data === undefined ? noData() : view.render(data, context));
-  }
-  drawn = state;
+function Toolbar({ view, title, context }) {
+  const { params, period, about } = context;
+  const [isOpen, setOpen] = useState(false);
+  const hasPeriod = view.period !== null;
+  const hasFields = hasPeriod && (isOpen || Boolean(view.Filters));
+  return html`
+    <div id="toolbar">
+      <div class="heading">
+        <h1>${title}</h1>
+        ${period ? html`<${PeriodLine} period=${period} about=${about} hasPeriod=${hasPeriod} />` : html`<p id="period" />`}
+      </div>
+      <div class="controls">
+        ${
+          hasPeriod &&
+          !view.Filters &&
+          html`<button aria-expanded=${isOpen} onClick=${() => setOpen(!isOpen)}>Filter</button>`
+        }
+        ${hasPeriod && period && html`<${PeriodControls} period=${period} about=${about} />`}
+      </div>
+      ${
+        hasFields &&
+        html`
+          <${FilterFields} params=${params} period=${period} hasSeveralServers=${about.servers.length > 1}>
+            ${view.Filters && html`<${view.Filters} params=${params} />`}
+          <//>
+        `
+      }
+      ${hasPeriod && html`<${FilterChips} params=${params} names=${view.chips ?? (hasFields ? [] : FILTERS)} />`}
+    </div>
+  `;
 }
 
-function drawNav(current, { until }) {
-  const links = [...VIEWS]
-    .filter(([, view]) => view !== trace)
-    .map(([name, view]) => {
-      const isCurrent = view === (current === trace ? calls : current);
-      return h("a", { href: href(name, "", { until }), "aria-current": isCurrent && "page" }, view.title({}));
-    });
-  refill(nav, links);
-}
-
-function controls(view, context) {
-  const { about, params, range, until } = context;
-  const go = (changes) => (location.hash = hrefWith(changes));
-  const servers = ["", ...about.servers].map((name) =>
-    h("option", { value: name, selected: name === params.server }, name || "All servers"),
-  );
-  const ranges = [...RANGES.keys()].map((name) =>
-    h("a", { href: hrefWith({ range: name }), "aria-current": name === range && "true" }, name),
-  );
-  // A pause goes into the URL, so that a pasted link shows the same moment.
-  const toggle = () => go(until ? { until: "" } : { until: Date.now() + clockOffset, range });
-  return h(
-    "div.controls",
-    about.servers.length > 1 || params.server
-      ? h(
-          "select",
-          { name: "server", "aria-label": "Server", onchange: ({ target }) => go({ server: target.value }) },
-          servers,
-        )
-      : about.servers.map((name) => h("span.server", name)),
-    view.controls?.(context) ?? h("div.segments", { role: "group", "aria-label": "Time range" }, ranges),
-    h(
-      `button.${until ? "paused" : "live"}`,
-      { name: "pause", "aria-label": until ? "Resume" : "Pause", title: until ? "Resume" : "Pause", onclick: toggle },
-      until ? `Paused at ${moment(until)}` : "Live",
-    ),
-  );
-}
-
-function askForToken() {
-  const input = h("input", {
-    type: "password",
-    name: "token",
-    "aria-label": "Token",
-    required: true,
-    pattern: "[ -~]+",
-  });
-  const submit = (event) => {
-    event.preventDefault();
-    rememberToken(input.value.trim());
-    show();
-  };
-  refill(toolbar);
-  refill(problem, hasToken() && h("p", "That token was refused."));
-  refill(
-    content,
-    notice(
-      "This console needs its token",
-      h("p", "It is the sidecar's ", h("code", "--console-token"), ". This tab keeps it until you close it."),
-      h("form.row", { onsubmit: submit }, input, h("button", "Open")),
-    ),
-  );
-  input.focus();
-}
-
-search.addEventListener("submit", (event) => {
-  event.preventDefault();
-  const id = new FormData(search).get("id").trim();
-  if (!id) return;
-  search.reset();
-  location.hash = href("trace", id);
-  main.focus({ preventScroll: true });
-});
-
-addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target.matches("input, select")) return;
-  event.preventDefault();
-  search.querySelector("input").focus();
-});
-addEventListener("pointerdown", () => (pressed = true));
-for (const name of ["pointerup", "pointercancel", "contextmenu", "change"])
-  addEventListener(name, () => (pressed = false));
-addEventListener("hashchange", ({ oldURL, newURL }) => {
-  if (oldURL.split("?")[0] !== newURL.split("?")[0]) {
-    scrollTo(0, 0);
-    // Else the keyboard would go on from wherever the new view has the link that was followed.
-    if (main.contains(document.activeElement)) main.focus({ preventScroll: true });
-  }
-  show();
-});
-show();
+render(html`<${App} />`, document.querySelector("#app"));

@@ -3,14 +3,26 @@
 const NONE = "–";
 const whole = new Intl.NumberFormat("en");
 const short = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const abbreviated = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const timeOfDay = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const dayOfYear = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short" });
+const fullDate = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium" });
+const zone = new Intl.DateTimeFormat("en", { timeZoneName: "longOffset" });
 
+export const compact = (n) => (n == null ? NONE : abbreviated.format(n));
 export const number = (n) => (n == null ? NONE : whole.format(n));
 export const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
-export const percent = (share) => (share == null ? NONE : `${short.format(+(share * 100).toFixed(1))}%`);
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const words = (name) => name.replaceAll("_", " ");
 export const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);
+
+/** A few failures among many calls must not read as none, nor a few successes as all. */
+export function percent(share) {
+  if (share == null) return NONE;
+  if (share > 0 && share < 0.001) return "<0.1%";
+  if (share > 0.999 && share < 1) return ">99.9%";
+  return `${short.format(+(share * 100).toFixed(1))}%`;
+}
 
 function scaled(value, units) {
   if (value == null) return NONE;
@@ -26,6 +38,8 @@ export const duration = (ms) =>
     [3.6e6, "h"],
     [8.64e7, "d"],
   ]);
+/** A time that has passed, in whole seconds. */
+export const age = (ms) => duration(Math.max(1, Math.round(ms / 1000)) * 1000);
 export const bytes = (n) =>
   scaled(n, [
     [1, "B"],
@@ -37,6 +51,21 @@ export const bytes = (n) =>
 export const day = (time) => dayOfYear.format(new Date(time));
 export const clock = (time) => timeOfDay.format(new Date(time));
 export const moment = (time) => (day(time) === day(Date.now()) ? clock(time) : `${day(time)} ${clock(time)}`);
+
+/** Such as `4 Jan 2027, 09:15:00 – 09:30:00`. */
+export function periodText(since, until) {
+  const date = (time) => fullDate.format(new Date(time));
+  const end = date(since) === date(until) ? clock(until) : `${date(until)}, ${clock(until)}`;
+  return `${date(since)}, ${clock(since)} – ${end}`;
+}
+
+export const momentText = (time) => `${fullDate.format(new Date(time))}, ${clock(time)}`;
+
+/** Such as `UTC+01:00`. */
+export function zoneText(time) {
+  const { value } = zone.formatToParts(new Date(time)).find((part) => part.type === "timeZoneName");
+  return value.replace("GMT", "UTC").replace("+00:00", "");
+}
 
 /** Milliseconds since the epoch, with the microseconds that Date drops. */
 export const instant = (time) => Date.parse(time) + Number(`0.${time.match(/\.\d{3}(\d+)/)?.[1] ?? 0}`);

@@ -1,71 +1,121 @@
-import { ask, hrefWith } from "../api.js";
-import { h } from "../dom.js";
-import { duration, words } from "../format.js";
-import { OUTCOME_GROUPS, idLink, muted, none, outcomeBadge, reasonText, table, violation, when } from "../parts.js";
+// The calls of a period. Open ones stay on top, however long ago they started.
 
-const TEXT_FILTERS = ["tool", "subject", "tenant", "client"];
+import { age, counted, duration, number, words } from "../format.js";
+import { Card, muted, none, outcomeBadge, when } from "../parts/blocks.js";
+import { rowLink } from "../parts/links.js";
+import { Table } from "../parts/table.js";
+import { OUTCOME_GROUPS, reasonText, toolName, violationText } from "../parts/vocabulary.js";
+import { CALL_FILTERS, change, hrefWith, pick } from "../route.js";
+import { clearFiltersHref } from "../shell/filters.js";
+import { html } from "../ui.js";
+
+// Each choice sets one of two parameters.
+const CHOICES = [
+  ["Open", "state", { open: "open", running: "running", waiting: "waiting or on a task" }],
+  ["Open", "state", { input_required: "waiting for input", task_working: "task working", stranded: "stranded" }],
+  ["Ended", "outcome", { failed: "failed", rejected: "rejected", gave_up: "given up by the client" }],
+  ["Outcome", "outcome", Object.fromEntries(OUTCOME_GROUPS.flatMap((g) => g.outcomes).map((o) => [o, words(o)]))],
+].flatMap(([group, name, labels]) => Object.entries(labels).map(([value, label]) => ({ group, name, value, label })));
+const METHODS = { "": "Tool calls", other: "Other requests", any: "Every method" };
 
 export const title = () => "Calls";
+export const chips = CALL_FILTERS.filter((name) => !["state", "outcome", "method"].includes(name));
 
-export function load({ params, until }) {
-  const filters = [...TEXT_FILTERS, "outcome", "reason", "server"].map((name) => [name, params[name]]);
-  return ask("calls", { ...Object.fromEntries(filters), until });
+export function load(ask, { scope, params }) {
+  const { run, outcome, ...filters } = pick(params, [...CALL_FILTERS, "before"]);
+  return ask("calls", { ...scope, ...filters, id: run, outcome: outcome?.split(",") });
 }
 
-export function controls({ params }) {
-  const onchange = ({ target }) => (location.hash = hrefWith({ [target.name]: target.value.trim() }));
-  const outcomes = ["", ...OUTCOME_GROUPS.flatMap((group) => group.outcomes)];
-  // A reason is set by a link from a tool, and shown so that it can be cleared.
-  const names = params.reason ? [...TEXT_FILTERS, "reason"] : TEXT_FILTERS;
-  return [
-    names.map((name) =>
-      h("input.filter", { name, value: params[name], placeholder: name, "aria-label": `Filter by ${name}`, onchange }),
-    ),
-    h(
-      "select",
-      { name: "outcome", "aria-label": "Filter by outcome", onchange },
-      outcomes.map((value) =>
-        h("option", { value, selected: value === params.outcome }, words(value) || "Any outcome"),
-      ),
-    ),
+export function Filters({ params }) {
+  const chosen = params.state ?? params.outcome ?? "";
+  const choose = ({ target: { value } }) => {
+    const name = CHOICES.find((choice) => choice.value === value)?.name ?? "outcome";
+    change({ state: "", outcome: "", [name]: value });
+  };
+  const option = ({ value, label }) => html`<option value=${value}>${label}</option>`;
+  const methods = { ...(params.method && { [params.method]: params.method }), ...METHODS };
+  return html`
+    <select aria-label="Filter by outcome" class=${chosen && "set"} value=${chosen} onChange=${choose}>
+      <option value="">Any outcome</option>
+      ${chosen && !CHOICES.some(({ value }) => value === chosen) && option({ value: chosen, label: words(chosen) })}
+      ${[...Map.groupBy(CHOICES, (choice) => choice.group)].map(
+        ([group, choices]) => html`<optgroup label=${group}>${choices.map(option)}</optgroup>`,
+      )}
+    </select>
+    <select
+      aria-label="Filter by method"
+      class=${params.method ? "set" : ""}
+      value=${params.method ?? ""}
+      onChange=${({ target }) => change({ method: target.value })}
+    >
+      ${Object.entries(methods).map(([value, label]) => option({ value, label }))}
+    </select>
+  `;
+}
+
+export function Page({ data, params, period, about }) {
+  const rows = [...data.open, ...data.ended];
+  const has = (field) => rows.some(({ call }) => call[field]);
+  const caller = (heading, field) =>
+    has(field) && { heading, cell: ({ call }) => filterLink(field, call[field]), classes: "clip short optional" };
+  const columns = [
+    { heading: "Started", cell: ({ call }) => when(call.time), classes: "muted tight" },
+    {
+      heading: params.method ? "Tool or method" : "Tool",
+      cell: ({ call }) => rowLink(call, nameOf(call)),
+      classes: "clip",
+    },
+    { heading: "Outcome", cell: ({ call, state }) => outcomeBadge(call.outcome ?? state), classes: "tight" },
+    { heading: "Why", cell: (row) => why(row, period), classes: "muted clip optional" },
+    about.servers.length > 1 && caller("Server", "server"),
+    caller("Subject", "subject"),
+    caller("Tenant", "tenant"),
+    caller("Client", "client"),
+    { heading: "Server time", cell: serverTime, classes: "number optional" },
   ];
+  // Older pages are of a fixed moment, or new calls would push rows from one page to the next.
+  const older = hrefWith({ before: data.older, until: period.until, range: period.range });
+  return html`
+    <${Card}
+      kind="flush"
+      title=${heading(data, params)}
+      aside=${params.before && html`<a href=${hrefWith({})}>Latest</a>`}
+    >
+      ${
+        rows.length
+          ? html`<${Table} columns=${columns} rows=${rows} keyOf=${({ call }) => `${call.id} ${call.kind}`} />`
+          : none(html`No call matches in this period. <a href=${clearFiltersHref()}>Clear the filters</a>`)
+      }
+      ${data.older && html`<p class="more"><a href=${older}>Older calls</a></p>`}
+    <//>
+  `;
 }
 
-const filterLink = (name) => (call) =>
-  call[name] &&
-  h("a.plain", { href: hrefWith({ [name]: call[name] }), title: `Only this ${name}`, tabindex: -1 }, call[name]);
-
-function why({ outcome, reason, violations, error_text }) {
-  if (violations?.length)
-    return [violation(violations[0]), violations.length > 1 && ` and ${violations.length - 1} more`];
-  return outcome !== "success" && reason && (error_text ?? reasonText(reason));
+function heading({ open, open_count, ended_count }, params) {
+  if (params.state)
+    return counted(open_count, "call") + (open.length < open_count ? `, the oldest ${number(open.length)}` : "");
+  const ended = `${counted(ended_count, params.method ? "request" : "call")} ended`;
+  const link = html`<a href=${hrefWith({ state: "open" })}>${number(open_count)} open</a>`;
+  return html`${ended}${open_count > 0 && html`, ${link}`}${open.length > 0 && open.length < open_count && muted(` (the oldest ${open.length} are shown)`)}`;
 }
 
-const COLUMNS = [
-  ["Time", (call) => when(call.time), ".muted.tight"],
-  ["Tool", (call) => idLink(call.call_id ?? call.trace_id, h("span.name", call.tool ?? "(no name)")), ".clip"],
-  ["Outcome", (call) => outcomeBadge(call.outcome), ".tight"],
-  ["Why", why, ".muted.clip.optional"],
-  ["Subject", filterLink("subject"), ".clip.optional"],
-  ["Tenant", filterLink("tenant"), ".clip.optional"],
-  ["Client", filterLink("client"), ".clip.optional"],
-  ["Waited", (call) => call.wait_ms > 0 && duration(call.wait_ms), ".number.muted.optional"],
-  ["Duration", (call) => call.duration_ms != null && duration(call.duration_ms), ".number.optional"],
-];
+function nameOf(call) {
+  const tool = call.kind === "call" && (call.requested_tool ?? toolName(call.tool));
+  return html`<span class="name">${tool || call.method || "(not read)"}</span>`;
+}
 
-export function render({ open, ended, more, timed_out }) {
-  const rows = [...open.map(({ started, state }) => ({ ...started, outcome: state })), ...ended];
-  rows.sort((a, b) => Date.parse(b.time) - Date.parse(a.time));
-  const oldest = more && Date.parse(ended.at(-1).time);
-  const shown = rows.filter((row) => !more || Date.parse(row.time) >= oldest);
-  return [
-    h("section.card.flush", shown.length ? table(COLUMNS, shown) : none("No call matches.")),
-    more &&
-      h(
-        "p.more",
-        h("a", { href: hrefWith({ until: oldest - (oldest === Date.parse(ended[0].time)) }) }, "Older calls"),
-      ),
-    timed_out &&
-      h("p.more", muted("The search stopped early. For all of it, use ", h("code", "mcp-sidecar events"), ".")),
-  ];
+const filterLink = (name, value) =>
+  value && html`<a class="plain" href=${hrefWith({ [name]: value })} title="Only ${value}" tabindex="-1">${value}</a>`;
+
+const serverTime = ({ call }) => call.timed > 0 && duration((call.server_us ?? 0) / 1000);
+
+function why({ call, state, since, violations }, period) {
+  if (state === "stranded") return "its sidecar has stopped";
+  if (state !== "ended") return `for ${age(period.until - since)}`;
+  if (violations.length) {
+    const [, keyword, path] = violations[0].match(/^(\S*) (.*)$/s);
+    return [violationText({ keyword, path }), violations.length > 1 && ` and ${violations.length - 1} more`];
+  }
+  const text = call.outcome !== "success" && (call.error_summary ?? reasonText(call.reason ?? ""));
+  return text && html`<span title=${text}>${text}</span>`;
 }

@@ -1,157 +1,173 @@
-import { ask, href } from "../api.js";
-import { chart } from "../charts.js";
-import { h } from "../dom.js";
-import { counted, duration, moment, number, percent, sum } from "../format.js";
-import {
-  OUTCOME_GROUPS,
-  badge,
-  card,
-  clientName,
-  idLink,
-  muted,
-  none,
-  outcomeBadge,
-  reasonText,
-  stat,
-  stats,
-  toolLink,
-  violation,
-} from "../parts.js";
+// Is it healthy, and if not, where does it hurt?
+
+import { age, counted, duration, moment, number, percent, sum } from "../format.js";
+import { Card, Stat, badge, items, muted, outcomeBadge } from "../parts/blocks.js";
+import { chartCards } from "../parts/figures.js";
+import { Incomplete, loadIncomplete } from "../parts/instances.js";
+import { callsHref, errorLink, ofServer, rowLink, toolLink } from "../parts/links.js";
+import { causeText, healthSentence, lastTraffic, levelOf, problemBadge } from "../parts/problems.js";
+import { toolName, violationText } from "../parts/vocabulary.js";
+import { href } from "../route.js";
+import { html, useState } from "../ui.js";
+
+const TOOLS_AT_FIRST = 4;
 
 export const title = () => "Overview";
-export const load = ({ scope }) => ask("overview", scope);
-export const showsAges = (data) => data?.waiting.length > 0;
 
-const inGroup = (outcomes, group) => sum(group.outcomes.map((outcome) => outcomes[outcome] ?? 0));
-const FAILED = OUTCOME_GROUPS.find((group) => group.tone === "bad");
-
-export function render(data, { about, until }) {
-  const { total, series, thresholds, open_counts: open } = data;
-  const ended = sum(Object.values(total.outcomes));
-  const over = (label, tone, pick) => ({ label, tone, values: series.map((figures) => pick(figures) ?? null) });
-  // A span that has only just begun holds too few calls for a ratio, and would end each line with a false jump.
-  const isYoung = (until ?? about.now) - series.at(-1).start < data.step / 2 && series.at(-2)?.started > 0;
-  const line = (label, tone, pick) =>
-    over(label, tone, (figures) => (isYoung && figures === series.at(-1) ? null : pick(figures)));
-  const common = { times: series.map((figures) => figures.start), step: data.step };
-  const marks = data.changes.map(([time, tool]) => [time, `${tool} changed`]).sort(([a], [b]) => a - b);
-
-  const ratioCard = (name, key, detail, spec) =>
-    card(
-      name,
-      total[key] != null &&
-        (total[key] > thresholds[key]
-          ? badge("above threshold overall", "bad")
-          : badge("within threshold overall", "good")),
-      h("p.headline", h("strong", percent(total[key])), muted(detail)),
-      chart(name, { ...common, format: percent, floor: 0.1, threshold: thresholds[key], ...spec }),
-    );
-
-  return [
-    stats(
-      stat("Calls", number(total.started)),
-      stat("Succeeded", percent(ended ? (total.outcomes.success ?? 0) / ended : null)),
-      stat("Failed", number(inGroup(total.outcomes, FAILED))),
-      stat("Server time, p95", duration(total.latency?.p95_ms)),
-      stat(
-        "Open now",
-        number(sum(Object.values(open))),
-        open.input_required && `${number(open.input_required)} waiting`,
-      ),
-    ),
-    h(
-      "div.grid",
-      ratioCard(
-        "Rejected ratio",
-        "rejected_ratio",
-        `${number(total.rejected)} of ${counted(total.started, "call")} refused before the tool ran`,
-        {
-          marks,
-          series: [
-            line("Rejected", "accent", (f) => f.rejected_ratio),
-            line("Bad input alone", "warn", (f) => f.invalid_input_ratio),
-          ],
-        },
-      ),
-      ratioCard(
-        "Task input ratio",
-        "task_input_ratio",
-        `${counted(total.task_inputs, "request")} for input from ${counted(total.tasks, "task")}`,
-        {
-          series: [
-            line("For each task", "accent", (f) => f.task_input_ratio),
-            line("For each call, without tasks", "task", (f) => f.input_ratio),
-          ],
-        },
-      ),
-      card(
-        "Needs attention",
-        h("a", { href: href("tools") }, "All tools"),
-        list(data.attention.map(attention), "No tool stands out."),
-      ),
-      card(
-        "Waiting now",
-        h("a", { href: href("calls") }, "All calls"),
-        list(
-          data.waiting.map((call) => waiting(call, about.now)),
-          "No call is waiting for input or on a task.",
-        ),
-      ),
-      card(
-        "Calls by outcome",
-        muted(`per ${duration(data.step)}`),
-        chart("Calls by outcome", {
-          ...common,
-          stacked: true,
-          format: number,
-          floor: 4,
-          series: OUTCOME_GROUPS.map((group) => over(group.label, group.tone, (f) => inGroup(f.outcomes, group))),
-        }),
-      ),
-      card(
-        "Server time",
-        muted("without waits for input"),
-        chart("Server time", {
-          ...common,
-          format: duration,
-          floor: 1,
-          series: [line("p95", "accent", (f) => f.latency?.p95_ms), line("p50", "task", (f) => f.latency?.p50_ms)],
-        }),
-      ),
-    ),
-  ];
+export async function load(ask, context) {
+  return { ...(await ask("overview", context.scope)), incomplete: await loadIncomplete(ask, context) };
 }
 
-const list = (items, otherwise) => (items.length ? h("ul.items", items) : none(otherwise));
-
-function attention(tool) {
-  const [top] = tool.violations;
-  const [change] = tool.history;
-  const failed = inGroup(tool.outcomes, FAILED);
-  const isFailing = failed > tool.rejected;
-  const reason = Object.keys(tool.reasons).find((name) => name !== "ok");
-  const cause =
-    top && !isFailing
-      ? [violation(top), `, from ${clientName(Object.keys(top.clients)[0])}`]
-      : reason && `Most often: ${reasonText(reason)}`;
-  return h(
-    "li",
-    h("div", toolLink(tool), h("p.muted", cause)),
-    change?.breaking && badge(`changed ${moment(change.time)}`, "bad"),
-    isFailing
-      ? badge(`${percent(failed / tool.calls)} failed`, "bad")
-      : tool.rejected > 0 && badge(`${percent(tool.rejected_ratio)} rejected`, "warn"),
-  );
+export function Page({ data, period, about }) {
+  const marks = data.marks.map(({ time, tool, release }) => ({
+    time,
+    text: release ? `release ${release}` : `${tool} changed`,
+  }));
+  const charts = chartCards(data.series, marks, period, about);
+  return html`
+    <${Health} data=${data} period=${period} about=${about} />
+    <${Incomplete} instances=${data.incomplete} />
+    <${Totals} data=${data} period=${period} />
+    <div class="grid">
+      ${charts.outcomes}
+      <${NeedsAttention} key="attention" data=${data} about=${about} />
+      ${charts.failed} ${charts.rejected} ${charts.latency} ${charts.inputs}
+      ${(data.waiting.length > 0 || charts.inputs) && html`<${Waiting} key="waiting" data=${data} period=${period} />`}
+    </div>
+  `;
 }
 
-const waiting = ({ started, state, since }, now) =>
-  h(
-    "li",
-    h(
-      "div",
-      idLink(started.call_id, h("span.name", started.tool)),
-      h("p.muted", [started.subject, started.client].filter(Boolean).join(" · ")),
-    ),
-    outcomeBadge(state),
-    h("span.age", duration(Math.max(1000, Math.round((now - since) / 1000) * 1000))),
-  );
+function Health({ data, period, about }) {
+  const [health, ...others] = data.health;
+  if (!health)
+    return html`<section class="health quiet"><h2>No request matches, in this period or before it.</h2></section>`;
+  let { label, tone } = levelOf(health, period);
+  if (tone === "good" && data.attention_count) {
+    const verb = data.attention_count > 1 ? "need" : "needs";
+    label = `Healthy overall, but ${counted(data.attention_count, "tool")} ${verb} attention`;
+    tone = "warn";
+  }
+  const troubled = others.filter((each) => each.problem).length;
+  const earlier = callsHref({ ...ofServer(health.server, about), outcome: "failed", method: "any" });
+  return html`
+    <section class="health ${tone}" aria-label="Health">
+      <div>
+        <h2>
+          ${others.length > 0 && health.problem && `${health.server}: `}${label}.
+          ${healthSentence(health, period, about)}
+        </h2>
+        <p>
+          Last traffic at ${lastTraffic(health, period)}.
+          ${
+            health.earlier_failures > 0 &&
+            html` Earlier in this period, <a href=${earlier}>${counted(health.earlier_failures, "request")}</a> failed.`
+          }
+          ${
+            others.length > 0 &&
+            html` <a href=${href("servers")}>${counted(others.length, "other server")}</a>, ${troubled || "none"} in
+              trouble.`
+          }
+        </p>
+      </div>
+    </section>
+  `;
+}
+
+function Totals({ data, period }) {
+  const { total, other_requests_failed: othersFailed } = data.series;
+  const { calls } = total;
+  const others = sum(Object.values(total.other_requests));
+  const open = sum(Object.values(data.open_counts));
+  const stranded =
+    data.stranded > 0 && html`<a href=${callsHref({ state: "stranded" })}>${number(data.stranded)} stranded</a>`;
+  const failedOthers = callsHref({ method: "other", outcome: "failed" });
+  return html`
+    <dl class="stats">
+      <${Stat} label="Tool calls" value=${number(calls.calls)} to=${callsHref()} />
+      <${Stat}
+        label="Failed"
+        value=${number(calls.failed)}
+        note=${calls.failed > 0 && percent(calls.failed_ratio)}
+        to=${callsHref({ outcome: "failed" })}
+      />
+      <${Stat}
+        label="Rejected"
+        value=${number(calls.rejected)}
+        note=${calls.rejected > 0 && percent(calls.rejected_ratio)}
+        to=${callsHref({ outcome: "rejected" })}
+      />
+      <${Stat}
+        label="Other requests"
+        value=${number(others)}
+        note=${othersFailed > 0 && html`<a class="toned bad" href=${failedOthers}>${number(othersFailed)} failed</a>`}
+        to=${callsHref({ method: "other" })}
+      />
+      <${Stat} label="Server time, p95" value=${duration(total.latency?.p95_ms)} to=${href("tools")} />
+      <${Stat}
+        label=${period.isPaused ? "Open then" : "Open now"}
+        value=${number(open)}
+        note=${stranded}
+        to=${callsHref({ state: "open" })}
+      />
+    </dl>
+  `;
+}
+
+function NeedsAttention({ data, about }) {
+  const [isWhole, setWhole] = useState(false);
+  const shown = isWhole ? data.attention : data.attention.slice(0, TOOLS_AT_FIRST);
+  const more = data.attention_count - shown.length;
+  const allTools = html`<a href=${href("tools")}>${more > 0 ? `${number(more)} more in Tools` : "All tools"}</a>`;
+  const showMore = html`<button class="link" onClick=${() => setWhole(true)}>Show ${number(more)} more</button>`;
+  return html`
+    <${Card} title="Needs attention" aside=${more > 0 && !isWhole ? showMore : allTools}>
+      ${items(
+        shown.map((tool) => attentionItem(tool, about)),
+        "No tool is above a threshold, and none has had a breaking change.",
+      )}
+    <//>
+  `;
+}
+
+function attentionItem(tool, about) {
+  const params = { ...ofServer(tool.server, about), tool: tool.tool };
+  return html`
+    <li key=${`${tool.server} ${tool.tool}`}>
+      <div>
+        ${toolLink(tool)}${about.servers.length > 1 && muted(` ${tool.server}`)}
+        <p class="muted clipped">${mainCause(tool)}</p>
+      </div>
+      ${tool.breaking_change && badge(`breaking change ${moment(tool.breaking_change)}`, "accent")}
+      ${tool.problems.slice(0, 2).map((problem) => problemBadge(problem, tool, params))}
+    </li>
+  `;
+}
+
+function mainCause({ problems: [worst], argument, calls, since_change: since }) {
+  if (!worst && since) return `${number(since.rejected)} of ${counted(since.calls, "call")} rejected since then`;
+  if (!worst?.reason) return counted(calls, "call");
+  const count = counted(worst.count, "call");
+  if (worst.kind === "invalid_input" && argument)
+    return html`${violationText(argument)} in ${counted(argument.calls, "call")}`;
+  const hasSummary = worst.kind === "failed" && worst.error_summary;
+  return html`${count}: ${causeText(worst)}${hasSummary && html` · ${errorLink(worst.error_ref, worst.error_summary)}`}`;
+}
+
+function Waiting({ data, period }) {
+  const count = (data.open_counts.input_required ?? 0) + (data.open_counts.task_working ?? 0);
+  const row = ({ call, state, since }) => html`
+    <li key=${call.id}>
+      <div>
+        ${rowLink(call, html`<span class="name">${call.requested_tool ?? toolName(call.tool)}</span>`)}
+        <p class="muted clipped">${[call.subject, call.client].filter(Boolean).join(" · ")}</p>
+      </div>
+      ${outcomeBadge(state)}<span class="age">${age(period.until - since)}</span>
+    </li>
+  `;
+  const all = count > 0 && html`<a href=${callsHref({ state: "waiting" })}>All ${number(count)}</a>`;
+  return html`
+    <${Card} title=${period.isPaused ? "Waiting then" : "Waiting now"} aside=${all}>
+      ${items(data.waiting.map(row), "No call is waiting for input or on a task.")}
+    <//>
+  `;
+}

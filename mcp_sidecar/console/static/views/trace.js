@@ -1,186 +1,121 @@
-import { ask, href, route } from "../api.js";
-import { h } from "../dom.js";
-import { bytes, counted, duration, instant, sum } from "../format.js";
-import {
-  badge,
-  card,
-  chips,
-  facts,
-  idLink,
-  muted,
-  none,
-  notice,
-  outcomeBadge,
-  reasonText,
-  stat,
-  stats,
-  table,
-  toolLink,
-  violation,
-  when,
-} from "../parts.js";
-import { endOf, keyOf, legend, nameOf, stateOf, waterfall } from "../waterfall.js";
+// The whole chain of one id: a waterfall of its calls, and the details of the chosen one.
 
-const ID_NAMES = {
-  trace_id: "Trace",
-  call_id: "Call",
-  request_id: "Request",
-  run_id: "Run",
-  task_ref: "Task",
-  session_ref: "Session",
-};
-const IDENTITY_TONES = new Map([
-  ["verified", "good"],
-  ["claimed", "warn"],
-]);
+import { counted, duration, number, sum } from "../format.js";
+import { Card, Notice, Stat, when } from "../parts/blocks.js";
+import { CallDetails, ID_NAMES } from "../parts/call-details.js";
+import { Legend, Waterfall, isOpen, keyOf, lengthOf, nameOf, spanOf } from "../parts/waterfall.js";
+import { go, href } from "../route.js";
+import { html, useEffect } from "../ui.js";
 
-export const title = (_, story) => (story ? `${ID_NAMES[story.field] ?? "Trace"} ${story.id}` : "Search");
-export const isLive = (story) => story?.field !== "call_id" || showsAges(story);
-export const showsAges = (story) => story?.entries.some((entry) => entry.state !== "ended");
+const GAPS_SHOWN = 5;
+const SPAN_OF_TRACEPARENT = /\b[\da-f]{2}-[\da-f]{32}-([\da-f]{16})-[\da-f]{2}\b/;
 
-export async function load({ subject, params }) {
+export const period = null;
+export const section = "calls";
+export const title = ({ data }) => (data ? `${ID_NAMES[data.field] ?? "Trace"} ${data.id}` : "Search");
+
+const typedOf = ({ subject, state }) => subject || state.typed || "";
+
+export async function load(ask, context) {
+  if (!typedOf(context)) return null;
   try {
-    const story = await ask("trace", { id: subject });
-    // A task or session id can act as a credential, so the URL gets the recorded form, which is safe to share.
-    if (story.id !== subject && route().subject === subject)
-      history.replaceState(null, "", href("trace", story.id, params));
-    return story;
+    return await ask("trace", { id: typedOf(context), until: context.params.until });
   } catch (error) {
     if (error.status === 404) return null;
     throw error;
   }
 }
 
-export function render(story, { params, about }) {
-  if (!story) {
-    return notice(
-      "No event has that id",
-      h("p", "It may have expired, or have passed through another replica. This page keeps looking."),
-    );
-  }
+export function Page(context) {
+  const { data: story, params, period } = context;
+  const typed = typedOf(context);
+  const named = story && namedByTraceparent(story.entries, typed);
+  // A task or session id can act as a credential. The URL gets the recorded form, which is safe to share, or nothing.
+  useEffect(() => {
+    if ((story?.id ?? "") === context.subject) return;
+    const url = href("trace", story?.id, { call: params.call ?? (named && keyOf(named)) });
+    go(url, { replace: true, state: { typed: story ? "" : typed } });
+  }, [story?.id]);
+  if (!story) return html`<${NotFound} typed=${typed} period=${period} />`;
+
   // A session can end a day after its calls, which would leave them no room on the axis.
   const exchanges = story.entries.filter((entry) => entry.events[0].event !== "session.ended");
   const entries = exchanges.length ? exchanges : story.entries;
   const calls = entries.filter((entry) => entry.facts.call_id);
-  const selected =
-    entries.find((entry) => keyOf(entry) === params.call) ??
+  const chosen =
+    entries.find((entry) => params.call && [keyOf(entry), entry.events[0].span_id].includes(params.call)) ??
+    named ??
+    calls.find((call) => call.facts[story.field] === story.id && ["call_id", "request_id"].includes(story.field)) ??
     calls.find((call) => call.facts.outcome !== "success") ??
     calls[0] ??
     entries[0];
-  const spent = (kinds) =>
-    sum(
-      entries.flatMap((entry) =>
-        entry.phases
-          .filter((phase) => kinds.includes(phase.kind))
-          .map((phase) => phase.duration_ms ?? endOf(entry, about.now) - instant(phase.start)),
-      ),
-    );
-  const gaps = entries.flatMap((entry) => entry.gaps.map((gap) => h("li", h("b", nameOf(entry)), `: ${gap}`)));
-  return [
-    stats(
-      stat("Started", when(entries[0].start)),
-      stat("Calls", String(calls.length), counted(sum(entries.map((entry) => entry.events.length)), "event")),
-      stat(
-        "Duration",
-        duration(Math.max(...entries.map((entry) => endOf(entry, about.now))) - instant(entries[0].start)),
-      ),
-      stat("Server time", duration(spent(["server", "task"]))),
-      stat("Waiting for input", duration(spent(["waiting"]))),
-    ),
-    !story.complete &&
-      h(
-        "ul.gaps",
-        story.truncated &&
-          h("li", "Only the latest events are shown. For more, use ", h("code", "mcp-sidecar trace"), "."),
-        gaps.slice(0, 10),
-      ),
-    card("Waterfall", legend(), waterfall(entries, selected, about.now)),
-    h(
-      "div.subhead",
-      h("h2", selected.facts.tool ? toolLink(selected.facts) : nameOf(selected)),
-      backendLink(selected.facts, about),
-    ),
-    details(selected),
-    card("Events", muted(counted(selected.events.length, "event")), eventTable(selected)),
-  ];
+  return html`
+    <${Summary} entries=${entries} calls=${calls} now=${period.until} />
+    <${Gaps} story=${story} entries=${entries} />
+    <${Card} title="Waterfall" aside=${html`<${Legend} />`}>
+      <${Waterfall} entries=${entries} chosen=${chosen} now=${period.until} />
+    <//>
+    <${CallDetails} entry=${chosen} about=${context.about} />
+  `;
 }
 
-function backendLink({ trace_id }, { trace_url }) {
-  if (!trace_id || !/^https?:\/\//i.test(trace_url ?? "")) return null;
-  const url = trace_url.replace(/\{trace_id\}|%7Btrace_id%7D/gi, () => encodeURIComponent(trace_id));
-  return h("a.button", { href: url, target: "_blank", rel: "noreferrer" }, "Open trace ↗");
+/** A traceparent names one span: ours, if it is from a reply or the server's log, else the caller's. */
+function namedByTraceparent(entries, typed) {
+  const [, span] = typed.toLowerCase().match(SPAN_OF_TRACEPARENT) ?? [];
+  const having = (field) => entries.find(({ events }) => events.some((event) => event[field] === span));
+  return span && (having("span_id") ?? having("parent_span_id"));
 }
 
-function details(entry) {
-  const f = entry.facts;
-  const json = (label, value) => value !== undefined && [h("h3", label), h("pre", JSON.stringify(value, null, 2))];
-  const joined = (...parts) => parts.filter(Boolean).join(" ");
-  return h(
-    "div.grid",
-    card(
-      "Decision and result",
-      stateOf(entry) && outcomeBadge(stateOf(entry)),
-      facts([
-        ["Decision", f.decision ?? (f.call_id && f.outcome && muted("none recorded"))],
-        ["Reason", f.reason && [reasonText(f.reason), f.inferred && muted(" (inferred from the schema)")]],
-        ["Violations", f.violations?.map((each) => h("div", violation(each)))],
-        ["Error", f.error_text ?? f.detail],
-        ["Status", joined(f.http_status && `HTTP ${f.http_status}`, f.rpc_code && `JSON-RPC ${f.rpc_code}`)],
-        ["Server time", f.server_ms != null && duration(f.server_ms)],
-        ["Waited", f.wait_ms > 0 && `${duration(f.wait_ms)} in ${counted(f.rounds ?? 0, "round")}`],
-        ["Size", f.response_bytes != null && `${bytes(f.request_bytes)} in, ${bytes(f.response_bytes)} out`],
-        ["Content", f.content_types?.length > 0 && chips(f.content_types)],
-      ]),
-    ),
-    card(
-      "Who called",
-      f.identity && badge(f.identity, IDENTITY_TONES.get(f.identity) ?? "quiet"),
-      facts([
-        [
-          "Subject",
-          f.subject ? h("a", { href: href("calls", "", { subject: f.subject }) }, f.subject) : muted("anonymous"),
-        ],
-        ["Tenant", f.tenant],
-        ["Scopes", f.scopes?.length > 0 && chips(f.scopes)],
-        ["Client", joined(f.client, f.client_version)],
-        ["Protocol", joined(f.protocol_version, f.transport && `over ${f.transport}`)],
-        ["Server", joined(f.server, f.server_version)],
-      ]),
-    ),
-    card(
-      "Arguments",
-      muted(f.argument_values === undefined ? "types and sizes only" : "redacted"),
-      Object.keys(f.arguments ?? {}).length
-        ? facts(
-            Object.entries(f.arguments).map(([name, shape]) => [
-              h("code", name),
-              typeof shape === "string" ? shape : JSON.stringify(shape),
-            ]),
-          )
-        : none("None recorded."),
-      json("Values", f.argument_values),
-      json("Result", f.result),
-    ),
-    card("Ids", null, facts(Object.entries(ID_NAMES).map(([field, name]) => [name, f[field] && idLink(f[field])]))),
-  );
-}
-
-function eventTable({ events, start }) {
-  const detail = (event) => {
-    const method = event.event === "request.finished" && event.method;
-    const trace = event.exchange_trace_id && `in trace ${event.exchange_trace_id}`;
-    return [method, event.input_methods?.join(", "), event.outcome ?? event.status ?? event.kind, trace]
-      .filter(Boolean)
-      .join(" · ");
+/** Server time and waiting are the terminal events' own figures, so a call that is still open has none yet. */
+function Summary({ entries, calls, now }) {
+  const open = calls.filter(isOpen).length;
+  const total = (field) => {
+    const known = calls.map((call) => call.facts[field]).filter((ms) => ms != null);
+    return duration(known.length ? sum(known) : null);
   };
-  return table(
-    [
-      ["After", (event) => `+${duration(Math.max(0, instant(event.time) - instant(start)))}`, ".muted.tight"],
-      ["Event", (event) => h("code", event.event), ".tight"],
-      ["Detail", detail],
-      ["Instance", (event) => event.instance, ".muted.clip.optional"],
-      ["Seq", (event) => event.seq, ".number.muted.optional"],
-    ],
-    events,
-  );
+  const note = open > 0 && (open === calls.length ? "known at the end" : "of the ended calls");
+  const events = sum(entries.map((entry) => entry.events.length));
+  return html`
+    <dl class="stats">
+      <${Stat} label="Started" value=${when(entries[0].start)} />
+      <${Stat} label="Calls" value=${number(calls.length)} note=${counted(events, "event")} />
+      <${Stat}
+        label="Duration"
+        value=${duration(entries.length === 1 ? lengthOf(entries[0], now) : spanOf(entries, now))}
+        note=${open > 0 && "so far"}
+      />
+      <${Stat} label="Server time" value=${total("server_ms")} note=${note} />
+      ${
+        calls.some((call) => call.phases.some((phase) => phase.kind === "waiting")) &&
+        html`<${Stat} label="Waiting for input" value=${total("wait_ms")} note=${note} />`
+      }
+    </dl>
+  `;
+}
+
+function Gaps({ story, entries }) {
+  const gaps = entries.flatMap((entry) => entry.gaps.map((gap) => html`<li><b>${nameOf(entry)}</b>: ${gap}</li>`));
+  if (!gaps.length && !story.truncated) return null;
+  return html`
+    <ul class="banner warn">
+      ${story.truncated && html`<li>Only the latest events are shown. For more, use <code>mcp-sidecar trace</code>.</li>`}
+      ${gaps.slice(0, GAPS_SHOWN)} ${gaps.length > GAPS_SHOWN && html`<li>And ${gaps.length - GAPS_SHOWN} more.</li>`}
+    </ul>
+  `;
+}
+
+function NotFound({ typed, period }) {
+  if (!typed)
+    return html`<${Notice} title="Paste an id"
+      ><p>Press <kbd>/</kbd> to search for one.</p><//
+    >`;
+  const later = period.isPaused
+    ? html`The page is paused at ${when(period.until)}: resume it to look at later events too.`
+    : "This page keeps looking.";
+  return html`
+    <${Notice} title="No event has that id">
+      <pre>${typed}</pre>
+      <p>It may have expired, or have passed through another replica. ${later}</p>
+    <//>
+  `;
 }

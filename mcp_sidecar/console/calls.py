@@ -1,0 +1,106 @@
+"""The list of calls: those that are open, however long ago they started, and a page of those that have ended."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from mcp_sidecar.console.health import EVERY_METHOD
+from mcp_sidecar.console.problems import REASONS_OF_KIND
+from mcp_sidecar.counting.rows import Kind, Row
+from mcp_sidecar.model.outcomes import VERDICTS
+from mcp_sidecar.query.open_calls import OpenCall, find_open_calls
+from mcp_sidecar.query.trail import Trail
+from mcp_sidecar.store.source import Filter, Query
+
+_PAGE = 100
+_OPEN_ABOVE_ENDED = 10
+_OPEN_ALONE = 1000
+_ENDED = tuple(sorted({verdict.outcome for verdict in VERDICTS.values()}))
+_KINDS_OF_METHOD: dict[tuple[str, ...], tuple[Kind, ...]] = {("any",): EVERY_METHOD, ("other",): ("request",)}
+
+
+class Listing(Struct):
+    state: Literal["open", "running", "task_working", "input_required", "waiting", "stranded"] | None = None
+    before: Annotated[str, Meta(pattern=r"^[0-9]{1,15}-")] | None = None  # the `older` of the previous page
+
+
+class ListedCall(Struct):
+    call: Row
+    state: str  # ended, stranded, or an open call's state
+    since: int  # in that state
+    violations: list[str] = []  # each a keyword and a path
+
+
+class CallList(Struct):
+    open: list[ListedCall]  # the longest first
+    open_count: int
+    ended: list[ListedCall]  # by their start, the latest first
+    ended_count: int
+    older: str | None = None
+
+
+def list_calls(trail: Trail, where: Filter, listing: Listing) -> CallList:
+    """`outcome` may also be `failed`, `rejected` or `gave_up`, and `method` may be `any` or `other`."""
+    query = _query(where)
+    open_calls = []
+    if "call" in query.kinds and not (where.outcome or where.reason or where.error_ref):
+        found = find_open_calls(trail, replace(query.where, since=None))
+        open_calls = [each for each in found.calls if _is_in_state(each, listing.state)]
+    if listing.state:
+        return CallList(longest_open(open_calls, _OPEN_ALONE), len(open_calls), [], 0)
+
+    time, _, call_id = (listing.before or "").partition("-")
+    rows = trail.rows(replace(query, after=(int(time), call_id) if time else None, limit=_PAGE + 1))
+    page = rows[:_PAGE]
+    violations = _violations(trail, page)
+    return CallList(
+        open=[] if listing.before else longest_open(open_calls, _OPEN_ABOVE_ENDED),
+        open_count=len(open_calls),
+        ended=[ListedCall(row, "ended", row.ended, violations.get(row.id, [])) for row in page],
+        ended_count=sum(total.count for total in trail.totals(query)),
+        older=f"{page[-1].time}-{page[-1].id}" if len(rows) > _PAGE else None,
+    )
+
+
+def longest_open(calls: Sequence[OpenCall], limit: int) -> list[ListedCall]:
+    """Stranded calls come last: they stay for as long as the store keeps them, and would crowd out the live ones."""
+    ordered = sorted(calls, key=lambda each: (each.stranded, each.call.time, each.call.id))
+    return [ListedCall(each.call, _state(each), each.since) for each in ordered[:limit]]
+
+
+def _state(call: OpenCall) -> str:
+    return "stranded" if call.stranded else call.state
+
+
+def _is_in_state(call: OpenCall, wanted: str | None) -> bool:
+    if wanted == "open":
+        return not call.stranded
+    if wanted == "waiting":
+        return _state(call) in ("input_required", "task_working")
+    return wanted in (None, _state(call))
+
+
+def _query(where: Filter) -> Query:
+    match = {"outcome": _ENDED}
+    if len(where.outcome) == 1 and (reasons := REASONS_OF_KIND.get(where.outcome[0])):
+        match["reason"] = tuple(reasons)
+        where = replace(where, outcome=())
+    kinds: tuple[Kind, ...] = ("call",)
+    if where.method in _KINDS_OF_METHOD:
+        kinds = _KINDS_OF_METHOD[where.method]
+        where = replace(where, method=())
+    elif set(where.method) - {"tools/call"}:
+        kinds = EVERY_METHOD
+    return Query(where, kinds, match=match)
+
+
+def _violations(trail: Trail, calls: Sequence[Row]) -> dict[str, list[str]]:
+    rejected = [call for call in calls if call.outcome == "invalid_input" and call.ended]
+    found: dict[str, list[str]] = {}
+    if rejected:
+        period = Filter(since=min(call.ended for call in rejected), until=max(call.ended for call in rejected))
+        for row in trail.rows(Query(period, ("violation",), match={"id": tuple(call.id for call in rejected)})):
+            found.setdefault(row.id, []).append(row.detail)
+    return found

@@ -1,0 +1,63 @@
+"""The list of calls, and one call's story."""
+
+from datetime import timedelta
+
+from tests.audit.records import DENIED, SUCCESS, Recorder, ago
+from tests.console.running import ask
+from tests.console.traffic import CRASHED, NO_QUERY, UNAVAILABLE, calls, handshakes
+
+
+def ms(moment):
+    return int(moment.timestamp() * 1000)
+
+
+def test_pages_hold_each_call_once_even_within_one_millisecond(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        calls(recorder, 250, time=ago(seconds=5))
+    pages = [ask(tmp_path, "calls")]
+    while pages[-1]["older"]:
+        pages.append(ask(tmp_path, "calls", before=pages[-1]["older"]))
+    assert [(len(page["ended"]), page["ended_count"]) for page in pages] == [(100, 250), (100, 250), (50, 250)]
+    assert len({each["call"]["id"] for page in pages for each in page["ended"]}) == 250
+
+
+def test_each_figure_has_a_filter_that_gives_its_calls(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        for times, ending in enumerate((CRASHED, UNAVAILABLE, DENIED, NO_QUERY, SUCCESS), start=1):
+            calls(recorder, times, ending, tenant="acme")
+        calls(recorder, 6, CRASHED | {"outcome": "unknown", "reason": "not_inspected"})
+        handshakes(recorder, 20, "unavailable", "connect_refused", ago(seconds=5))
+
+    def count(**filters):
+        return ask(tmp_path, "calls", **filters)["ended_count"]
+
+    (tool,) = ask(tmp_path, "tools")
+    assert (count(outcome="failed"), count(outcome="rejected")) == (tool["failed"], tool["rejected"]) == (3, 7)
+    assert (count(), count(method="any"), count(method="other"), count(method="initialize")) == (21, 41, 20, 20)
+    assert (count(tenant="acme"), count(tenant="(none)")) == (15, 6)
+    assert [each["violations"] for each in ask(tmp_path, "calls", outcome="invalid_input")["ended"]] == [
+        ["required query"]
+    ] * 4
+
+
+def test_a_call_is_listed_as_it_stood_at_the_end_of_the_period(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        call = recorder.start(ago(hours=3))
+        recorder.emit("tool.input_required", ago(hours=2), **call)
+        recorder.emit(time=ago(seconds=5), **call | SUCCESS, duration_ms=3 * 3600e3)
+    then = ms(ago(minutes=1))
+    assert [each["state"] for each in ask(tmp_path, "calls", until=then)["open"]] == ["input_required"]
+    assert ask(tmp_path, "trace", id=call["call_id"], until=then)["entries"][0]["state"] == "input_required"
+    assert ask(tmp_path, "calls")["open"] == []
+
+
+def test_a_story_has_the_true_ending_and_phases_within_its_figures(tmp_path):
+    start = ago(minutes=1)
+    with Recorder(tmp_path) as recorder:
+        call = recorder.start(start)
+        recorder.emit("task.created", start + timedelta(seconds=1), **call)
+        recorder.emit("tool.abandoned", start + timedelta(seconds=15), **call, outcome="abandoned", reason="unobserved")
+        recorder.emit(time=start + timedelta(seconds=16), **call | SUCCESS, duration_ms=16e3, server_ms=1260.0)
+    (entry,) = ask(tmp_path, "trace", id=call["call_id"])["entries"]
+    assert entry["facts"]["outcome"] == "success"
+    assert [phase["duration_ms"] for phase in entry["phases"]] == [1000, 260]
