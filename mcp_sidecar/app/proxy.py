@@ -13,7 +13,7 @@ from mcp_sidecar.app.drain import serve_drain
 from mcp_sidecar.app.names import name_of_command, name_of_upstream
 from mcp_sidecar.identity.identifier import Identifier
 from mcp_sidecar.model.errors import UsageError
-from mcp_sidecar.net.budget import Budget
+from mcp_sidecar.net.budget import Budget, reuse_freed_buffers
 from mcp_sidecar.net.host_guard import ip_literal, is_loopback
 from mcp_sidecar.net.listener import Listener
 from mcp_sidecar.net.pool import Pool
@@ -34,6 +34,7 @@ async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
     if upstream and _is_own_address(upstream, settings.listen):
         raise UsageError(f"--upstream and --listen both use port {settings.listen.port}; choose another with --listen")
     _allow_many_connections()
+    reuse_freed_buffers()
     name = name_of_upstream(upstream) if upstream else name_of_command(command)
     child_secrets = secrets_in_environment(os.environ, command, settings.redact_key) if command else ()
     async with running_core(settings, name, child_secrets) as core:

@@ -1,6 +1,8 @@
 """The limit on bytes held in memory for all connections together."""
 
 import contextlib
+import ctypes
+import platform
 from pathlib import Path
 from typing import Protocol
 
@@ -12,6 +14,10 @@ _ALLOWANCE = 16384
 # A body may exist twice for as long as its exchange lasts: whole, and spliced or on its way out. While it is
 # being read, which happens to one at a time, there may be a third copy.
 _LASTING_COPIES = 2
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_LARGEST_REUSED = 2 << 20
+_MOST_KEPT_FREE = 16 << 20
 
 
 def container_limit() -> int | None:
@@ -19,6 +25,17 @@ def container_limit() -> int | None:
         with contextlib.suppress(OSError, ValueError):
             return int(Path(path).read_text())
     return None
+
+
+def reuse_freed_buffers() -> None:
+    """By default glibc returns a freed buffer to the kernel at once, and the next large body faults every page in.
+
+    That costs more than copying the body.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED)
+        mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_FREE)
 
 
 class Reader(Protocol):
