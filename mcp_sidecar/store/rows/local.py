@@ -6,6 +6,7 @@ also moves the cursor, so an interruption loses nothing, and several processes c
 """
 
 import contextlib
+import gc
 import os
 import sqlite3
 import sys
@@ -176,6 +177,7 @@ def _keep_to_size(db: SqliteDatabase, max_bytes: float) -> None:
 
 def main() -> None:
     os.nice(10)
+    gc.disable()  # it makes no cycles, and the process is short-lived
     try:
         with LocalRows(Path(sys.argv[1])).reading():
             pass

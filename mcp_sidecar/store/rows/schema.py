@@ -74,8 +74,8 @@ ROLLUPS = (
     Rollup("size", (*_TOOL, "size_bucket"), 8000, WIDTHS),
     Rollup("client", (*_TOOL, *_VERDICT, *_CLIENT), 8000, WIDTHS),
     Rollup("caller", ("kind", "server", "client", "tenant", "subject", "outcome", "reason"), 8000, (10 * MINUTE, HOUR)),
-    Rollup("tool_user", ("kind", "server", "tool", "subject"), 30_000, (10 * MINUTE, HOUR)),
-    Rollup("run", ("kind", "server", "run"), 8000, (10 * MINUTE,)),
+    Rollup("tool_user", ("kind", "server", "tool", "subject"), 30_000, (10 * MINUTE, HOUR, 6 * HOUR)),
+    Rollup("run", ("kind", "server", "run"), 1000, (10 * MINUTE,)),
 )
 
 
