@@ -130,7 +130,7 @@ TIMEOUT = Cue(
     r"time ?out (?:error|exception|exceeded|expired|reached|occurred|after|while|waiting|of \d{1,9} ?m?s?|\d{1,9}ms)",
     r"(?:read|write|connect|connection|request|gateway|socket|statement|query|i/o|pool|wait|to|headers) time ?out",
     r"(?<!invalid )(?<!['\"`])time ?out(?![=\"'`]| (?:must|should|is|value|parameter|cannot)\b)",
-    r"(?:execution time|time limit) exceeded",
+    r"(?:execution time|time limit) exceeded|abort error|(?:operation|request|signal) (?:was |is )?aborted",
 )
 CONNECTION = Cue(
     "connection",
@@ -144,6 +144,7 @@ CONNECTION = Cue(
     r"connection attempts failed|max retries exceeded|no route to host|unreachable|not reachable|lost connection",
     rf"connection to{_GAP}(?:refused|failed|lost|closed)|closed (?:the )?connection|other side closed|no connection",
     r"fetch failed|failed to fetch(?= ?(?:[.\n]|$))|socket (?:hang up|closed|error)|network (?:error|failure|issue)",
+    r"network request failed|(?:process|runner|worker) (?:has )?(?:terminated|died)|type error: terminated",
     r"(?:server|remote|peer) disconnected|remote protocol error|has gone away|incomplete read|premature close",
     r"error sending request|no response (?:received|from)|empty (?:reply|response) from|err empty response",
     rf"connections?{_FEW}could not be (?:acquired|established|made|opened)|{_COULD_NOT} (?:make|send)(?: the)? request",
@@ -209,7 +210,8 @@ MISSING = Cue(
     rf"no{_GAP}(?:found|exists?)|no (?:\w{{1,20}} ){{1,2}}(?:with|named|matching|matches|called)|has no \w{{1,20}}",
     rf"(?:unknown|undefined) (?!field){_THING}|(?:bad|invalid) (?:revision|(?:object|column) name)(?= ['\"`])",
     r"not a (?:git repository|valid object name)|could not resolve to|not (?:registered|present)|(?:been|was) deleted",
-    r"not (?:have a resource type|in (?:the )?(?:index|list|schema cache))|cache miss|no rows in result",
+    r"not (?:have an? (?:resource type|\w{1,20} (?:named|called))|in (?:the )?(?:index|list|schema cache))",
+    r"cache miss|no rows in result",
 )
 CONFLICT = Cue(
     "conflict",

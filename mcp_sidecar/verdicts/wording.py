@@ -91,7 +91,7 @@ def _lines(key: str, value: Any, depth: int) -> Iterator[str]:
         return
     if type(value) is dict:
         for name, member in value.items():
-            if not _ASIDE.match(name):
+            if not _ASIDE.match(str(name)):
                 yield from _lines(name, member, depth + 1)
     elif type(value) is list:
         for item in value:

@@ -3,9 +3,12 @@
 import time
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from msgspec import Raw
 
 from mcp_sidecar.protocol.schemas import Schema
+from mcp_sidecar.settings.verdict_rules import verdict_rule
 from mcp_sidecar.verdicts.causes import cause_in
 from mcp_sidecar.verdicts.cues import CUES
 from mcp_sidecar.verdicts.echoes import Sent
@@ -168,3 +171,28 @@ def test_judging_takes_bounded_time_whatever_the_size(unit):
         unflagged(f"Error: {text}", arguments)
         unflagged(f"not {text[:900]}", arguments)
     assert time.process_time() - started < 1
+
+
+KEYS = st.sampled_from(["error", "errors", "message", "status", "code", "result", "data", "success", "response", ""])
+PHRASES = st.sampled_from(["Error: ", "not found", "404", " ", "\n", "'", "{", "\ud800", "İß", "a_B", "%e9", "<a>\n"])
+TEXTS = st.lists(PHRASES | st.text(max_size=3), max_size=6).map("".join)
+JSON = st.recursive(
+    st.none() | st.booleans() | st.sampled_from([0, 404, 1.5, 10**30]) | TEXTS,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(JSON, JSON)
+def test_any_reply_gets_a_verdict_that_can_be_written(value, arguments):
+    talk = listed(verdict_rule=(verdict_rule("denied text=^never$"),))
+    for reply in (
+        text_result(value),
+        text_result(repr(value)),
+        text_result(value, isError=True),
+        m.result(content=value, structuredContent=value, isError=True, _meta={"mcp/www_authenticate": value}),
+        m.result(content=[{"type": "text", "text": value}]),
+        m.error(-32603, value, data=value),
+    ):
+        event = answered(talk, reply, arguments)
+        assert (event["outcome"] == "success") == ("error_ref" not in event)

@@ -33,6 +33,14 @@ from tests.verdicts.replies import answered, listed, text_result, unflagged
         ({"data": None, "errors": [{"message": "Throttled"}]}, "rate_limited"),
         ({"result": {"code": "42501", "message": "permission denied for view v"}}, "forbidden"),
         ({"message": "API rate limit exceeded"}, "rate_limited"),
+        ({"request": {"url": "/a"}, "response": {"statusCode": 404, "statusText": "Not Found"}}, "not_found"),
+        ({"status": "board_not_found", "message": "No such board"}, "not_found"),
+        ({"error": "Read timed out", "source": "cache", "seconds": 5.1}, "dependency_timeout"),
+        ({"q7": {"result": "error", "reason": "EACCES"}}, "forbidden"),
+        ([{"error": "connection refused"}], "dependency_failed"),
+        ('Boards:\n{"error": "Bad credentials"}', "unauthenticated"),
+        ("\u274c That board is locked", "conflict"),
+        ("The server returned an error: 503", "dependency_failed"),
         ("{'success': False, 'error': 'Read timed out'}", "dependency_timeout"),
         ('```json\n{"error": "Board not found"}\n```', "not_found"),
         ("<fetched-1>\nstatus_code: 404\nbody: null\n</fetched-1>", "not_found"),
@@ -74,7 +82,10 @@ def test_a_result_that_is_an_error(text, reason):
         ("orders", {"data": {"a": 1}, "errors": [{"message": "b is forbidden"}]}),
         ("orders", {"message": "No results found"}),
         ("orders", {"message": "Timeout updated"}),
-        ("orders", [{"error": "connection refused"}]),
+        ("orders", [{"status": "failed", "error": "connection refused"}]),
+        ("orders", {"data": {"name": "robot", "error": "brush jammed"}}),
+        ("orders", 'Task:\n{"name": "sync", "error": "timeout"}'),
+        ("orders", {"error": "2 shards failed", "hits": [1]}),
         ("get_job", {"status": "failed", "error": "HTTP 503"}),
         ("get", "Error: upstream timed out"),
         ("read_file", "Error: connect ECONNREFUSED\n    at main (app.js:1:1)\n"),
@@ -102,6 +113,10 @@ def test_a_tool_that_returns_stored_text_can_still_fail(tool, text):
 @pytest.mark.parametrize("text", ["Error: permission denied", '{"error": "permission denied"}'])
 def test_a_tool_that_repeats_its_argument_has_not_failed(text):
     assert unflagged(text, {"query": text})["outcome"] == "success"
+
+
+def test_a_query_may_select_a_column_named_error():
+    assert unflagged([{"error": "connection refused"}], {"query": "select error from jobs"})["outcome"] == "success"
 
 
 def test_structured_content_alone():

@@ -9,7 +9,7 @@ import string
 
 from mcp_sidecar.verdicts.echoes import Sent
 from mcp_sidecar.verdicts.hidden.documents import is_error_document
-from mcp_sidecar.verdicts.hidden.formats import document_in, without_fence
+from mcp_sidecar.verdicts.hidden.formats import document_in, introduced_document_in, without_fence
 from mcp_sidecar.verdicts.hidden.sentences import is_error_sentence, opens_as_error
 from mcp_sidecar.verdicts.hidden.tool_kinds import ToolKind
 from mcp_sidecar.verdicts.records import Asked
@@ -25,6 +25,7 @@ limit limited exceeded timed timeout refused http status blocked fatal unavailab
 disabled unreachable wrong problem sorry
 """
 _TELLING_WORDS = frozenset(_TELLING.split())
+_CROSS_MARKS = ('"\u274c'.encode(), rb'"\u274c')
 _TELLING_MEMBER = re.compile(rb'[\'"]:\s?(?:[Ff]alse|[45]\d\d\b)')
 
 
@@ -34,6 +35,8 @@ def may_be_failure(start: bytes) -> bool:
     if "error" in words or "fail" in words or "exception" in words:
         return True
     if not start.startswith((b'"{', b"{")):
+        if start.startswith(_CROSS_MARKS):
+            return True
         if start.startswith((b'"[{', b'"[\\n', b'"|')):
             return False  # a list or a table
         line = start[:_LINE_BYTES].replace(b"\\n", b" ").translate(_TO_WORDS).decode()
@@ -51,4 +54,9 @@ def is_failure(text: str, asked: Asked, *, has_more_blocks: bool) -> bool:
         is_a_file = text.endswith("\n") and ToolKind(asked.tool).returns_content
         return not is_a_file and is_error_document(document, asked) and not Sent(asked).has_text(text.strip())
     # A remark in front of further content is a warning, unless it calls itself an error.
-    return (not has_more_blocks or opens_as_error(text)) and is_error_sentence(text, asked)
+    if (not has_more_blocks or opens_as_error(text)) and is_error_sentence(text, asked):
+        return True
+    document = introduced_document_in(text)
+    if document is None or ToolKind(asked.tool).returns_content:
+        return False
+    return is_error_document(document, asked, is_introduced=True)

@@ -24,57 +24,98 @@ _ENVELOPE_KEYS = re.compile(
 )
 _RECORD_KEYS = re.compile(
     r"(?:created|updated|started|finished|completed|ended|stopped)(?:at|on)?|(?:start|end)time|conclusion|level"
-    r"|severity|state|warnings|attempts|steps|author|assignee|id|uuid"
+    r"|severity|state|warnings|attempts|steps|author|assignee|id|uid|uuid"
 )
 _FINDINGS_KEYS = ("valid", "isvalid", "passed", "healthy")  # the errors are what a check found
+_KIND_KEYS = ("status", "result", "object", "type")
+_FAILED_STATUS = re.compile(r"(?:\w{1,30}_)?(?:error|not_found)|forbidden|unauthorized|rate_limited", re.IGNORECASE)
 _MAX_MEMBERS = 40
 
 
-def is_error_document(document: Any, asked: Asked) -> bool:
+class _Members:
+    """What the top level of an object says of an error."""
+
+    def __init__(self, document: dict[Any, Any]) -> None:
+        values = {str(key).lower().replace("_", ""): value for key, value in document.items()}
+        self.values = values
+        self.filled = {key for key, value in values.items() if _is_filled(value)}
+        self.errors = {key for key in self.filled & _ERROR_KEYS if type(values[key]) is not int}
+        self.has_message = bool(self.errors or self.filled & _MESSAGE_KEYS)
+        self.is_cleared = values.get("success") is True or values.get("ok") is True
+        self.is_flagged = values.get("success") is False or values.get("ok") is False or values.get("iserror") is True
+        self.says_error = any(
+            type(kind := values.get(key)) is str and _FAILED_STATUS.fullmatch(kind) for key in _KIND_KEYS
+        )
+        self.has_status = any(type(code := values.get(key)) is int and 400 <= code < 600 for key in _STATUS_KEYS)
+        # Whatever else it holds is a sign of a record.
+        self.others = {key for key in self.filled - _ERROR_KEYS - _MESSAGE_KEYS if not _ENVELOPE_KEYS.fullmatch(key)}
+
+    def may_be_error(self) -> bool:
+        if self.is_cleared or any(key in self.values for key in _FINDINGS_KEYS):
+            return False
+        is_bare_message = self.has_message and not self.others
+        return bool(self.errors) or self.is_flagged or self.says_error or self.has_status or is_bare_message
+
+    def weight(self, keys: set[str]) -> int:
+        """How much content these members are. Errors often come with a timing or a count."""
+        return sum({list: 3, dict: 2, str: 1}.get(type(self.values[key]), 0) for key in keys)
+
+
+def is_error_document(document: Any, asked: Asked, *, is_introduced: bool = False) -> bool:
+    """`is_introduced`: it stands under a heading or a key, so it is an error only if it holds nothing else."""
     if type(document) is list:
-        # Rows of a query can have a column named `error`, so here the message must speak for itself.
-        only = document[0] if len(document) == 1 else None
-        return type(only) is dict and len(only) <= 2 and tells_what_failed(str(only.get("error")))
+        return len(document) == 1 and _is_error_row(document[0], asked)
     if type(document) is not dict or len(document) > _MAX_MEMBERS:
         return False
     wrapped = document.get("result") or document.get("response")
-    if wrapped and (len(document) == 1 or (type(wrapped) is dict and "request" in document)):
+    if wrapped and not is_introduced and (len(document) == 1 or (type(wrapped) is dict and "request" in document)):
+        if type(wrapped) is dict:
+            return _is_error_object(wrapped, asked, False)
         return is_error_sentence(wrapped, asked) if type(wrapped) is str else is_error_document(wrapped, asked)
-    members = {str(key).lower().replace("_", ""): value for key, value in document.items()}
-    if members.get("success") is True or members.get("ok") is True:
-        return False
-    if any(key in members for key in _FINDINGS_KEYS):
-        return False
-    filled = {key for key, value in members.items() if _is_filled(value)}
-    has_error = any(type(members[key]) is not int for key in filled & _ERROR_KEYS)
-    has_message = has_error or not filled.isdisjoint(_MESSAGE_KEYS)
-    is_flagged = members.get("success") is False or members.get("ok") is False or members.get("iserror") is True
-    says_error = any(members.get(key) in ("error", "ERROR", "Error") for key in ("status", "result", "object", "type"))
-    has_status = any(type(code := members.get(key)) is int and 400 <= code < 600 for key in _STATUS_KEYS)
-    others = {key for key in filled - _ERROR_KEYS - _MESSAGE_KEYS if not _ENVELOPE_KEYS.fullmatch(key)}
-    if not (has_error or is_flagged or says_error or has_status or (has_message and not others)):
-        return False
+    if len(document) == 1 and not is_introduced:
+        ((key, inner),) = document.items()
+        if type(inner) is dict and (key == "data" or (key not in _ERROR_KEYS and [key] == Sent(asked).values[:1])):
+            return _is_error_object(inner, asked, True)
+    return _is_error_object(document, asked, is_introduced)
 
+
+def _is_error_row(row: Any, asked: Asked) -> bool:
+    """A query can select a column named `error`."""
+    if type(row) is not dict or len(row) > 2 or type(message := row.get("error")) is not str:
+        return False
+    return tells_what_failed(message) or (len(row) == 1 and not Sent(asked).has_word("error"))
+
+
+def _is_error_object(document: dict[Any, Any], asked: Asked, is_introduced: bool) -> bool:
+    if len(document) > _MAX_MEMBERS:
+        return False
+    members = _Members(document)
+    if not members.may_be_error():
+        return False
     sent = Sent(asked)
     kind = ToolKind(asked.tool)
-    repeated = {key for key in filled if type(members[key]) in (str, int) and str(members[key]) in sent.values}
-    if repeated & _ERROR_KEYS:
+    values = members.values
+    repeated = {key for key in members.filled if type(values[key]) in (str, int) and str(values[key]) in sent.values}
+    others = members.others - repeated
+    if repeated & members.errors or (is_introduced and others):
         return False
-    if any(_RECORD_KEYS.fullmatch(key) for key in (others - repeated if is_flagged else others)):
+    if any(_RECORD_KEYS.fullmatch(key) for key in (others if members.is_flagged else members.others)):
         return False
-    others -= repeated
-    if is_flagged:
-        return has_message or (bool(filled & {"stderr", "output"}) and cause_in(flattened(document), sent) is not None)
-    if "data" in others and "errors" in filled:
+    if members.is_flagged:
+        has_output = bool(members.filled & {"stderr", "output"})
+        return members.has_message or (has_output and cause_in(flattened(document), sent) is not None)
+    if "data" in others and "errors" in members.errors:
         return False  # GraphQL: with some data, the errors are about a part
-    is_failed = members.get("status") in ("failed", "FAILED", "failure")
-    if not has_status and (kind.returns_value or (kind.reports_on_work and is_failed)):
-        return not others and any(_is_own_error(str(members[key]), sent) for key in filled & _ERROR_KEYS)
-    if has_error:
-        return len(others) <= (2 if says_error or has_status else 1)
-    if has_status or says_error:
-        return len(others) <= 1 and (has_message or others <= {"data"}) and (has_status or len(filled) > 1)
-    return not (kind.checks or kind.reports_on_work) and _is_bare_error(members, asked, sent)
+    is_failed_work = kind.reports_on_work and str(values.get("status")).lower() in ("failed", "failure")
+    if (kind.returns_value or is_failed_work) and not members.has_status:
+        return not others and any(_is_own_error(str(values[key]), sent) for key in members.errors)
+    if members.errors:
+        return members.weight(others) <= 2
+    if members.has_status or members.says_error:
+        is_explained = members.has_message or "statustext" in members.filled
+        is_bare = others <= {"data"} and (members.has_status or len(members.filled) > 1)
+        return is_bare or (is_explained and members.weight(others) <= 2)
+    return not (kind.checks or kind.reports_on_work or is_introduced) and _is_bare_error(values, asked, sent)
 
 
 def _is_filled(value: Any) -> bool:

@@ -10,6 +10,7 @@ from mcp_sidecar.verdicts.wording import parsed
 _MAX_PRINTED = 2048
 _TAG = re.compile(r"<((?!error>)[\w-]{1,60})>\n")  # some servers fence what they fetched
 _BEFORE_DOCUMENT = re.compile(r"\s{0,20}(?:```(?:json)?|(?:API )?(?:[Rr]esult|[Rr]esponse):)?\s{0,20}(?=[{\[])")
+_HEADING = re.compile(r"[^\n{]{1,100}:\s{1,4}(?=\{|```json)")
 _FIRST_KEY = re.compile(r"(?:status_code|statusCode|success|ok): ")
 _MEMBER = re.compile(r"^(\w{1,40}):[ \n](.*)", re.MULTILINE)
 _SCALARS = {"true": True, "false": False, "null": None, "''": "", '""': "", "[]": "", "{}": ""}
@@ -29,6 +30,12 @@ def document_in(text: str) -> Any:
         return None
     text = text[before.end() :].rstrip("`\n")
     return _printed(text) if text.startswith(("{'", "[{'")) else parsed(text)
+
+
+def introduced_document_in(text: str) -> Any:
+    """The object after a heading such as `Boards:`."""
+    heading = _HEADING.match(text)
+    return document_in(text[heading.end() :]) if heading else None
 
 
 def _scalar(text: str) -> Any:

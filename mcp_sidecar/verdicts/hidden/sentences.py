@@ -15,7 +15,7 @@ _MAX_REMARK = 300
 _MAX_CLAUSE = 160
 _MAX_LINES = 40
 
-_DECORATION = re.compile(r"(?:#{1,4} (?=\W{0,4}Error\W{0,3}\n))?[^\w\"'`#\[{<|>\-]{0,8}")
+_DECORATION = re.compile(r"(?:#{1,4} (?=\W{0,4}Error\W{0,3}\n|\u274c))?[^\w\"'`#\[{<|>\-]{0,8}")
 _LOG_LINE = re.compile(r"^\W{0,2}(?:\d{4}-\d\d-\d\d[T ]\d\d|\d\d:\d\d:\d\d|(?:INFO|WARN|WARNING|DEBUG)\b)", re.M)
 _NAMED_ERROR = re.compile(r"(\S{1,300}): (?=Error\b)|#{1,3} (\S{1,300})\n\n?(?=Error \w{2,20}ing\b.{0,80}:)")
 _SETTING = re.compile(r": \w{1,20}")  # as in `Read-only mode: off`
@@ -52,6 +52,8 @@ _STATEMENT = (
     r"|(?:http(?:/[\d.]{1,3})? |(?:api )?(?:response \()?status(?:[ _]code)?: ?)[45]\d\d\b|[45]\d\d:? [a-z]{3}"
     rf"|(?![^\n]{{0,60}}\b{_WORK}\b[^\n:]{{0,40}} failed)"
     rf"{_WORD}{{1,4}}(?:failed(?::| with| for| because|\.| \(| -)|timed out)"
+    r"|(?:the (?:request|query|operation|call|command|api|server)|encountered|got|received) (?:\w{1,20} ){0,4}"
+    r"(?:error|failed)\b"
     r"|(?:\S{1,200}(?<![:.]) ){1,8}?(?:not found|(?:does not|doesn't) exist|could not be found|(?:is|are) required"
     r"|not (?:allowed|permitted|supported)|is (?:invalid|out of range|not (?:a )?valid)|must be|cannot be empty)\b"
     r"|no (?!(?:data|result|match|content|output|information|history|text|\w{1,30}s)\b)\w{1,30}"
@@ -86,11 +88,12 @@ def _without_subject(text: str, asked: Asked) -> str:
 
 
 def is_error_sentence(text: str, asked: Asked) -> bool:
+    is_crossed_out = "\u274c" in text[:6]
     text = _undecorated(_without_subject(text, asked))
     is_labelled = opens_as_error(text)
     if not is_labelled and len(text) > _MAX_STATEMENT:
         return False
-    is_statement = not is_labelled and _compiled(_STATEMENT).match(text) is not None
+    is_statement = not is_labelled and (is_crossed_out or _compiled(_STATEMENT).match(text) is not None)
     if not (is_labelled or is_statement) and ("\n" in text or len(text) > _MAX_REMARK or not text[:1].isalpha()):
         return False
     if _LOG_LINE.search(text) or text.count("\n") > _MAX_LINES:
