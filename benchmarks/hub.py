@@ -1,6 +1,6 @@
 """The hub: how fast it takes events, how fast it answers, its memory, and what shipping costs a sidecar.
 
-Made-up calls of twelve instances over 30 days are sealed and compressed beforehand, a slice at a time, and then sent by
+Made-up calls of twelve instances, ten million in 30 days, are sealed and compressed a slice at a time, and then sent by
 twelve senders at once. Only the sending is timed. The hub and a PostgreSQL of its own share this machine's cores.
 """
 
@@ -34,7 +34,7 @@ from tests.hub.postgres import Postgres
 from tests.hub_quick.running import Hub
 
 INSTANCES = 12
-SPAN = timedelta(days=30)
+BETWEEN_CALLS = timedelta(days=30) * INSTANCES / 10_000_000  # of one instance
 EVENTS_A_BATCH = 834  # a second's worth, when the fleet sends 10,000
 BATCHES_A_SLICE = 10
 # What a small managed instance has. The default of 128 MB does not hold the week's index.
@@ -47,7 +47,7 @@ class Sender:
         self.trace_ids: list[str] = []
         self._instance = f"pod-{position}"
         self._chain = Chain(bytes(32))
-        self._events = calls(count, SPAN, self._instance)
+        self._events = calls(count, count * BETWEEN_CALLS, self._instance)
 
     def prepare(self) -> list[bytes]:
         bodies = []

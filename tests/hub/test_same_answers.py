@@ -89,7 +89,18 @@ def test_every_report(start_hub, database, tmp_path):
             expected, *others = (command(*question, "--json", "--from", url).stdout for url in urls)
             assert len(expected) > 20, question
             assert others == [expected] * 2, question
-        for view in ("overview", "calls", "tools", "clients"):
+        for view in (
+            "servers",
+            "overview",
+            "series",
+            "calls",
+            "tools",
+            "errors",
+            "releases",
+            "runs",
+            "usage",
+            "clients",
+        ):
             expected, *others = (get(f"{url}/api/{view}?since={ms(since)}&until={ms(until)}") for url in urls)
             assert others == [expected] * 2, view
 

@@ -5,7 +5,6 @@ import hashlib
 import os
 import sqlite3
 import zlib
-from datetime import datetime
 from pathlib import Path
 
 import msgspec
@@ -13,6 +12,7 @@ from msgspec import Struct
 
 from mcp_sidecar.store.database import open_for_reading, transaction
 from mcp_sidecar.store.packing import unpack
+from mcp_sidecar.store.stamp import Stamp, read_stamp
 
 _MAX_BATCHES = 2000
 
@@ -26,24 +26,11 @@ class Cursor(Struct, frozen=True):
     hub: str = ""
 
 
-class Head(Struct):
-    """The first record of a batch. One instance wrote the whole batch."""
-
-    server: str
-    instance: str
-    seq: int
-    time: datetime
-
-
 class Unsent(Struct):
     cursor: Cursor  # what to save once the lines are acknowledged
     lines: list[bytes] = []
-    heads: list[Head] = []  # of each batch
-    counts: list[int] = []  # of each batch's records
+    stretches: list[tuple[Stamp, int]] = []  # of consecutive records: the first, and how many
     more: bool = False
-
-
-_decode_head = msgspec.json.Decoder(Head).decode
 
 
 class Outbox:
@@ -89,12 +76,16 @@ class Outbox:
             draft.replace(self._path)
 
     def _add(self, unsent: Unsent, lines: list[bytes]) -> int:
-        head = _decode_head(lines[0])
-        if head.server != self._server:
+        first = read_stamp(lines[0])
+        if first.server != self._server:
             return 0
+        last = read_stamp(lines[-1])
+        # Nearly always, a batch is consecutive records of one instance, and its ends tell all.
+        if last.instance == first.instance and last.seq - first.seq + 1 == len(lines):
+            unsent.stretches.append((first, len(lines)))
+        else:
+            unsent.stretches += [(read_stamp(line), 1) for line in lines]
         unsent.lines += lines
-        unsent.heads.append(head)
-        unsent.counts.append(len(lines))
         return sum(map(len, lines))
 
     def _is_valid(self, db: sqlite3.Connection) -> bool:

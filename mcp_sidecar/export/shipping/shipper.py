@@ -89,8 +89,8 @@ class Shipper:
     async def _ship_once(self) -> bool:
         """Whether there is more to send."""
         unsent = self._outbox.read(BATCH_BYTES)
-        if unsent.heads:
-            self._progress.waiting_since = unsent.heads[0].time.timestamp()
+        if unsent.stretches:
+            self._progress.waiting_since = unsent.stretches[0][0].time.timestamp()
         cursor = unsent.cursor
         if unsent.lines or time.monotonic() >= self._heartbeat_due:
             receipt = await self._client.send(self._server, unsent.lines, self._instance)
@@ -111,13 +111,13 @@ class Shipper:
         self._health.dropped[_NAME] += receipt.refused
         for refusal in receipt.refusals[:1]:
             self._complain("refusal", f"the hub refused {receipt.refused} records: {refusal.reason}")
-        for head, count in zip(unsent.heads, unsent.counts, strict=True):
-            if head.instance != self._instance:
+        for first, count in unsent.stretches:
+            if first.instance != self._instance:
                 continue
-            if (lost := head.seq - self._next_seq) > 0:
+            if (lost := first.seq - self._next_seq) > 0:
                 self._health.dropped[_NAME] += lost
                 self._complain("loss", f"{lost} records were not in the store any more when the hub could take them")
-            self._next_seq = max(self._next_seq, head.seq + count)
+            self._next_seq = max(self._next_seq, first.seq + count)
 
     def _complain(self, topic: str, message: str) -> None:
         now = time.monotonic()
