@@ -18,6 +18,11 @@ _PAGE = 100
 _OPEN_ABOVE_ENDED = 10
 _OPEN_ALONE = 1000
 _ENDED = tuple(sorted({verdict.outcome for verdict in VERDICTS.values()}))
+_STATES = {
+    "open": ("running", "task_working", "input_required"),
+    "waiting": ("task_working", "input_required"),
+    **{state: (state,) for state in ("running", "task_working", "input_required", "stranded")},
+}
 _KINDS_OF_METHOD: dict[tuple[str, ...], tuple[Kind, ...]] = {("any",): EVERY_METHOD, ("other",): ("request",)}
 
 
@@ -38,16 +43,17 @@ class CallList(Struct):
     open_count: int
     ended: list[ListedCall]  # by their start, the latest first
     ended_count: int
+    stranded_count: int = 0
     older: str | None = None
 
 
 def list_calls(trail: Trail, where: Filter, listing: Listing) -> CallList:
     """`outcome` may also be `failed`, `rejected` or `gave_up`, and `method` may be `any` or `other`."""
     query = _query(where)
-    open_calls = []
+    unended = []
     if "call" in query.kinds and not (where.outcome or where.reason or where.error_ref):
-        found = find_open_calls(trail, replace(query.where, since=None))
-        open_calls = [each for each in found.calls if _is_in_state(each, listing.state)]
+        unended = unended_calls(trail, query.where)
+    open_calls = [each for each in unended if _state(each) in _STATES[listing.state or "open"]]
     if listing.state:
         return CallList(longest_open(open_calls, _OPEN_ALONE), len(open_calls), [], 0)
 
@@ -60,26 +66,24 @@ def list_calls(trail: Trail, where: Filter, listing: Listing) -> CallList:
         open_count=len(open_calls),
         ended=[ListedCall(row, "ended", row.ended, violations.get(row.id, [])) for row in page],
         ended_count=sum(total.count for total in trail.totals(query)),
+        stranded_count=sum(each.stranded for each in unended),
         older=f"{page[-1].time}-{page[-1].id}" if len(rows) > _PAGE else None,
     )
 
 
+def unended_calls(trail: Trail, where: Filter) -> list[OpenCall]:
+    """Open calls of any age. Stranded ones stay until they expire, so only those that started in the period count."""
+    found = find_open_calls(trail, replace(where, since=None))
+    return [each for each in found.calls if not each.stranded or each.call.time >= (where.since or 0)]
+
+
 def longest_open(calls: Sequence[OpenCall], limit: int) -> list[ListedCall]:
-    """Stranded calls come last: they stay for as long as the store keeps them, and would crowd out the live ones."""
-    ordered = sorted(calls, key=lambda each: (each.stranded, each.call.time, each.call.id))
+    ordered = sorted(calls, key=lambda each: (each.call.time, each.call.id))
     return [ListedCall(each.call, _state(each), each.since) for each in ordered[:limit]]
 
 
 def _state(call: OpenCall) -> str:
     return "stranded" if call.stranded else call.state
-
-
-def _is_in_state(call: OpenCall, wanted: str | None) -> bool:
-    if wanted == "open":
-        return not call.stranded
-    if wanted == "waiting":
-        return _state(call) in ("input_required", "task_working")
-    return wanted in (None, _state(call))
 
 
 def _query(where: Filter) -> Query:

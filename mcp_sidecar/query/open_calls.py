@@ -17,7 +17,7 @@ class OpenCall(Struct):
     call: Row
     state: str  # running, input_required or task_working
     since: int
-    stranded: bool  # its sidecar has died, and no other has taken the call over
+    stranded: bool  # no sidecar here will end it: its own has died, or it went on at another replica
 
 
 class OpenCalls(Struct):
@@ -47,10 +47,16 @@ def find_open_calls(trail: Trail, where: Filter) -> OpenCalls:
 
 
 def stranded_among(trail: Trail, instances: dict[str, str], until: int | None) -> set[str]:
-    """Of some open calls, each with its instance, those whose sidecar has died and was not heard from after `until`."""
-    stranded = instances.keys() & trail.status().stranded_calls
-    if not stranded or until is None:
-        return stranded
-    later = Filter(instance=tuple({instances[call_id] for call_id in stranded}), since=until + 1)
-    alive_then = {total.instance for total in trail.totals(Query(later, (), by=("instance",)))}
-    return {call_id for call_id in stranded if instances[call_id] not in alive_then}
+    """Of some calls that were open at `until`, each with its instance, those that no sidecar here will end."""
+    status = trail.status()
+    of_dead = instances.keys() & status.stranded_calls
+    forgotten = set() if status.watched_calls is None else instances.keys() - {*status.watched_calls, *of_dead}
+    if forgotten:
+        # Either they have ended since, or they ended at a replica that is not among the sources.
+        unended = trail.rows(Query(Filter(until=until), match={"outcome": ("",)}, latest=True, limit=_MAX_OPEN_CALLS))
+        forgotten &= {call.id for call in unended}
+    if of_dead and until is not None:
+        later = Filter(instance=tuple({instances[call_id] for call_id in of_dead}), since=until + 1)
+        alive_then = {total.instance for total in trail.totals(Query(later, (), by=("instance",)))}
+        of_dead = {call_id for call_id in of_dead if instances[call_id] not in alive_then}
+    return of_dead | forgotten

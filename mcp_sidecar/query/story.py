@@ -41,11 +41,12 @@ class Entry(Struct):
 
     start: datetime
     end: datetime
-    state: str  # ended, running, input_required, task_working, or stranded if its sidecar has died
+    state: str  # ended, running, input_required or task_working
     facts: dict[str, Any]  # the fields of its first event and its terminal one
     phases: list[Phase]
     gaps: list[str]
     events: list[Event]
+    stranded: bool = False  # it has not ended, and no sidecar among the sources will end it
 
 
 class Story(Struct):
@@ -112,7 +113,7 @@ def _mark_stranded(trail: Trail, entries: Sequence[Entry], until: int | None) ->
     if open_calls:
         instances = {call_id: entry.events[-1].instance for call_id, entry in open_calls.items()}
         for call_id in stranded_among(trail, instances, until):
-            open_calls[call_id].state = "stranded"
+            open_calls[call_id].stranded = True
 
 
 def _identity(event: Event) -> tuple[object, ...]:

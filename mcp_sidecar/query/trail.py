@@ -197,11 +197,13 @@ class Trail:
 
     def status(self) -> Status:
         statuses = [status for _, status in self._statuses]
+        watched = [status.watched_calls for status in statuses]
         return Status(
             store_id="+".join(dict.fromkeys(status.store_id for status in statuses)),
             first_time=min((status.first_time for status in statuses if status.first_time), default=None),
             last_time=max((status.last_time for status in statuses if status.last_time), default=None),
             stranded_calls=[call for status in statuses for call in status.stranded_calls],
+            watched_calls=None if None in watched else [call for calls in watched for call in calls or ()],
         )
 
     @cached_property

@@ -19,7 +19,7 @@ from mcp_sidecar.store.source import Filter, Page, Status
 
 # A page ends at whichever comes first.
 _PAGE_BATCHES, _PAGE_RECORDS, _PAGE_BYTES = 200, 500, 1_000_000
-_MAX_STRANDED_CALLS = 1000
+_MAX_OPEN_CALLS = 10_000
 
 
 class LocalStore(RowSource):
@@ -75,13 +75,11 @@ class LocalStore(RowSource):
                 "SELECT id, (SELECT min(first_time) FROM batches), (SELECT max(last_time) FROM batches) FROM store"
             ).fetchone()
             owners = [owner for (owner,) in db.execute("SELECT DISTINCT owner FROM open_calls")]
-            stranded = [
-                call_id
-                for owner in owners
-                if not is_running(self._folder, owner)
-                for (call_id,) in db.execute("SELECT call_id FROM open_calls WHERE owner = ?", (owner,))
-            ]
-            return Status(store_id, first, last, stranded[:_MAX_STRANDED_CALLS])
+            running = {owner for owner in owners if is_running(self._folder, owner)}
+            calls = db.execute("SELECT call_id, owner FROM open_calls LIMIT ?", (_MAX_OPEN_CALLS,)).fetchall()
+            stranded = [call_id for call_id, owner in calls if owner not in running]
+            watched = [call_id for call_id, owner in calls if owner in running]
+            return Status(store_id, first, last, stranded, watched if len(calls) < _MAX_OPEN_CALLS else None)
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection | None]:

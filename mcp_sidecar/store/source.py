@@ -110,6 +110,8 @@ class Status(Struct):
     first_time: int | None = None
     last_time: int | None = None
     stranded_calls: list[str] = []  # the ids of open calls whose sidecar has died, as far as that is known
+    # The ids of all other calls that a sidecar still means to end, or None if that is not known.
+    watched_calls: list[str] | None = None
 
 
 class Source(Protocol):

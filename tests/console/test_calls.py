@@ -61,3 +61,16 @@ def test_a_story_has_the_true_ending_and_phases_within_its_figures(tmp_path):
     (entry,) = ask(tmp_path, "trace", id=call["call_id"])["entries"]
     assert entry["facts"]["outcome"] == "success"
     assert [phase["duration_ms"] for phase in entry["phases"]] == [1000, 260]
+
+
+def test_a_call_that_no_sidecar_will_end_does_not_count_as_open(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        of_dead = recorder.start(ago(minutes=3), tool="of_dead")
+        moved = recorder.start(ago(minutes=3), tool="moved")
+        recorder.sink.release(moved["call_id"])
+        recorder.call(time=ago(minutes=1))
+    listed = ask(tmp_path, "calls")
+    assert (listed["open_count"], listed["stranded_count"]) == (0, 2)
+    assert ask(tmp_path, "trace", id=of_dead["call_id"])["entries"][0]["stranded"]
+    while_alive = ask(tmp_path, "calls", until=ms(ago(minutes=2)))
+    assert [each["call"]["tool"] for each in while_alive["open"]] == ["of_dead"]

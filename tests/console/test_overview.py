@@ -12,7 +12,13 @@ def health(folder, **parameters):
     return ask(folder, "overview", **parameters)["health"][0]
 
 
-def test_the_figures_are_those_of_the_period(tmp_path):
+@pytest.fixture
+def running(monkeypatch):
+    """A process does not see its own lock, so a recorder in this one would count as a dead sidecar."""
+    monkeypatch.setattr("mcp_sidecar.store.local.is_running", lambda *_: True)
+
+
+def test_the_figures_are_those_of_the_period(tmp_path, running):
     with Recorder(tmp_path) as recorder:
         calls(recorder, 600, time=ago(hours=3))
         for ending in (SUCCESS, SUCCESS, BAD_INPUT, DENIED):
@@ -72,7 +78,7 @@ def test_a_server_that_refuses_every_handshake_is_failing(tmp_path):
     assert (health(tmp_path)["level"], health(tmp_path)["problem"]["reason"]) == ("failing", "unauthenticated")
 
 
-def test_a_server_that_never_answers_is_failing(tmp_path):
+def test_a_server_that_never_answers_is_failing(tmp_path, running):
     with Recorder(tmp_path) as recorder:
         for _ in range(30):
             recorder.start(ago(seconds=30))

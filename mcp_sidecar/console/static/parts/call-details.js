@@ -59,7 +59,7 @@ function backendLink(traceId, template) {
 }
 
 function result(call) {
-  if (call.call_id && !call.outcome) return none("It has not ended.");
+  if (call.call_id && !call.outcome) return none("No ending is on record.");
   return facts([
     ["Reason", call.reason && [reasonText(call.reason), call.evidence && muted(` · evidence: ${call.evidence}`)]],
     ["Decision", call.decision],

@@ -17,7 +17,7 @@ export const STATES = new Map([
   ["running", "running"],
   ["task_working", "task working"],
   ["input_required", "waiting for input"],
-  ["stranded", "stranded"],
+  ["stranded", "no ending on record"],
 ]);
 
 const REASONS = new Map([

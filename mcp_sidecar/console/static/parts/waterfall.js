@@ -15,8 +15,9 @@ export const nameOf = ({ facts, events }) =>
   facts.call_id
     ? (facts.tool ?? "call")
     : [facts.method ?? events[0].event, facts.prompt ?? facts.resource].filter(Boolean).join(" ");
-export const stateOf = ({ facts, state }) => facts.outcome ?? (state === "ended" ? (facts.kind ?? "") : state);
-export const isOpen = ({ state }) => state !== "ended" && state !== "stranded";
+export const stateOf = ({ facts, state, stranded }) =>
+  stranded ? "stranded" : (facts.outcome ?? (state === "ended" ? (facts.kind ?? "") : state));
+export const isOpen = ({ state, stranded }) => state !== "ended" && !stranded;
 
 /** An ended call lasts as long as its event says, even if that event came late. */
 export function lengthOf(entry, now) {

@@ -12,7 +12,11 @@ import { html } from "../ui.js";
 // Each choice sets one of two parameters.
 const CHOICES = [
   ["Open", "state", { open: "open", running: "running", waiting: "waiting or on a task" }],
-  ["Open", "state", { input_required: "waiting for input", task_working: "task working", stranded: "stranded" }],
+  [
+    "Open",
+    "state",
+    { input_required: "waiting for input", task_working: "task working", stranded: "no ending on record" },
+  ],
   ["Ended", "outcome", { failed: "failed", rejected: "rejected", gave_up: "given up by the client" }],
   ["Outcome", "outcome", Object.fromEntries(OUTCOME_GROUPS.flatMap((g) => g.outcomes).map((o) => [o, words(o)]))],
 ].flatMap(([group, name, labels]) => Object.entries(labels).map(([value, label]) => ({ group, name, value, label })));
@@ -91,12 +95,17 @@ export function Page({ data, params, period, about }) {
   `;
 }
 
-function heading({ open, open_count, ended_count }, params) {
-  if (params.state)
-    return counted(open_count, "call") + (open.length < open_count ? `, the oldest ${number(open.length)}` : "");
-  const ended = `${counted(ended_count, params.method ? "request" : "call")} ended`;
-  const link = html`<a href=${hrefWith({ state: "open" })}>${number(open_count)} open</a>`;
-  return html`${ended}${open_count > 0 && html`, ${link}`}${open.length > 0 && open.length < open_count && muted(` (the oldest ${open.length} are shown)`)}`;
+function heading({ open, open_count, ended_count, stranded_count }, params) {
+  const isCut = open.length > 0 && open.length < open_count;
+  const oldest = isCut && muted(` (the oldest ${number(open.length)} are shown)`);
+  if (params.state) return [counted(open_count, "call"), oldest];
+  const link = (state, count, text) => count > 0 && html`, <a href=${hrefWith({ state })}>${number(count)} ${text}</a>`;
+  return [
+    `${counted(ended_count, params.method ? "request" : "call")} ended`,
+    link("open", open_count, "open"),
+    oldest,
+    link("stranded", stranded_count, "with no ending on record"),
+  ];
 }
 
 function nameOf(call) {
@@ -110,7 +119,7 @@ const filterLink = (name, value) =>
 const serverTime = ({ call }) => call.timed > 0 && duration((call.server_us ?? 0) / 1000);
 
 function why({ call, state, since, violations }, period) {
-  if (state === "stranded") return "its sidecar has stopped";
+  if (state === "stranded") return "its sidecar stopped, or it went on at another replica";
   if (state !== "ended") return `for ${age(period.until - since)}`;
   if (violations.length) {
     const [, keyword, path] = violations[0].match(/^(\S*) (.*)$/s);

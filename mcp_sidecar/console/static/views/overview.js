@@ -79,7 +79,7 @@ function Totals({ data, period }) {
   const others = sum(Object.values(total.other_requests));
   const open = sum(Object.values(data.open_counts));
   const stranded =
-    data.stranded > 0 && html`<a href=${callsHref({ state: "stranded" })}>${number(data.stranded)} stranded</a>`;
+    data.stranded > 0 && html`<a href=${callsHref({ state: "stranded" })}>${number(data.stranded)} with no ending</a>`;
   const failedOthers = callsHref({ method: "other", outcome: "failed" });
   return html`
     <dl class="stats">
