@@ -1,4 +1,4 @@
-"""Where a value breaks a tool's JSON Schema, told without the value.
+"""Finds where a value breaks a tool's JSON Schema. A violation never holds the value.
 
 This runs on the event loop, and the validator cannot be interrupted. Unions and references can multiply its work
 without limit, so the work is counted first, and a value that would cost too much gets no verdict.
@@ -22,14 +22,14 @@ if TYPE_CHECKING:
 MAX_VIOLATIONS = 10
 
 _MAX_SCHEMA_VALUES = 20_000
-_VALUES_A_PATTERN = 200  # compiling one costs as much
+_COST_PER_PATTERN = 200  # compiling a pattern takes as long as compiling this many other values
 _MAX_PATTERN_BYTES = 100_000
 _MAX_NAME = 64
 _MAX_NAMES = 500
 _MAX_REPAIRS = 16
 _MAX_BACKTRACKED_TEXT = 256
-_CHARACTERS_A_STEP = 1024
-_COPIES_A_STEP = 8
+_CHARACTERS_PER_STEP = 1024
+_COPIES_PER_STEP = 8
 
 # Keywords that hold subschemas, by what they apply them to.
 _ON_SELF = frozenset({"allOf", "anyOf", "oneOf", "not", "if", "then", "else"})
@@ -89,7 +89,7 @@ class Schema:
 
     @cached_property
     def _is_linear(self) -> bool:
-        """With its references written out the schema is small, so a yes or no costs about as much as parsing did."""
+        """Whether the schema is small even with its references expanded. Then `is_valid` is as cheap as parsing."""
         return _within(self._budget // 4, _expansion(self._definition))
 
 
@@ -161,20 +161,20 @@ def _compiling_cost(part: dict[str, Any] | list[Any]) -> int:
         return len(part)
     keyed = part.get("patternProperties")
     patterns = isinstance(part.get("pattern"), str) + (len(keyed) if isinstance(keyed, dict) else 0)
-    return len(part) + patterns * _VALUES_A_PATTERN
+    return len(part) + patterns * _COST_PER_PATTERN
 
 
 def _copying_cost(schema: Any, value: Any) -> Iterator[int]:
     """An error holds a copy of the enum that it is about, and each missing key a copy of the whole object."""
     if not isinstance(schema, dict):
         return
-    yield len(schema.get("enum", ())) // _COPIES_A_STEP
+    yield len(schema.get("enum", ())) // _COPIES_PER_STEP
     if isinstance(value, dict) and (missing := sum(name not in value for name in schema.get("required", ()))):
         yield missing
         for part in _containers(value):
             members = part.values() if isinstance(part, dict) else part
-            yield len(part) + missing * len(part) // _COPIES_A_STEP
-            yield missing * sum(len(each) for each in members if isinstance(each, str)) // _CHARACTERS_A_STEP
+            yield len(part) + missing * len(part) // _COPIES_PER_STEP
+            yield missing * sum(len(each) for each in members if isinstance(each, str)) // _CHARACTERS_PER_STEP
 
 
 def _subschemas(root: dict[str, Any], schema: Any) -> tuple[list[Any], list[Any], list[Any], dict[str, Any]]:
@@ -188,7 +188,7 @@ def _subschemas(root: dict[str, Any], schema: Any) -> tuple[list[Any], list[Any]
         if keyword == "$ref":
             on_self.append(resolve(root, value))
         elif keyword in ("$dynamicRef", "$recursiveRef") or (keyword == "$id" and schema is not root):
-            raise LookupError(keyword)  # where references then lead is not followed, so the work is unknown
+            raise LookupError(keyword)  # these change where references lead, so the work cannot be counted
         elif keyword in _ON_SELF or keyword in _ON_ITEMS:
             (on_self if keyword in _ON_SELF else on_items).extend(value if isinstance(value, list) else [value])
         elif keyword in _ON_ANY_KEY:
@@ -218,7 +218,7 @@ def _applications(root: dict[str, Any], instance: Any) -> Iterator[int]:
         yield from _copying_cost(schema, value)
         pending += [(subschema, value) for subschema in on_self]
         if isinstance(value, str):
-            yield len(value) // _CHARACTERS_A_STEP
+            yield len(value) // _CHARACTERS_PER_STEP
         elif isinstance(value, list):
             yield len(value) * (len(on_items) or 1)
             pending += [(subschema, item) for subschema in on_items or [True] for item in value]
@@ -253,7 +253,7 @@ def _is_for_another_type(branch: list["ValidationError"], union: "ValidationErro
 
 
 def _path_of(error: "ValidationError") -> str:
-    """Read from the way through the schema, so that no key of the value can get into it."""
+    """The path is built from the schema's keywords, so that no key of the value can get into it."""
     path, depth = "", len(error.instance_path)
     steps = iter(error.evaluation_path)
     for step in steps:

@@ -3,7 +3,6 @@
 import re
 from collections import deque
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from msgspec import Raw
 
@@ -17,6 +16,7 @@ _MAX_KEPT_BYTES = 2048
 _SUCCESSES_KEPT = 256
 _SUCCESSES_CHECKED_AT_ONCE = 32
 _MAX_ACCEPTED = 256
+_MAX_SCHEMAS = 256
 _CONVERTIBLE = re.compile(r"-?\d{1,20}(?:\.\d{1,20})?|true|false")
 
 # A violation's path and keyword, and whether it is one that servers commonly let pass.
@@ -27,7 +27,7 @@ class Breaches:
     def __init__(self) -> None:
         # Validating every success would be dear. The latest are kept, and validated only when a failure needs it.
         self._successes: deque[tuple[Schema, bytes]] = deque(maxlen=_SUCCESSES_KEPT)
-        self._accepted: WeakKeyDictionary[Schema, set[Breach]] = WeakKeyDictionary()
+        self._accepted: dict[Schema, set[Breach]] = {}
 
     def note_success(self, asked: Asked) -> None:
         if asked.schema is not None and asked.arguments is not None and len(asked.arguments) <= _MAX_KEPT_BYTES:
@@ -42,6 +42,8 @@ class Breaches:
 
     def _accepted_by(self, schema: Schema) -> set[Breach]:
         accepted = self._accepted.setdefault(schema, set())
+        if len(self._accepted) > _MAX_SCHEMAS:
+            del self._accepted[next(iter(self._accepted))]
         unchecked = list(dict.fromkeys(raw for each, raw in self._successes if each is schema))
         checked = set(unchecked[:_SUCCESSES_CHECKED_AT_ONCE])
         for raw in checked:

@@ -7,10 +7,11 @@ import pytest
 from tests.support import messages as m
 from tests.support.rig import Rig
 from tests.support.sidecar import eventually, run_cli
+from tests.support.wire import SSE_HEAD, http_request
 from tests.verdicts.replies import SCHEMA, text_result
 
 DRAFT_4 = {"properties": {"limit": {"minimum": 0, "exclusiveMinimum": True}}, "required": ["query"]}
-NAMES = ("orders", "pages", "lookup", "private")
+NAMES = ("orders", "pages", "lookup", "private", "slow")
 TOOLS = [{"name": "old", "inputSchema": DRAFT_4}, *({"name": name, "inputSchema": SCHEMA} for name in NAMES)]
 
 
@@ -105,3 +106,15 @@ def test_errors_previews_what_a_deployed_rule_then_does(rig, tmp_path):
     with Rig("--verdict-rule", f"declined ref={ref}", data_dir=tmp_path) as deployed:
         event = call(deployed, "private", reply, query="q")
     assert (event["reason"], event["evidence"], event["error_ref"]) == ("not_found", "rule", ref)
+
+
+def test_a_call_that_an_ingress_gives_up_on_counts_in_latency(rig):
+    """The alert on many such calls is tested with the other alerts, as McpCallersGiveUp."""
+    rig.serve(lambda _, peer: (peer.send(SSE_HEAD), peer.wait_until_closed()))
+    ingress = rig.client().send(http_request(m.stateless("tools/call", name="slow", arguments={"query": "q"})))
+    ingress.head()
+    ingress.close()
+    (event,) = rig.sidecar.wait_for("tool.finished", tool="slow")
+    assert (event["outcome"], event["reason"]) == ("cancelled", "client_disconnected")
+    eventually(lambda: rig.sidecar.metric("mcp_tool_server_seconds_count", tool="slow") == 1)
+    assert rig.sidecar.metric("mcp_tool_finished_total", tool="slow", reason="client_disconnected") == 1
