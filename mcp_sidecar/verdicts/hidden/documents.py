@@ -29,6 +29,7 @@ _RECORD_KEYS = re.compile(
 _FINDINGS_KEYS = ("valid", "isvalid", "passed", "healthy")  # the errors are what a check found
 _KIND_KEYS = ("status", "result", "object", "type")
 _FAILED_STATUS = re.compile(r"(?:\w{1,30}_)?(?:error|not_found)|forbidden|unauthorized|rate_limited", re.IGNORECASE)
+_WEIGHTS: dict[type, int] = {list: 3, dict: 2, str: 1}
 _MAX_MEMBERS = 40
 
 
@@ -58,7 +59,7 @@ class _Members:
 
     def weight(self, keys: set[str]) -> int:
         """How much content these members are. Errors often come with a timing or a count."""
-        return sum({list: 3, dict: 2, str: 1}.get(type(self.values[key]), 0) for key in keys)
+        return sum(_WEIGHTS.get(type(self.values[key]), 0) for key in keys)
 
 
 def is_error_document(document: Any, asked: Asked, *, is_introduced: bool = False) -> bool:
