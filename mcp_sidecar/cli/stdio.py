@@ -13,7 +13,7 @@ _HTTP_ONLY = {
     *("run_header", "client_header"),
     *("jwks_url", "jwt_issuer", "jwt_audience", "subject", "max_body", "max_headers", "max_buffered"),
     *("header_timeout", "body_timeout", "connect_timeout", "client_idle", "upstream_idle"),
-    *("resume_window", "session_idle", "max_children", "child_idle", "upstream_ip"),
+    *("resume_window", "session_idle", "max_children", "child_idle", "upstream_ip", "max_connections"),
 }
 
 

@@ -28,7 +28,7 @@ def is_plainly_unambiguous(source: bytes, request: Request) -> bool:
         and text.count(b'"params"') == bool(request.raw_params)
         and text.count(b'"arguments"') == bool(params.arguments)
         and (request.method == "tools/call" or text.count(b'"uri"') == (params.uri is not None))
-        and 0x5C not in text  # an escape can spell any key
+        and (0x5C not in text or b"\\u0" not in text)  # an escape can spell any key
         and (text.isascii() or _LONG_S not in text)
     )
 

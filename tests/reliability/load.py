@@ -23,8 +23,8 @@ async def until(probe, timeout=PATIENCE):
 
 class Connection(asyncio.Protocol):
     @classmethod
-    async def open(cls, port):
-        return (await asyncio.get_running_loop().create_connection(cls, "127.0.0.1", port))[1]
+    async def open(cls, port, tls=None):
+        return (await asyncio.get_running_loop().create_connection(cls, "127.0.0.1", port, ssl=tls))[1]
 
     def connection_made(self, transport):
         self.transport, self._parser, self._reply = transport, httptools.HttpResponseParser(self), None
@@ -37,6 +37,9 @@ class Connection(asyncio.Protocol):
         if not self.is_open:
             self._settle(None)
         return self._reply
+
+    def call(self, body, headers):
+        return self.send(http_request(body, headers))
 
     def close(self):
         self.is_open = False
@@ -68,8 +71,8 @@ class Connection(asyncio.Protocol):
 class Load:
     """`async with Load(...) as load`. By serial number, `kinds` has each call's kind and `results` how it went."""
 
-    def __init__(self, port, ledger, mix=script.MIX, clients=16, most=script.MOST_CALLS, pause=0):
-        self._port, self._ledger, self._clients, self._most, self._pause = port, ledger, clients, most, pause
+    def __init__(self, connect, ledger, mix=script.MIX, clients=16, most=script.MOST_CALLS, pause=0):
+        self._connect, self._ledger, self._clients, self._most, self._pause = connect, ledger, clients, most, pause
         self._deck = [kind for kind, (share, _) in mix.items() for _ in range(share)]
         self._random = random.Random(1)
         self.kinds, self.results, self.done, self.slowest = [], [], 0, 0.0
@@ -98,8 +101,8 @@ class Load:
         return dict(Counter(self.results))
 
     async def _client(self):
-        connection = await Connection.open(self._port)
-        with contextlib.suppress(ConnectionRefusedError):
+        connection = await self._connect()
+        with contextlib.suppress(ConnectionRefusedError, ConnectionResetError):
             while len(self.kinds) < self._most:
                 serial, kind, began = len(self.kinds), self._random.choice(self._deck), time.monotonic()
                 self.kinds.append(kind)
@@ -107,7 +110,7 @@ class Load:
                 for step in range(script.STEPS.get(kind, 1)):
                     if not connection.is_open:
                         connection.close()
-                        connection = await Connection.open(self._port)
+                        connection = await self._connect()
                     self.results[serial] = await self._exchange(connection, kind, serial, step)
                     if self.results[serial] != "right":
                         break
@@ -117,7 +120,7 @@ class Load:
         connection.close()
 
     async def _exchange(self, connection, kind, serial, step):
-        pending = connection.send(http_request(*script.request(kind, serial, step)))
+        pending = connection.call(*script.request(kind, serial, step))
         if kind == "hanging":
             await until(lambda: self._ledger.of(serial)[0])
             await asyncio.wait([pending], timeout=0.1)

@@ -34,6 +34,8 @@ FAULTY = {
     "hanging": (2, ("tool.finished", "cancelled", "client_disconnected")),
 }
 STEPS = {"asking": 2, "task": 3}
+# The others are about HTTP.
+OVER_STDIO = {kind: MIX[kind] for kind in ("plain", "large", "asking", "task", "failing", "invalid")}
 ONE_STEP = {kind: entry for kind, entry in MIX.items() if kind not in STEPS}
 
 
@@ -50,7 +52,9 @@ def request(kind, serial, step):
     if kind == "in_session":
         session = {"Mcp-Session-Id": f"session-{serial % 500}", "MCP-Protocol-Version": "2025-11-25"}
         return encode(m.old_call(kind, id, arguments=arguments)), headers | session
+    headers |= {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": kind}
     if kind == "task" and step:
+        headers |= {"Mcp-Method": "tasks/get", "Mcp-Name": f"task-{serial}"}
         return encode(m.stateless("tasks/get", id, taskId=f"task-{serial}")), headers
     retry = {"requestState": f"state-{serial}", "inputResponses": m.answers("name")} if step else {}
     return encode(m.call(kind, id, arguments, **retry)), headers

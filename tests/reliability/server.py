@@ -1,10 +1,11 @@
-"""`python -m tests.reliability.server PORT LEDGER`: plays the server's part of the script, fast.
+"""`python -m tests.reliability.server PORT LEDGER [CERTIFICATE]`: plays the server's part of the script, fast.
 
 A request that is not in the script says what it wants in `X-Do`.
 """
 
 import asyncio
 import socket
+import ssl
 import struct
 import sys
 import zlib
@@ -143,12 +144,16 @@ class Connection(asyncio.Protocol):
         self.answer(m.input_required(state=self.headers["x-name"]))
 
 
-async def serve(port, ledger):
+async def serve(port, ledger, certificate=None):
+    tls = None
+    if certificate:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(certificate)
     loop = asyncio.get_running_loop()
-    await loop.create_server(lambda: Connection(ledger), "127.0.0.1", port, backlog=4096)
+    await loop.create_server(lambda: Connection(ledger), "127.0.0.1", port, backlog=4096, ssl=tls)
     print("listening", flush=True)
     await asyncio.to_thread(sys.stdin.read)
 
 
 if __name__ == "__main__":
-    uvloop.run(serve(int(sys.argv[1]), script.Ledger(sys.argv[2])))
+    uvloop.run(serve(int(sys.argv[1]), script.Ledger(sys.argv[2]), *sys.argv[3:]))

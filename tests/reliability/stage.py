@@ -1,6 +1,7 @@
 """A sidecar between the load and the scripted server, and the audit of what each of the three saw."""
 
 import contextlib
+import ssl
 import subprocess
 import sys
 from collections import Counter
@@ -8,16 +9,18 @@ from pathlib import Path
 
 import msgspec
 import psutil
+import trustme
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.reliability import script
-from tests.reliability.load import Load
+from tests.reliability.load import Connection, Load
 from tests.support import messages as m
 from tests.support.rig import ENDINGS
 from tests.support.sidecar import PATIENCE, Sidecar
-from tests.support.wire import free_port, post
+from tests.support.wire import Client, free_port
 
 MIB = 1 << 20
+CHART_LIMIT = 512  # MiB, the Helm chart's memory limit
 
 
 class Event(msgspec.Struct, gc=False):
@@ -33,19 +36,48 @@ class Event(msgspec.Struct, gc=False):
 
 
 class Stage(contextlib.ExitStack):
-    def __init__(self, folder, *flags, **options):
+    """Over HTTP. With `is_tls`, both the clients and the sidecar speak TLS."""
+
+    mix = script.MIX
+
+    def __init__(self, folder, *flags, is_tls=False, **options):
         super().__init__()
-        self.ledger, self._server_port = script.Ledger(folder / "ledger"), free_port()
+        self.ledger = script.Ledger(folder / "ledger")
         self._events = folder / "events"
+        self._certificate, self._trusting = (), None
+        self.start(folder, ("--drain-timeout=10s", *flags, *(self._use_tls(folder) if is_tls else ())), options)
+        self.process = psutil.Process(self.sidecar.process.pid)
+
+    def _use_tls(self, folder):
+        authority, self._certificate = trustme.CA(), (folder / "cert.pem",)
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "cert.pem")
+        authority.cert_pem.write_to_path(folder / "ca.pem")
+        self._trusting = ssl.create_default_context(cafile=folder / "ca.pem")
+        return "--tls-cert", folder / "cert.pem", "--upstream-ca", folder / "ca.pem"
+
+    def start(self, folder, flags, options):
+        self._server_port = free_port()
         self.start_server()
-        flags = ("--upstream", self._server_port, "--drain-timeout=10s", *flags)
+        upstream = f"{'https' if self._trusting else 'http'}://127.0.0.1:{self._server_port}"
+        self.start_sidecar(folder, ("--upstream", upstream, *flags), options)
+
+    def start_sidecar(self, folder, flags, options):
         self.sidecar = Sidecar(*flags, data_dir=folder / "data", read_stdout=False, **options)
-        self.port, self.process = self.sidecar.port, psutil.Process(self.sidecar.process.pid)
+        self.port = self.sidecar.port
         # A process of its own reads stdout, so that it keeps up, and can be stopped.
         with self._events.open("wb") as file, self.sidecar.process.stdout as stdout:
             self.log_reader = self._own(subprocess.Popen(["cat"], stdin=stdout, stdout=file))
         self.push(self.sidecar)
-        assert post(self.port, m.stateless("tools/list", 0)).status == 200
+        headers = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/list"}
+        with Client(self.port, self._trusting) as client:
+            assert client.request(m.stateless("tools/list", 0), headers).status == 200
+
+    def limit_memory(self, mebibytes):
+        untouched = self.mebibytes("VmData") - self.mebibytes("RssAnon")  # thread stacks, for the most part
+        self.process.rlimit(psutil.RLIMIT_DATA, (int((mebibytes + untouched) * MIB),) * 2)
+
+    async def open_connection(self):
+        return await Connection.open(self.port, self._trusting)
 
     def _own(self, process):
         self.enter_context(process)
@@ -54,11 +86,12 @@ class Stage(contextlib.ExitStack):
 
     def start_server(self):
         command = [sys.executable, "-m", "tests.reliability.server", str(self._server_port), self.ledger.path]
+        command += self._certificate
         self.server = self._own(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
         assert self.server.stdout.readline() == b"listening\n"
 
-    def load(self, *arguments, **options):
-        return Load(self.port, self.ledger, *arguments, **options)
+    def load(self, mix=None, **options):
+        return Load(self.open_connection, self.ledger, mix or self.mix, **options)
 
     def metric(self, name, **labels):
         return sum(sample.value for sample in self.samples(name) if labels.items() <= sample.labels.items())

@@ -171,10 +171,10 @@ async def test_sigterm(start_stage, clients):
 
 async def test_the_observer_raises_now_and_then(start_stage):
     places = (
-        "transports.http_tap.HttpTap.__init__ transports.http_tap.HttpTap.head transports.http_tap.HttpTap.body "
-        "calls.tracker.Tracker.place calls.tracker.Tracker.received calls.tracker.Tracker.replied "
-        "calls.tracker.Tracker.closed calls.tracker.Tracker.continued_call identity.identifier.Identifier.identify "
-        "protocol.sse.SseParser.feed audit.chain.Chain.seal sinks.store.StoreSink.accept"
+        "proxy.http_tap.HttpTap.__init__ proxy.http_tap.HttpTap.head proxy.http_tap.HttpTap.body "
+        "tracking.tracker.Tracker.place tracking.tracker.Tracker.received tracking.tracker.Tracker.replied "
+        "tracking.tracker.Tracker.closed tracking.tracker.Tracker.continued_call identity.identifier.Identifier.identify "
+        "protocol.sse.SseParser.feed store.chain.Chain.seal store.sink.StoreSink.accept"
     )
     stage = start_stage(command=(sys.executable, "-c", SABOTAGE, places))
     async with stage.load() as load:

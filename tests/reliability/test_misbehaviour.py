@@ -7,17 +7,16 @@ import zlib
 from collections import Counter
 
 import brotli
-import psutil
 import pytest
 
-from tests.reliability.load import Connection, until
+from tests.reliability.load import until
 from tests.reliability.scale import scaled
-from tests.reliability.stage import MIB
+from tests.reliability.stage import CHART_LIMIT, MIB
 from tests.support import messages as m
 from tests.support.wire import LAST_CHUNK, as_bytes, chunk, http_request
 
 pytestmark = pytest.mark.timeout(scaled(120, 600))
-CAP, CHART_CAP = 256, 512  # MiB
+CAP = 256  # MiB
 CROWD = scaled(200, 2000)
 SUCCEED = {"X-Do": "succeed"}
 
@@ -39,12 +38,11 @@ def siege(start_stage):
     async def begin(*flags, cap=CAP):
         # In a container with this limit, the sidecar sets its budget to half of it by itself.
         stage = start_stage(f"--max-buffered={cap // 2}MiB", *flags)
-        untouched = stage.mebibytes("VmData") - stage.mebibytes("RssAnon")  # thread stacks, for the most part
-        stage.process.rlimit(psutil.RLIMIT_DATA, (int((cap + untouched) * MIB),) * 2)
+        stage.limit_memory(cap)
         descriptors, connections = stage.process.num_fds(), []
 
         async def connect():
-            connections.append(await Connection.open(stage.port))
+            connections.append(await stage.open_connection())
             return connections[-1]
 
         async def ask(data):
@@ -79,7 +77,8 @@ async def test_slow_senders(siege):
         starts = [b"POST /mcp HTTP/1.1\r\nX-Slow: " + b"a" * 30_000, http_request(text_call(30_000))[:-1]] * CROWD
         starts += [http_request(text_call(20 * MIB), SUCCEED)[:-1]] * scaled(8, 24)
         replies = [(await stage.connect()).send(start) for start in starts]
-        assert {status for status, _ in await asyncio.gather(*replies)} == {408}
+        # Large heads are refused at once while the budget is spent.
+        assert {status for status, _ in await asyncio.gather(*replies)} - {503} == {408}
 
 
 async def test_slow_readers_of_endless_replies(siege):
@@ -207,7 +206,7 @@ async def test_a_flood_of_invented(siege, kinds, count):
             message, wish = FLOODS[kinds[number % len(kinds)]](name := f"invented_{number}")
             statuses[(await connection.send(http_request(message, {"X-Do": wish, "X-Name": name})))[0]] += 1
 
-    async with siege(cap=scaled(CAP, CHART_CAP)) as stage:
+    async with siege(cap=scaled(CAP, CHART_LIMIT)) as stage:
         await asyncio.gather(*[flood(await stage.connect()) for _ in range(8)])
         assert list(statuses) == [200]
         metrics = await asyncio.to_thread(stage.samples, "mcp_tool_started_total")
