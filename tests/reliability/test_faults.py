@@ -173,7 +173,8 @@ async def test_the_observer_raises_now_and_then(start_stage):
     places = (
         "proxy.http_tap.HttpTap.__init__ proxy.http_tap.HttpTap.head proxy.http_tap.HttpTap.body "
         "tracking.tracker.Tracker.place tracking.tracker.Tracker.received tracking.tracker.Tracker.replied "
-        "tracking.tracker.Tracker.closed tracking.tracker.Tracker.continued_call identity.identifier.Identifier.identify "
+        "tracking.tracker.Tracker.closed tracking.tracker.Tracker.continued_call "
+        "identity.identifier.Identifier.identify "
         "protocol.sse.SseParser.feed store.chain.Chain.seal store.sink.StoreSink.accept"
     )
     stage = start_stage(command=(sys.executable, "-c", SABOTAGE, places))
