@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import paths, peers, stdio
+from benchmarks import paths, peers, stalls, stdio
 from benchmarks.rig import ROOT, TOOLS, BenchmarkError, Plan, own_server, prepare_machine
 
 
@@ -19,7 +19,7 @@ def _store(plan: Plan, folder: Path, collector: int) -> None:
         raise BenchmarkError("benchmarks.store failed")
 
 
-_SECTIONS = {"peers": peers.run, "stdio": stdio.run, "paths": paths.run, "store": _store}
+_SECTIONS = {"peers": peers.run, "stdio": stdio.run, "paths": paths.run, "stalls": stalls.run, "store": _store}
 _PYTHONS = {"3.14": str(TOOLS / "py314/bin/python")}
 _PYTHONS.setdefault(f"{sys.version_info.major}.{sys.version_info.minor}", sys.executable)
 
