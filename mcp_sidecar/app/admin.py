@@ -14,7 +14,9 @@ _MAX_SCRAPES = 16
 
 class Admin:
     def __init__(self, metrics: MetricsSink, observer: Observer, is_ready: Callable[[], Awaitable[bool]]) -> None:
-        self._metrics, self._observer, self._is_ready = metrics, observer, is_ready
+        self._metrics = metrics
+        self._observer = observer
+        self._is_ready = is_ready
         # One thread, so that scrapes queue up behind each other and not in front of traffic.
         self._renderer = ThreadPoolExecutor(1, "metrics")
         self._turns = asyncio.Semaphore(_MAX_SCRAPES)

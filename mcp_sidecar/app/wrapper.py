@@ -55,7 +55,8 @@ async def _serve_client(
     settings: Settings, relay: StdioRelay, child: Child, stdout: Stdout, left: asyncio.Event
 ) -> None:
     async def pump() -> None:
-        stdin, lines = Stdin(), LineReader(settings.max_inspect)
+        stdin = Stdin()
+        lines = LineReader(settings.max_inspect)
         while chunk := await stdin.read():
             for line, is_whole in lines.feed(chunk):
                 child.write(relay.from_client(line, is_whole))

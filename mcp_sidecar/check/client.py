@@ -30,7 +30,9 @@ class Client:
     """Connects when first used, and again after `close` or the end of the server's process."""
 
     def __init__(self, target: Target, revision: str, timeout: float, secrets: set[str]) -> None:
-        self.target, self.revision, self.timeout = target, revision, timeout
+        self.target = target
+        self.revision = revision
+        self.timeout = timeout
         self.is_modern = is_stateless(revision)
         self.tools: dict[str, Json] = {}
         self.answer: Json | None = None
@@ -98,7 +100,8 @@ class Client:
         """A request's id, and the wait for its answer. Over HTTP, cancelling the wait drops the connection."""
         if self._channel is None or (isinstance(self._channel, StdioChannel) and self._channel.has_ended):
             await self.greet()
-        params, meta = params or {}, meta or {}
+        params = params or {}
+        meta = meta or {}
         if self.is_modern:
             about_us = {"protocolVersion": self.revision, "clientCapabilities": self._capabilities}
             meta = {MCP + key: value for key, value in (about_us | {"clientInfo": _OURSELVES}).items()} | meta
@@ -123,7 +126,8 @@ class Client:
         return {} if method == "ping" else None
 
     async def close(self) -> None:
-        channel, self._channel = self._channel, None
+        channel = self._channel
+        self._channel = None
         if isinstance(channel, HttpChannel) and self._session:
             await channel.end_session(self._headers())
         self._session = None

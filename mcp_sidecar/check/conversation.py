@@ -49,7 +49,8 @@ class Conversation:
         if not self.task:
             return self
         patience = self.client.timeout * _TASK_TIMEOUTS
-        deadline, answered = time.monotonic() + patience, set[str]()
+        deadline = time.monotonic() + patience
+        answered = set[str]()
         while (poll := await self.poll()).ok and not has_ended(poll.result):
             if time.monotonic() > deadline:
                 await self.about_task("tasks/cancel")

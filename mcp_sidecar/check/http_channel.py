@@ -46,7 +46,9 @@ def with_token(headers: dict[str, str], token: str | None) -> dict[str, str]:
 
 class HttpChannel:
     def __init__(self, endpoint: Endpoint, listener: Listener) -> None:
-        self._url, self._session, self._listener = endpoint.url, endpoint.session(), listener
+        self._url = endpoint.url
+        self._session = endpoint.session()
+        self._listener = listener
 
     async def send(self, message: Json, headers: dict[str, str]) -> Reply:
         """Cancelling this closes the connection."""

@@ -39,7 +39,8 @@ async def list_all(client: Client) -> dict[str, Listing]:
 async def _list(client: Client, kind: str) -> Listing:
     method, capability, key = KINDS[kind]
     page = await client.request(method)
-    listing, cursors = Listing(method, capability, page), list[object]()
+    listing = Listing(method, capability, page)
+    cursors = list[object]()
     while page.ok:
         listing.items += [(str(mapping(item).get(key)), mapping(item)) for item in sequence(page.result.get(kind))]
         cursor = page.result.get("nextCursor")

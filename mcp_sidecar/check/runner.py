@@ -32,7 +32,8 @@ class Run:
 
 async def run_checks(options: Options) -> Run:
     secrets = secrets_in(options.target, options.restricted_token)
-    run, masker = Run(), Masker(secrets)
+    run = Run()
+    masker = Masker(secrets)
     try:
         async for probe in _probes(options, secrets):
             try:
@@ -55,13 +56,17 @@ async def _judge(check: Check, probe: Probe, masker: Masker) -> Result:
             raise Skipped("left out by --skip")
         if probe.disagreement and check.needs_agreement:
             raise Skipped(NO_AGREEMENT)
-        status, evidence = "pass", (await check.run(probe),)
+        status = "pass"
+        evidence = (await check.run(probe),)
     except Failed as failure:
-        status, evidence = "fail", failure.args
+        status = "fail"
+        evidence = failure.args
     except Skipped as reason:
-        status, evidence = "skip", reason.args
+        status = "skip"
+        evidence = reason.args
         if check.id in probe.options.require and check.id not in probe.options.skip:
-            status, evidence = "fail", (f"required, but skipped: {reason}",)
+            status = "fail"
+            evidence = (f"required, but skipped: {reason}",)
     return Result(check.id, probe.client.revision, status, masker.lines(evidence), check.rule, check.source)
 
 

@@ -21,7 +21,9 @@ EXIT_GRACE = 2.0  # after its stdin closes, and again after SIGTERM
 _POLL_SECONDS = 0.02
 _REAP_SECONDS = 1.0
 _LONG_LINE = 1 << 20
-_STDIN, _STDOUT, _STDERR = 0, 1, 2
+_STDIN = 0
+_STDOUT = 1
+_STDERR = 2
 
 OnLine = Callable[[bytes, bool], None]
 

@@ -32,7 +32,10 @@ class _Refusal(Exception):
     """Raised through the parser, to stop it. `limit` names the setting that was exceeded."""
 
     def __init__(self, status: int, reason: str, message: str, limit: str = "malformed") -> None:
-        self.status, self.reason, self.message, self.limit = status, reason, message, limit
+        self.status = status
+        self.reason = reason
+        self.message = message
+        self.limit = limit
 
 
 class ClientConnection(HeadReader, asyncio.Protocol):
@@ -134,7 +137,8 @@ class ClientConnection(HeadReader, asyncio.Protocol):
 
     def _decline_upgrade(self) -> bytes:
         """An offer such as h2c may be ignored, but the parser has skipped the body, so it reads the request anew."""
-        request, self._receiving = self._receiving, None
+        request = self._receiving
+        self._receiving = None
         if request is None:
             raise _Refusal(501, "invalid_request", "this upgrade is not supported")
         kept = (b"%b: %b\r\n" % (name, request.headers[name]) for name in request.headers.keys() & _REREAD)
@@ -147,9 +151,13 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self._target += part
 
     def on_headers_complete(self) -> None:
-        parser, settings = self._parser, self._settings
-        (headers, fields), target = self.take_head(), self._target
-        self._target, self._unparsed, self._in_head = b"", 0, False
+        parser = self._parser
+        settings = self._settings
+        (headers, fields) = self.take_head()
+        target = self._target
+        self._target = b""
+        self._unparsed = 0
+        self._in_head = False
         is_http10 = parser.get_http_version() != "1.1"
         request = HttpRequest(
             parser.get_method(), target, headers, fields, parser.should_keep_alive(), is_http10, BytesIO()
@@ -206,12 +214,15 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             self._start(request, None)
 
     def on_message_complete(self) -> None:
-        request, self._unparsed = self._receiving, 0
+        request = self._receiving
+        self._unparsed = 0
         if request is None or (b"upgrade" in request.headers and self._parser.should_upgrade()):
             return
         if self._fields:
             self.take_head()
-        request.is_complete, self._receiving, self._timeout_reply = True, None, None
+        request.is_complete = True
+        self._receiving = None
+        self._timeout_reply = None
         if self.relay is None or self.relay.request is not request:
             self._queue.append((request, None))
         elif self.relay.leg:
@@ -236,7 +247,8 @@ class ClientConnection(HeadReader, asyncio.Protocol):
                 408, "invalid_request", "the body stalled for --body-timeout", "body_timeout"
             )
         elif not self._in_head:
-            self._in_head, self.deadline = True, self._shared.now + self._settings.header_timeout
+            self._in_head = True
+            self.deadline = self._shared.now + self._settings.header_timeout
             self._timeout_reply = _Refusal(
                 408, "invalid_request", "the headers took over --header-timeout", "header_timeout"
             )
@@ -265,7 +277,9 @@ class ClientConnection(HeadReader, asyncio.Protocol):
     def _refuse(self, refusal: _Refusal) -> None:
         self._shared.health.refused[refusal.limit] += 1
         request = self._receiving or HttpRequest(b"GET", b"", {}, b"", False, False, BytesIO())
-        self._receiving, self._is_discarding, self._timeout_reply = None, True, None
+        self._receiving = None
+        self._is_discarding = True
+        self._timeout_reply = None
         if self.relay and self.relay.request is request:
             self.relay.interrupt(refusal.status, refusal.reason, refusal.message)
         else:
@@ -332,7 +346,8 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         """Closing on unread bytes resets the connection, and the client may lose our reply (RFC 9112, 9.6)."""
         is_still_sending = self._is_discarding or self._receiving is not None
         self._discard_input()
-        self._timeout_reply, self.deadline = None, self._shared.now + self._settings.client_idle
+        self._timeout_reply = None
+        self.deadline = self._shared.now + self._settings.client_idle
         if self._transport.is_closing():
             return
         if is_still_sending:

@@ -22,7 +22,8 @@ def _is_this_host(name: str) -> bool:
 class HostRule:
     def __init__(self, upstream: Upstream, rewrite: Iterable[str], upstream_ip: str | None = None) -> None:
         self._upstream_ip = upstream_ip
-        self._upstream, self._rewrite = upstream, HostNames(rewrite)
+        self._upstream = upstream
+        self._rewrite = HostNames(rewrite)
         self._is_remote = not _is_this_host(upstream.address.host)
         self.for_upstream = functools.lru_cache(maxsize=64)(self._for_upstream)
 
@@ -39,7 +40,8 @@ class HostRule:
             return None
         try:
             named = urlsplit("//" + found[1].decode("latin-1"))
-            name, port = named.hostname or "", named.port
+            name = named.hostname or ""
+            port = named.port
         except ValueError:
             return None
         own = self._upstream.address
@@ -55,13 +57,17 @@ class EndpointRewriter:
     """
 
     def __init__(self, rule: HostRule) -> None:
-        self._rule, self._held, self._in_line = rule, b"", False
+        self._rule = rule
+        self._held = b""
+        self._in_line = False
         self.is_done = False
 
     def feed(self, chunk: bytes) -> bytes:
-        lines, self._held = (self._held + chunk).splitlines(keepends=True), b""
+        lines = (self._held + chunk).splitlines(keepends=True)
+        self._held = b""
         for index, line in enumerate(lines):
-            is_whole, was_in_line = line.endswith((b"\n", b"\r")), self._in_line
+            is_whole = line.endswith((b"\n", b"\r"))
+            was_in_line = self._in_line
             self._in_line = not is_whole
             if was_in_line:
                 continue
@@ -69,7 +75,8 @@ class EndpointRewriter:
                 if self._rule.inner_part(found[2]) is not None:
                     lines[index] = found[1] + line[found.end() :]
             elif not is_whole and _may_become_url(line):
-                self._held, self._in_line = lines.pop(), False
+                self._held = lines.pop()
+                self._in_line = False
                 break
             if line.removeprefix(b"\xef\xbb\xbf").startswith(b"data:"):
                 self.is_done = True
@@ -77,7 +84,8 @@ class EndpointRewriter:
         return b"".join(lines)
 
     def flush(self) -> bytes:
-        held, self._held = self._held, b""
+        held = self._held
+        self._held = b""
         return held
 
 

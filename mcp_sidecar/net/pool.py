@@ -181,7 +181,8 @@ class _Connection(HeadReader, asyncio.Protocol):
         body = relay.body
         relay.body = b""
         relay.leg = self
-        headers, peer = request.headers, relay.client.peer
+        headers = request.headers
+        peer = relay.client.peer
         host = self._pool.hosts.for_upstream(headers.get(b"host", b""))
         parts = [request.method, b" ", request.target, b" HTTP/1.1\r\nHost: ", host, b"\r\n", request.fields]
         if traceparent := relay.traceparent or headers.get(b"traceparent"):
@@ -238,7 +239,8 @@ class _Connection(HeadReader, asyncio.Protocol):
             self.transport.resume_reading()
 
     def abort(self) -> None:
-        self._relay, self._is_reusable = None, False
+        self._relay = None
+        self._is_reusable = False
         self._pool.discard(self)
         self.transport.abort()
 
@@ -279,14 +281,17 @@ class _Connection(HeadReader, asyncio.Protocol):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def on_message_begin(self) -> None:
-        self._phrase, self._is_reusable = b"", False
+        self._phrase = b""
+        self._is_reusable = False
 
     def on_status(self, phrase: bytes) -> None:
         self._phrase += phrase
 
     def on_headers_complete(self) -> None:
-        (headers, fields), relay = self.take_head(), self._relay
-        status, self._unparsed = self._parser.get_status_code(), 0
+        (headers, fields) = self.take_head()
+        relay = self._relay
+        status = self._parser.get_status_code()
+        self._unparsed = 0
         self._is_interim = status < 200
         if status < 100 or (103 < status < 200 and not headers.keys().isdisjoint(_FRAMING)):
             raise ValueError("the parser would read a body that no client expects")
@@ -315,14 +320,16 @@ class _Connection(HeadReader, asyncio.Protocol):
     def on_message_complete(self) -> None:
         if self._fields:
             self.take_head()
-        relay, self._unparsed = self._relay, 0
+        relay = self._relay
+        self._unparsed = 0
         if relay is None or self._is_interim:
             return
         if self._rewriter:
             if rest := self._rewriter.flush():
                 relay.reply_body(rest)
             self._rewriter = None
-        self._relay, self._ends_at_eof = None, False
+        self._relay = None
+        self._ends_at_eof = False
         self._is_reusable = self._parser.should_keep_alive() and relay.request.is_complete
         relay.reply_end()
 
@@ -339,8 +346,10 @@ class _Connection(HeadReader, asyncio.Protocol):
             self._pool.failed(relay, 502, "upstream_reset", message)
 
     def _public(self, location: bytes, status: int, relay: Relay) -> bytes:
-        headers, hosts = relay.request.headers, self._pool.hosts
-        host, inner = headers.get(b"host", b""), hosts.inner_part(location)
+        headers = relay.request.headers
+        hosts = self._pool.hosts
+        host = headers.get(b"host", b"")
+        inner = hosts.inner_part(location)
         # Other redirects may lead to an OAuth callback on the client's own loopback, at what looks like our upstream.
         is_ours = hosts.for_upstream(host) != host or status in (307, 308)
         if inner is None or not is_ours or hosts.inner_part(b"//" + host) is not None:

@@ -30,13 +30,17 @@ class Worker(Generic[Item]):
         interval: float,
         max_bytes: int,
     ) -> None:
-        self._name, self._write, self._health = name, write, health
-        self._interval, self._max_bytes = interval, max_bytes
+        self._name = name
+        self._write = write
+        self._health = health
+        self._interval = interval
+        self._max_bytes = max_bytes
         self._items: list[Item] = []
         self._records = self._bytes = self._records_in_write = 0
         self._complained_at = float("-inf")
         self._lock = threading.Lock()
-        self._has_items, self._hurry = threading.Event(), threading.Event()
+        self._has_items = threading.Event()
+        self._hurry = threading.Event()
         self._closing = False
         health.dropped[name] += 0  # exported from the start, so that rate() sees the first drop
         # A daemon, because a write to a blocked pipe must not keep the process alive.
@@ -73,8 +77,11 @@ class Worker(Generic[Item]):
             with self._lock:
                 self._has_items.clear()
                 self._hurry.clear()
-                items, self._items = self._items, []
-                self._records_in_write, self._records, self._bytes = self._records, 0, 0
+                items = self._items
+                self._items = []
+                self._records_in_write = self._records
+                self._records = 0
+                self._bytes = 0
             try:
                 if items:
                     self._write(items)

@@ -9,7 +9,8 @@ from typing import Any
 _Step = Callable[[bytes, int], bytes]
 _ZSTD_WINDOW_LOG = 23  # 8 MiB, the most that HTTP allows (RFC 9659)
 # Each new frame costs a decoder and a copy of the rest of the chunk, so a run of empty ones is a bomb too.
-_FRAME_COST, _MOST_COST = 16384, 64 << 20
+_FRAME_COST = 16384
+_MOST_COST = 64 << 20
 
 
 class Undecodable(Exception):
@@ -21,14 +22,17 @@ def _frame_by_frame(new_decoder: Callable[[], Any]) -> _Step:
 
     def step(chunk: bytes, limit: int) -> bytes:
         nonlocal decoder
-        parts, cost = [], 0
+        parts = []
+        cost = 0
         while chunk and limit > 0:
             if decoder.eof:
-                decoder, cost = new_decoder(), cost + _FRAME_COST + len(chunk)
+                decoder = new_decoder()
+                cost = cost + _FRAME_COST + len(chunk)
             if cost > _MOST_COST:
                 raise Undecodable
             parts.append(decoder.decompress(chunk, limit))
-            chunk, limit = decoder.unused_data, limit - len(parts[-1])
+            chunk = decoder.unused_data
+            limit = limit - len(parts[-1])
         return b"".join(parts)
 
     return step

@@ -62,7 +62,8 @@ def flattened(body: bytes) -> bytes:
         if run is None:
             break
         position = run.end()
-        before, depth = depth, depth + (len(run[1]) if run[1] else -len(run[2]))
+        before = depth
+        depth = depth + (len(run[1]) if run[1] else -len(run[2]))
         if before <= _MAX_DEPTH < depth:
             too_deep_from = position - (depth - _MAX_DEPTH)
         elif depth <= _MAX_DEPTH < before:
@@ -74,7 +75,9 @@ def flattened(body: bytes) -> bytes:
 def completed(start: bytes) -> bytes:
     """The whole members at the start of a cut-off message and of its `params`, closed to make valid JSON."""
     start = start[:_KNOWN_START_BYTES]
-    closers, best, position = b"", b"", 0
+    closers = b""
+    best = b""
+    position = 0
     while found := _UP_TO_PUNCTUATION.match(start, position):
         position = found.end()
         if found[1] in b"[{":

@@ -53,7 +53,8 @@ def trace_context_edits(
     request: Request, source: bytes, traceparent: str, tracestate: str | None, baggage: str | None
 ) -> list[Edit]:
     """Sets `traceparent` in `params._meta`, and the other two where they are absent. Never creates `params`."""
-    meta, value = request.meta, b'"%b"' % traceparent.encode()
+    meta = request.meta
+    value = b'"%b"' % traceparent.encode()
     edits = replacing(meta.traceparent, source, value) if meta.traceparent else []
     members = [] if meta.traceparent else [b'"traceparent":' + value]
     # A member that is null is there all the same, and a second one would be a duplicate key.

@@ -69,11 +69,15 @@ class SseParser:
 
     def _read_line(self, line: bytes, events: list[SseEvent]) -> None:
         if self._is_first:
-            line, self._is_first = line.removeprefix(_BYTE_ORDER_MARK), False
+            line = line.removeprefix(_BYTE_ORDER_MARK)
+            self._is_first = False
         if not line:
             if self._data:
                 events.append(SseEvent(self._name or b"message", b"\n".join(self._data)))
-            self._name, self._data, self.buffered, self._skipping = b"", [], 0, False
+            self._name = b""
+            self._data = []
+            self.buffered = 0
+            self._skipping = False
             return
         if line.startswith(b"data:") or line == b"data":
             if self._admit(len(line) + _LINE_COST if self._data else len(line)):

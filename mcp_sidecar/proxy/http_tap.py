@@ -119,7 +119,8 @@ class HttpTap:
     # The reply, as it passes
 
     def head(self, status: int, headers: Headers, is_sse: bool) -> None:
-        stream, request = self.stream, self._request
+        stream = self.stream
+        request = self._request
         stream.status = status
         if b"mcp-session-id" in headers:
             stream.new_session_id = headers[b"mcp-session-id"].decode("latin-1")
@@ -134,7 +135,8 @@ class HttpTap:
             self._sse = SseParser(self._taps.max_inspect)
         if self._is_reading and b"content-encoding" in headers:
             try:
-                self._decoder, self._may_decode = Decoder(headers[b"content-encoding"]), self._taps.max_inspect
+                self._decoder = Decoder(headers[b"content-encoding"])
+                self._may_decode = self._taps.max_inspect
             except Undecodable:
                 self._skip("undecodable")
 
@@ -241,7 +243,8 @@ class HttpTap:
                 return
             target = f"{endpoint.path}?{endpoint.query}".removesuffix("?").encode("latin-1")
             self._listen(-1, now)
-            origin.session_id, origin.transport = _sse_session(target), "sse"
+            origin.session_id = _sse_session(target)
+            origin.transport = "sse"
             self._taps.sse_sessions.add(origin.session_id)
             self._listen(1, now)
 
@@ -315,7 +318,9 @@ class HttpTap:
             self._update_session(failure, now)
 
     def _update_session(self, failure: str | None, now: float) -> None:
-        origin, status, tracker = self.stream.origin, self.stream.status or 0, self._tracker
+        origin = self.stream.origin
+        status = self.stream.status or 0
+        tracker = self._tracker
         if was_listening := self._is_listening:
             self._listen(-1, now)
         if was_listening and origin.session_id and origin.transport == "sse":
@@ -326,7 +331,8 @@ class HttpTap:
             tracker.end_session(origin, "deleted", now)
 
     def _read_resource_metadata(self, body: bytes, now: float) -> None:
-        headers, tracker = self._request.headers, self._tracker
+        headers = self._request.headers
+        tracker = self._tracker
         if resource := text(read_value(read_members(Raw(body[:LARGE])).get("resource", ABSENT))):
             hosts = (headers.get(b"x-forwarded-host") or headers.get(b"host", b"")).decode("latin-1")
             used = [host.strip() for host in hosts.split(",")]

@@ -47,7 +47,8 @@ class Stdout:
     """Drops nothing: past its high water it asks the source to pause."""
 
     def __init__(self, pause_source: Callable[[bool], None]) -> None:
-        self._loop, self._pause_source = asyncio.get_running_loop(), pause_source
+        self._loop = asyncio.get_running_loop()
+        self._pause_source = pause_source
         self._chunks = queue.SimpleQueue[bytes | None]()
         self._queued = self._written = 0  # each has one writer, so neither needs a lock
         self._is_full = False

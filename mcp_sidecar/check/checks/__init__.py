@@ -61,7 +61,8 @@ CHECKS = (
 
 def named(flag: str, texts: Iterable[str]) -> set[str]:
     """The ids meant by the names of checks and dimensions, which may be separated by commas."""
-    ids, chosen = [check.id for check in CHECKS], set[str]()
+    ids = [check.id for check in CHECKS]
+    chosen = set[str]()
     for name in (part.strip().lower() for text in texts for part in text.split(",") if part.strip()):
         if name not in (*ids, *DIMENSIONS):
             (near,) = difflib.get_close_matches(name, (*ids, *DIMENSIONS), n=1, cutoff=0)

@@ -62,7 +62,8 @@ async def metadata(probe: Probe) -> str:
         if (await _challenge(probe)).status in (401, 403):
             raise Failed(*attempts)
         raise Skipped("the server asks for no token")
-    ours, named = URL(probe.require_http().url).with_query(None), document.get("resource")
+    ours = URL(probe.require_http().url).with_query(None)
+    named = document.get("resource")
     faults = [] if _issuers(document) else ["`authorization_servers` names none"]
     if not _covers(_parse(str(named)), ours):
         faults.append(f"`resource` is {named}, but clients use {ours}")
@@ -90,7 +91,8 @@ async def _issuer_metadata(probe: Probe) -> dict[str, tuple[Json, list[str]]]:
     needs_agreement=False,
 )
 async def issuer(probe: Probe) -> str:
-    found, faults = await _issuer_metadata(probe), []
+    found = await _issuer_metadata(probe)
+    faults = []
     if not found:
         raise Skipped("no authorization server is named")
     for name, (document, attempts) in found.items():

@@ -14,7 +14,8 @@ from mcp_sidecar.protocol.error_codes import METHOD_NOT_FOUND, MISSING_CAPABILIT
     "2026-07-28/server/tools",
 )
 async def server(probe: Probe) -> str:
-    faults, counts = [], []
+    faults = []
+    counts = []
     for kind, listing in (await listings(probe)).items():
         declared = probe.capabilities.get(listing.capability) is not None
         has_no_templates = kind == "resourceTemplates" and listing.first_page.code == METHOD_NOT_FOUND

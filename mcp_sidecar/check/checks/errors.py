@@ -79,7 +79,8 @@ async def unknown_outcome(probe: Probe) -> str:
 @once
 async def _provoked(probe: Probe) -> dict[str, tuple[Call, Reply]]:
     await listings(probe)
-    plan, token = probe.plan, probe.options.restricted_token
+    plan = probe.plan
+    token = probe.options.restricted_token
     replies = {}
     for table, call in (
         ("denied", plan.denied),

@@ -41,7 +41,8 @@ async def stable_lists(probe: Probe) -> str:
 
 def _drift(first: Listing, second: Listing) -> Iterator[str]:
     yield from (f"{first.method} has {name} {times} times" for name, times in Counter(first.names).items() if times > 1)
-    before, after = first.by_name, second.by_name
+    before = first.by_name
+    after = second.by_name
     for name in sorted(before.keys() | after.keys()):
         if name not in before or name not in after:
             yield f"{first.method} had {name} only the {'first' if name in before else 'second'} time"
@@ -131,7 +132,8 @@ async def bad_arguments(probe: Probe) -> str:
 async def results(probe: Probe) -> str:
     outcomes = [(call, reply) for call, reply in await plain_calls(probe) if not reply.refused]
     outcomes += [(second.call, second.last) for _, second in await second_tries(probe)]
-    faults, matched = [], []
+    faults = []
+    matched = []
     for call, reply in outcomes:
         if reply.ok and not reply.wants_input and not reply.task:
             faults += [f"{call.tool}: {fault}" for fault in _result_faults(probe, call.tool, reply.result)]

@@ -106,11 +106,13 @@ async def _run(command: str) -> None:
 
 @check("tasks.idempotency", "A call that is repeated with the same idempotency key does not run twice.", "mcp-sidecar")
 async def idempotency(probe: Probe) -> str:
-    effect, counter = probe.plan.effect, probe.plan.counter
+    effect = probe.plan.effect
+    counter = probe.plan.counter
     if not effect or not effect.idempotency_argument or not counter:
         raise Skipped("name an [effect] with its idempotency_argument, and a [counter], in --plan")
     await listings(probe)
-    call, counts = effect.fresh(), [await probe.count(counter)]
+    call = effect.fresh()
+    counts = [await probe.count(counter)]
     for _ in range(2):
         reply = (await complete(probe.client, call)).last
         counts.append(await probe.count(counter))

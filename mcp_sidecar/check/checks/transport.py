@@ -67,7 +67,8 @@ async def stdout(probe: Probe) -> str:
     "mcp-sidecar",
 )
 async def single_effect(probe: Probe) -> str:
-    effect, counter = probe.plan.effect, probe.plan.counter
+    effect = probe.plan.effect
+    counter = probe.plan.counter
     if not effect or not counter:
         raise Skipped("name an [effect] and a [counter] in --plan")
     await listings(probe)
@@ -89,7 +90,9 @@ async def single_effect(probe: Probe) -> str:
     "2026-07-28/basic/patterns/cancellation",
 )
 async def cancellation(probe: Probe) -> str:
-    slow, counter, client = probe.plan.slow, probe.plan.counter, probe.client
+    slow = probe.plan.slow
+    counter = probe.plan.counter
+    client = probe.client
     if not slow or (not counter and client.is_http and client.is_modern):
         raise Skipped("name a [slow] call and a [counter] in --plan")
     async with _under_way(probe, slow) as (id, answer, before):
@@ -113,7 +116,8 @@ async def cancellation(probe: Probe) -> str:
 )
 async def disconnect(probe: Probe) -> str:
     probe.require_http()
-    slow, counter = probe.plan.slow, probe.plan.counter
+    slow = probe.plan.slow
+    counter = probe.plan.counter
     if not slow or not counter:
         raise Skipped("name a [slow] call and a [counter] in --plan")
     await listings(probe)
@@ -133,7 +137,8 @@ async def disconnect(probe: Probe) -> str:
 async def _under_way(probe: Probe, slow: Slow) -> AsyncIterator[tuple[int, asyncio.Task[Reply], float]]:
     """The slow call's id, the wait for its answer, and the counter while it runs. Leaving drops the wait."""
     await listings(probe)
-    client, counter = probe.client, probe.plan.counter
+    client = probe.client
+    counter = probe.plan.counter
     await become_capable(client)
     # Without the tasks extension: a task is meant to outlive its request.
     meta: Json = {MCP + "clientCapabilities": {}} if client.is_modern else {}

@@ -50,7 +50,8 @@ async def unsupported(probe: Probe) -> str:
 
 
 async def _unsupported_in_handshake(probe: Probe) -> str:
-    client, evidence = probe.client, ""
+    client = probe.client
+    evidence = ""
     if client.is_http and client.revision >= _FIRST_WITH_HEADER:
         reply = await _under_unheard_of_version(probe, "tools/list", {})
         evidence = f"; in the header: HTTP {reply.status}"
@@ -69,7 +70,8 @@ async def _unsupported_in_handshake(probe: Probe) -> str:
 async def no_work(probe: Probe) -> str:
     if not probe.client.is_http:
         probe.require_modern()
-    effect, counter = probe.plan.effect, probe.plan.counter
+    effect = probe.plan.effect
+    counter = probe.plan.counter
     if not effect or not counter:
         raise Skipped("name an [effect] and a [counter] in --plan")
     await listings(probe)

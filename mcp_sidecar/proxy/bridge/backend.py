@@ -25,13 +25,15 @@ from mcp_sidecar.settings import Settings
 
 _SERVER_ERROR = -32000
 # A request waits for a child that is starting, but not through a long back-off.
-_STARTING_SECONDS, _SHORT_BACK_OFF = 15.0, 2.0
+_STARTING_SECONDS = 15.0
+_SHORT_BACK_OFF = 2.0
 _FITS_A_PIPE = 16384
 
 
 class _Refusal(Exception):
     def __init__(self, status: int, message: str, code: int = _SERVER_ERROR, raw_id: Raw | None = None) -> None:
-        self.status, self.body = status, error_message(raw_id, code, message)
+        self.status = status
+        self.body = error_message(raw_id, code, message)
 
 
 class Bridge:
@@ -63,7 +65,8 @@ class Bridge:
             )
 
     def _dispatch(self, relay: ObservedRelay) -> None:
-        request, headers = relay.request, relay.request.headers
+        request = relay.request
+        headers = relay.request.headers
         if refusal := self._refusal_of(headers.get(b"host", b""), headers.get(b"origin")):
             raise _Refusal(403, refusal)
         if request.target.partition(b"?")[0] not in (b"/mcp", b"/mcp/"):
@@ -125,7 +128,8 @@ class Bridge:
             self._sessions.open(response).ask(outgoing, request, response)
 
     def _session(self, relay: ObservedRelay, request: Request | None) -> Channel:
-        session_id, raw_id = relay.request.headers.get(b"mcp-session-id"), request.id if request else None
+        session_id = relay.request.headers.get(b"mcp-session-id")
+        raw_id = request.id if request else None
         if session_id is None:
             raise _Refusal(400, "Bad Request: Mcp-Session-Id is required; send initialize first", raw_id=raw_id)
         channel = self._sessions.find(session_id.decode("latin-1"))

@@ -99,7 +99,9 @@ class Channel:
         return status
 
     def _fail_all(self, status: int, reason: str, message: str) -> None:
-        opened, self._open, self._by_token = self._open, {}, {}
+        opened = self._open
+        self._open = {}
+        self._by_token = {}
         for request in opened.values():
             request.response.fail(status, reason, message)
         if self.listener:

@@ -95,7 +95,8 @@ class Response:
             self.start_stream()
             self._relay.reply_end()
         else:
-            answers, self._answers = self._answers, []
+            answers = self._answers
+            self._answers = []
             body = b"[%b]" % b",".join([data for data, _ in answers]) if self._is_batch else answers[0][0]
             self._relay.own_head(
                 status, {b"content-type": b"application/json", b"content-length": b"%d" % len(body)} | self.headers

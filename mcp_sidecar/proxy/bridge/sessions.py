@@ -46,12 +46,14 @@ class SessionChildren:
 
     def open(self, response: Response) -> Channel:
         """`response` is for the answer to `initialize`."""
-        session_id, now = secrets.token_hex(16), time.monotonic()
+        session_id = secrets.token_hex(16)
+        now = time.monotonic()
         channel = Channel(self._children, is_shared=False)
         session = self._sessions[session_id] = _Session(channel, now, now)
 
         def initialized(message: Message) -> None:
-            channel.on_answer, session.is_initialized = None, True
+            channel.on_answer = None
+            session.is_initialized = True
             if error_in(message):
                 response.headers = {}
                 self.end(session_id, "refused")
@@ -81,7 +83,8 @@ class SessionChildren:
             log.warning("a session's server process ended; its client will be told to initialize again")
             if not session.is_initialized:
                 self.back_off.crashed(time.monotonic() - session.started)
-        tracker, origin = self._observer.tracker, Origin("http", session_id)
+        tracker = self._observer.tracker
+        origin = Origin("http", session_id)
         self._observer.later(tracker.end_session, origin, session.ending or "crashed", steady_clock.now())
 
     async def _reap(self) -> None:

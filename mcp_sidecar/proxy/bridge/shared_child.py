@@ -17,7 +17,9 @@ log = logging.getLogger(__name__)
 
 # An older server may say nothing at all to a request that it does not know.
 _PROBE_SECONDS = 8.0
-_FIRST_DELAY, _LONGEST_DELAY, _STABLE_AFTER = 0.2, 30.0, 10.0
+_FIRST_DELAY = 0.2
+_LONGEST_DELAY = 30.0
+_STABLE_AFTER = 10.0
 _US = {"name": "mcp-sidecar", "version": __version__}
 _DISCOVER: dict[str, object] = {
     "method": "server/discover",
@@ -62,14 +64,16 @@ class SharedChild:
         self._supervisor = asyncio.create_task(self._supervise())
 
     async def _supervise(self) -> None:
-        unanswered_probes, was_stateless = 0, False
+        unanswered_probes = 0
+        was_stateless = False
         while not self.needs_handshake:
             started = time.monotonic()
             # Some older servers crash on a method that they do not know, which looks like a server that cannot start.
             answered = await self._run_once(
                 _INITIALIZE if unanswered_probes % 3 == 2 and not was_stateless else _DISCOVER
             )
-            unanswered_probes, was_stateless = 0 if answered else unanswered_probes + 1, was_stateless or answered
+            unanswered_probes = 0 if answered else unanswered_probes + 1
+            was_stateless = was_stateless or answered
             if not self.needs_handshake:
                 delay = self.back_off.crashed(time.monotonic() - started)
                 self._health.child_restarts += 1
@@ -96,12 +100,14 @@ class SharedChild:
             silence.cancel()
         answered = channel.on_answer is None
         if not (answered and self.needs_handshake):
-            self.channel, self.needs_handshake = None, False
+            self.channel = None
+            self.needs_handshake = False
             self.is_probed.clear()
         return answered
 
     def _probed(self, channel: Channel | None) -> None:
-        self.channel, self.needs_handshake = channel, channel is None
+        self.channel = channel
+        self.needs_handshake = channel is None
         self.is_probed.set()
 
     async def close(self) -> None:
