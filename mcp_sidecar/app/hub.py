@@ -24,6 +24,7 @@ from mcp_sidecar.hub.tokens import Tokens
 from mcp_sidecar.hub.upkeep import keep_tidy, last_checkpoint, open_store
 from mcp_sidecar.hub.writer import Writer
 from mcp_sidecar.model.health import Health
+from mcp_sidecar.net.connections import allow_many_connections
 from mcp_sidecar.net.tls import listener_tls
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.settings.values import Address
@@ -34,6 +35,7 @@ _FLUSH_SECONDS = 2.0
 
 
 async def run_hub(settings: Settings) -> int:
+    allow_many_connections()
     health = Health()
     stderr = Output("stderr", sys.stderr.fileno(), health)
     stdout = Output("stdout", sys.stdout.fileno(), health)
@@ -75,8 +77,7 @@ async def _running_hub(settings: Settings, publish: Callable[[bytes], None]) -> 
         exits.callback(writer.close)
         exits.push_async_callback(last_checkpoint, writer, store)
 
-        async def serve(flag: str, address: Address, app: web.Application, tls: ssl.SSLContext | None) -> str:
-            runner = console_runner(app, options)
+        async def serve(flag: str, address: Address, runner: web.AppRunner, tls: ssl.SSLContext | None) -> str:
             await runner.setup()
             exits.push_async_callback(runner.cleanup)
             with binding(flag, address):
@@ -84,16 +85,16 @@ async def _running_hub(settings: Settings, publish: Callable[[bytes], None]) -> 
             return f"{'https' if tls else 'http'}://{Address(address.host, runner.addresses[0][1])}"
 
         ingest = Ingest(settings, tokens, writer, store.hub_id, metrics)
-        urls = {"listen": await serve("--listen", settings.listen, ingest.app(), tls)}
+        urls = {"listen": await serve("--listen", settings.listen, ingest.runner(), tls)}
         if console_address:
             source = HubSource(store.backend, store.hub_id, store.silent_after)
             console = console_app([source], options)
             api = HubApi(store, source)
             api.add_to(console)
             exits.callback(api.close)
-            urls["console"] = await serve("--console", console_address, console, tls)
+            urls["console"] = await serve("--console", console_address, console_runner(console, options), tls)
         metrics.is_ready = True
         if settings.admin:
-            urls["admin"] = await serve("--admin", settings.admin, metrics.app(), None)
+            urls["admin"] = await serve("--admin", settings.admin, console_runner(metrics.app(), options), None)
         exits.callback(asyncio.create_task(keep_tidy(writer, store, metrics, settings.checkpoint_interval)).cancel)
         yield urls

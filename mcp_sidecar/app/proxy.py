@@ -1,7 +1,6 @@
 """`mcp-sidecar run`: serve HTTP in front of an upstream or a child, until a signal says to stop."""
 
 import asyncio
-import contextlib
 import functools
 import logging
 import os
@@ -14,6 +13,7 @@ from mcp_sidecar.app.names import name_of_command, name_of_upstream
 from mcp_sidecar.identity.identifier import Identifier
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.net.budget import Budget, reuse_freed_buffers
+from mcp_sidecar.net.connections import allow_many_connections
 from mcp_sidecar.net.host_guard import ip_literal, is_loopback
 from mcp_sidecar.net.listener import Listener
 from mcp_sidecar.net.pool import Pool
@@ -33,7 +33,7 @@ async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
     upstream = None if command else settings.upstream
     if upstream and _is_own_address(upstream, settings.listen):
         raise UsageError(f"--upstream and --listen both use port {settings.listen.port}; choose another with --listen")
-    _allow_many_connections()
+    allow_many_connections()
     reuse_freed_buffers()
     name = name_of_upstream(upstream) if upstream else name_of_command(command)
     child_secrets = secrets_in_environment(os.environ, command, settings.redact_key) if command else ()
@@ -99,12 +99,3 @@ def _catch_stop_signals() -> asyncio.Queue[None]:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
     return signals
-
-
-def _allow_many_connections() -> None:
-    """Each open stream takes two descriptors, and the usual soft limit is 1,024."""
-    import resource  # not on Windows, where we must get as far as saying so
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 20)), hard))

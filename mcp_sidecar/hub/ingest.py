@@ -26,6 +26,7 @@ _BYTES_A_SERVER = 16 << 20
 _BYTES_A_TOKEN = 64 << 20
 _MIN_CHARGE = 64 << 10
 _BODY_SECONDS = 20
+_SHUTDOWN_SECONDS = 3
 _HEARTBEATS_TO_SILENCE = 4
 _TOO_LARGE = f"a body has at most {wire.MAX_BATCH_BYTES >> 20} MiB"
 _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
@@ -41,11 +42,18 @@ class Ingest:
         self._heartbeat_seconds = settings.silent_after / _HEARTBEATS_TO_SILENCE
         self._waiting_bytes = Counter[Hashable]()
 
-    def app(self) -> web.Application:
+    def runner(self) -> web.AppRunner:
         app = web.Application(client_max_size=wire.MAX_BATCH_BYTES + 1)
         app.router.add_post(wire.PATH, self._handle)
         app.router.add_get("/{path:.*}", _explain)
-        return app
+        return web.AppRunner(
+            app,
+            access_log=None,
+            auto_decompress=False,
+            handler_cancellation=False,  # a body keeps its room while it waits, even if its sender has left
+            keepalive_timeout=_BODY_SECONDS,  # aiohttp also applies it to a request's unfinished headers
+            shutdown_timeout=_SHUTDOWN_SECONDS,
+        )
 
     async def _handle(self, request: web.Request) -> web.Response:
         try:
@@ -119,6 +127,8 @@ async def _body(request: web.Request) -> bytes:
             return await request.read()
     except TimeoutError:
         raise BadBatch(408, f"the body took more than {_BODY_SECONDS} s") from None
+    except ConnectionError:
+        raise BadBatch(400, "the body is cut short") from None
     except web.HTTPRequestEntityTooLarge:
         raise BadBatch(413, _TOO_LARGE) from None
 

@@ -48,7 +48,7 @@ class Writer:
         size = 0
         while size < _COMMIT_BYTES and len(group) < _COMMIT_BATCHES and (turn := self._next_turn()):
             upload, done = turn
-            if not done.set_running_or_notify_cancel():  # its sender has left
+            if not done.set_running_or_notify_cancel():  # the hub is stopping
                 continue
             try:
                 batch = read_batch(*upload)

@@ -1,5 +1,6 @@
 """The open connections of one listener: what they share, and the cap on their number."""
 
+import contextlib
 import logging
 import math
 import sys
@@ -16,6 +17,15 @@ _OTHER_DESCRIPTORS = 192  # for the admin port, the store, the exporters and chi
 _BYTES_A_CONNECTION = 128 * 1024  # the most that one holds, TLS included, when the budget is spent
 _FIRST_REQUEST_SECONDS = 1.0
 _WARN_EVERY_SECONDS = 60
+
+
+def allow_many_connections() -> None:
+    """Each open stream takes two descriptors, and the usual soft limit is 1,024."""
+    import resource  # not on Windows, where we must get as far as saying so
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 20)), hard))
 
 
 def connection_cap(wanted: int) -> int:

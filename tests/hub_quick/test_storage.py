@@ -58,6 +58,7 @@ def test_bad_records_are_refused_one_by_one_and_odd_ones_are_kept(start_hub):
     hub = start_hub()
     sealer = Sealer().calls(tenant="nul\0 \1 100% ? '\U0001f600")
     sealer.calls(ending={"event": "tool.finished", "outcome": "success", "result_bytes": 10**30, "server_ms": 1e300})
+    sealer.calls(ending={"event": "tool.finished", "outcome": "success", "result_bytes": -1, "server_ms": -5.0})
     sealer.calls(time=datetime(8000, 1, 1, tzinfo=UTC))
     good = json.loads(sealer.lines[0]) | {"seq": 99}
     changes = [{"seq": 0}, {"seq": 2**64}, {"mac": None}, {"schema": 2}, {"server": "billing"}, {"instance": "a\nb"}]
@@ -65,11 +66,11 @@ def test_bad_records_are_refused_one_by_one_and_odd_ones_are_kept(start_hub):
     changes += [{"tool": 7}, {"error_text": "x" * 2**20}]
     bad = [json.dumps(good | change).encode() for change in changes]
     bad += [b"{", b'{"result":' + b"[" * 100_000, json.dumps(good).encode()[:-1] + b',"later":"\xff"}']
-    assert hub.send([*bad, *sealer.lines]) == (6, 0, len(bad))
+    assert hub.send([*bad, *sealer.lines]) == (8, 0, len(bad))
     assert hub.lines() == sealer.lines
     tenants = {each["tenant"]: each["calls"] for each in hub.answer("top", "--by", "tenant")}
     assert tenants["nul\0 \1 100% ? '\U0001f600"] == 1
-    assert sum(tenants.values()) == 3
+    assert sum(tenants.values()) == 4
     assert hub.metric("mcp_sidecar_hub_records_total", server="shop", result="refused") == len(bad)
 
 

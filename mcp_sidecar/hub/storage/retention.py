@@ -14,6 +14,7 @@ HAS_REMOVED = "hub_has_removed"  # the counter's name
 # Removing a little more than is needed saves doing it again at once.
 _SHARE_TO_KEEP = 0.95
 _SEGMENTS_A_SERVER = 5000
+_SEGMENTS_A_QUERY = 500
 
 
 def remove_by_age(backend: Backend, db: Database, before: int) -> RetentionNote | None:
@@ -62,19 +63,13 @@ def _remove(db: Database, segments: list[Segment], reason: Literal["age", "size"
     by_instance: dict[str, list[Segment]] = {}
     for segment in segments:
         by_instance.setdefault(segment.instance, []).append(segment)
-        db.execute(
-            "DELETE FROM batches WHERE instance = ? AND last_seq BETWEEN ? AND ? AND last_time BETWEEN ? AND ?"
-            " AND segment = ?",
-            (
-                segment.instance,
-                segment.seqs[0][0],
-                segment.seqs[-1][1],
-                segment.first_time,
-                segment.last_time,
-                segment.id,
-            ),
-        )
-        db.execute("DELETE FROM segments WHERE id = ?", (segment.id,))
+    by_time = sorted(segments, key=lambda segment: segment.last_time)
+    for at in range(0, len(by_time), _SEGMENTS_A_QUERY):
+        some = by_time[at : at + _SEGMENTS_A_QUERY]
+        listed = ", ".join(str(segment.id) for segment in some)
+        period = min(segment.first_time for segment in some), some[-1].last_time
+        db.execute(f"DELETE FROM batches WHERE last_time BETWEEN ? AND ? AND segment IN ({listed})", period)
+        db.execute(f"DELETE FROM segments WHERE id IN ({listed})")
     # The statements before the oldest checkpoint that still has a segment speak only of what is gone.
     ((first_kept,),) = db.execute("SELECT coalesce(min(checkpoint), ?) FROM segments", (last_statement(db)[0],))
     db.execute("DELETE FROM statements WHERE number < ?", (first_kept,))

@@ -13,7 +13,7 @@ from mcp_sidecar.hub.storage.append import LAST_BATCH, Appender
 from mcp_sidecar.hub.storage.backend import Backend
 from mcp_sidecar.hub.storage.checkpoints import Notary, last_statement
 from mcp_sidecar.hub.storage.sqlite import SqliteBackend
-from mcp_sidecar.model.clock import SECOND, now_ms
+from mcp_sidecar.model.clock import DAY, SECOND, now_ms
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.store.packing import Packer
@@ -23,6 +23,9 @@ from mcp_sidecar.store.rows.schema import Database, counter, create_tables, set_
 log = logging.getLogger(__name__)
 
 LAST_CHECKED = "hub_last_checked"  # a counter: when a hub last made a checkpoint, or found that none was needed
+_BELIEVED_TIME = "hub_believed_time"  # a counter: the time by which retention last went
+_BELIEVED_STEP = DAY
+_JUMP_BELIEVED_AFTER_SECONDS = 6 * 3600
 
 # Sidecars ship about once a second. A minute that is summarised sooner would have to be done again.
 _LATE_RECORDS = 5 * SECOND
@@ -48,7 +51,7 @@ class HubStore:
         self._max_age = int(settings.retention * SECOND)
         self._max_bytes = settings.retention_size
         self._packer = Packer()
-        self._clock_at_start = now_ms() - int(time.monotonic() * SECOND)
+        self._last_believed_at = time.monotonic()
         signer = Signer(read_text(settings.signing_key)) if settings.signing_key else None
         with backend.writing() as db:
             if not backend.has_tables(db):
@@ -99,7 +102,7 @@ class HubStore:
             now = now_ms()
             set_counter(db, LAST_CHECKED, now)
             lines = self._notary.checkpoint(db, now)
-            if note := retention.remove_by_age(self.backend, db, self._expired_before(now)):
+            if note := retention.remove_by_age(self.backend, db, self._expired_before(db, now)):
                 lines.append(self._notary.append(db, note, now))
             used = self.backend.bytes_used(db) or 0
             if used > self._max_bytes and (note := retention.remove_by_size(db, used, self._max_bytes)):
@@ -110,11 +113,17 @@ class HubStore:
         is_too_large = (self.backend.bytes_used(db) or 0) > self._max_bytes
         return is_too_large or abs(now_ms() - counter(db, LAST_CHECKED)) >= self._interval
 
-    def _expired_before(self, now: int) -> int:
-        """A clock that jumps ahead while the hub runs removes nothing early."""
-        steady_now = min(now, self._clock_at_start + int(time.monotonic() * SECOND))
+    def _expired_before(self, db: Database, now: int) -> int:
+        """A clock that has jumped far ahead removes nothing, until it has stayed there for some hours."""
+        believed = counter(db, _BELIEVED_TIME) or now
+        if now <= believed + self._interval + _BELIEVED_STEP:
+            self._last_believed_at = time.monotonic()
+            believed = now
+        elif time.monotonic() - self._last_believed_at > _JUMP_BELIEVED_AFTER_SECONDS:
+            believed = now
+        set_counter(db, _BELIEVED_TIME, believed)
         step = self.backend.expiry_step(self._max_age)
-        return (steady_now - self._max_age) // step * step
+        return (believed - self._max_age) // step * step
 
     def _publish_all(self, lines: list[bytes]) -> None:
         for line in lines:
