@@ -38,7 +38,7 @@ _NAMES_A_STATUS = re.compile(
 _MAY_BE_A_STATUS = re.compile(
     r"(?:^|\n|\b(?:(?<!exit )code|error|exception|failed(?: with)?|failure|returned(?: an?)?|responded(?: with)?"
     r"|answered|got|received|success|(?:get|post|put|patch|delete) (?:url|path|/\w{1,40})"
-    r"|response|api|(?:error|failed)\b[^\n]{0,60}[:(\[]))\W{0,4}$"
+    r"|response|api|(?:error|failed|could not|unable to)\b[^\n]{0,60}[:(\[]))\W{0,4}$"
 )
 # ClickHouse and MongoDB number their own errors, and some of those numbers are statuses too.
 _OWN_NUMBERING = re.compile(r"db::exception|code name")

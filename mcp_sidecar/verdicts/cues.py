@@ -52,6 +52,7 @@ RATE_LIMIT = Cue(
     r"(?:insufficient|not enough|out of|no remaining) credits|(?:requests|calls) per (?:second|minute|hour|day)",
     r"max (?:user connections|(?:connections|questions|queries|updates) per hour|number of clients reached)",
     r"connection slots are reserved|rejected execution|retry after \d{1,6}|limit exceeded exception|flood wait",
+    rf"exceeds?{_GAP}usage limit|requests too (?:quickly|fast)|(?:allowance|credits|quota) {_IS}used up",
 )
 MISSING_SCOPE = Cue(
     "missing scope",
@@ -73,6 +74,7 @@ CREDENTIALS = Cue(
     r"invalid (?:auth|authentication|authorization|grant|client|login|username)|noauth|wrongpass",
     r"(?:login|log in|sign in) (?:failed|required)|must be (?:logged|signed) in|could not be authenticated",
     rf"signature does not match|unrecognized client|{_COULD_NOT} (?:locate|load|validate) credentials|28p01",
+    rf"{_CREDENTIAL} {_IS}(?:disabled|deactivated|inactive)|(?:log|sign) in again|missing token|re ?authenticate",
 )
 PERMISSION = Cue(
     "permission",
@@ -82,13 +84,14 @@ PERMISSION = Cue(
     r"(?:insufficient|not enough|no|missing|lacks?|lacking|without|inadequate|invalid) (?:\w{1,12} ){0,2}"
     r"(?:permissions?|privileges?|rights)",
     r"account (?:is |has been )?(?:inactive|disabled|suspended|locked|deactivated)|payment required|not entitled",
-    r"not (?:write?able|readable)|you (?:cannot|may not) (?:see|view|access)",
+    r"(?<!stream is )not (?:write?able|readable)|you (?:cannot|may not) (?:see|view|access)",
     r"insufficient (?:access|role)|no access|(?:permission|authori[sz]ation|security) (?:error|exception|failed)",
     rf"not have{_GAP}(?:permissions?|privileges?|access|rights)|not accessible by|restricted resource",
     rf"(?:requires?|needs?){_FEW}(?:permissions?|privileges?|admin|administrator|superuser)",
     rf"(?:permissions?|privileges?|admin access|admin role) {_IS}(?:required|needed)",
     r"must be (?:an? |the )?(?:owner|admin|administrator|superuser|member)|not (?:a member|in channel)",
     r"(?:you|user|account|role|token|key) (?:\S{1,60} )?(?:is |are )?not allowed|row level security",
+    r"not have the (?:required|necessary) (?:roles?|scopes?)|(?:only available|not available) (?:on|in)[^\n]{1,30}plan",
 )
 POLICY = Cue(
     "policy",
@@ -109,6 +112,9 @@ POLICY = Cue(
     r"protected branch|(?:branch|resource) is protected|to (?:disable|turn off) this|robots\.txt",
     r"(?:private|internal|loopback) (?:ip|network) address(?:es)?|(?:safe|restricted) mode",
     r"not a public (?:address|ip)|refus(?:ed|ing) to (?!connect)\w{1,20}|(?:operations?|access|writes?) disabled",
+    rf"only{_FEW}(?:queries|statements|commands) are (?:allowed|permitted)",
+    r"not in the list of allowed (?!values)\w{1,20}",
+    r"allow (?:writes?|mutations?|destructive)",
 )
 RUNTIME_FAULT = Cue(
     "runtime fault",
@@ -122,6 +128,7 @@ RUNTIME_FAULT = Cue(
     r"null (?:pointer|reference)|nil pointer|object reference not set|class cast exception|cannot invoke",
     r"panic(?:ked)?|segmentation fault|sigsegv|stack overflow|maximum (?:call stack|recursion)|interface conversion",
     r"argument must be of type[^\n]{0,80}received undefined|invalid time value|circular structure",
+    r"object cannot be interpreted as|\(\) (?:missing \d required positional|takes \d positional)|nil class",
 )
 TIMEOUT = Cue(
     "timeout",
@@ -151,6 +158,8 @@ CONNECTION = Cue(
     r"communications link failure|server selection|terminating connection|client is closed|not connected",
     r"certificate (?:verify failed|has expired|signed by unknown)|self signed cert\w{0,8}",
     r"(?:ssl|tls) (?:error|handshake)",
+    r"connect enoent|max retries per request|transport failure|routing information|sqlstate\W{0,2}08\d{3}",
+    r"could not (?:receive|send) data|stream is not writeable|browser has been closed",
 )
 OUTAGE = Cue(
     "outage",
@@ -181,6 +190,7 @@ DAMAGE = Cue(
     r"no space left|enospc|disk (?:is )?full|out of memory|enomem|memory error|too many open files|emfile",
     r"i/o error|input/output error|no module named|cannot find module|module not found|import error",
     r"spawn \S{1,80} enoent|executable (?:file )?(?:not found|does not exist)",
+    r"not a valid [\w ]{1,20}database|file format cannot be determined|error tokenizing data|ended unexpectedly",
 )
 SYNTAX = Cue(
     "syntax",
@@ -192,6 +202,7 @@ SYNTAX = Cue(
     r"unterminated|unclosed|unbalanced|mismatched input|unrecognized token|incomplete input|42601|22p02",
     r"cannot query field|group by clause|is ambiguous|ambiguous (?:column|reference)|operator does not exist",
     r"wrongtype|wrong (?:number of arguments|type|kind)|nothing to repeat|bad escape",
+    r"did not find expected|has (?:more|fewer) \w{1,20} than|has no where clause",
 )
 REQUIREMENT = Cue(
     "requirement",
@@ -212,6 +223,7 @@ MISSING = Cue(
     r"not a (?:git repository|valid object name)|could not resolve to|not (?:registered|present)|(?:been|was) deleted",
     r"not (?:have an? (?:resource type|\w{1,20} (?:named|called))|in (?:the )?(?:index|list|schema cache))",
     r"cache miss|no rows in result",
+    r"does not match any (?!of)\w{1,20}|nothing (?:was )?found",
 )
 CONFLICT = Cue(
     "conflict",
@@ -247,6 +259,8 @@ REFUSAL = Cue(
     r"(?:binder|conversion|data) error|(?:valid|allowed|supported) (?:\w{1,20} )?\w{1,20}s(?=:| are)|failed validation",
     r"no valid|expecting|violates|misuse|ambiguous",
     r"(?:does|do) not (?:support|accept|take)|not (?:compatible|applicable)",
+    r"badly formed|not defined|not both|(?:has|have|needs?) to be|data truncated|non base64",
+    r"is (?:after|before|later than|earlier than|outside|larger than|longer than)",
 )
 BACKEND_FAULT = Cue(
     "backend fault",
@@ -254,6 +268,8 @@ BACKEND_FAULT = Cue(
     r"(?:api|upstream|backend|remote|returned|responded)[^\n]{0,60}(?:internal|server|database) (?:server )?error",
     r"internal (?:failure|service error)|service (?:failure|exception)|unavailable|try again later|retry later",
     r"could not (?:fetch|download)|(?:read|write|transport|protocol) error|(?<=: )(?:unexpected )?eof|disconnected",
+    r"(?<=\()internal error|(?<!internal )(?<!unexpected )(?<!unknown )(?<!mcp )(?<=\w )server error",
+    r"error on the server|experiencing (?:problems|issues)",
 )
 EXCEPTION = Cue(
     "exception",

@@ -201,8 +201,13 @@ SAMPLES = {
         ["Unknown error", "Unexpected error", "Something went wrong"],
     ),
     "backend fault": (
-        ["Tracker API error: Internal Server Error", "The tracker is unavailable", "Busy. Try again later"],
-        ["Internal error", "Internal server error"],
+        [
+            "Tracker API error: Internal Server Error",
+            "An error occurred (InternalError) when listing",
+            "The tracker is unavailable",
+            "Busy. Try again later",
+        ],
+        ["Internal error", "Internal server error", "Unexpected server error"],
     ),
     "exception": (["KeyError: 'total'", "'total'", "Unhandled rejection"], ["TypeError: Invalid URL"]),
     "rule": (
