@@ -41,7 +41,7 @@ function App() {
   const context = { ...route, about, period: answer?.period, data: answer?.data };
   const title = view?.title(context) ?? "";
 
-  usePlace(route, page, Boolean(live.answer));
+  usePlace(route, `${page} ${route.params.before}`, Boolean(live.answer));
   useEffect(() => {
     document.title = [title, "mcp-sidecar"].filter(Boolean).join(" · ");
   }, [title]);

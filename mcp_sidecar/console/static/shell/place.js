@@ -6,7 +6,7 @@ const SAVE_AFTER_MS = 150;
 
 history.scrollRestoration = "manual";
 
-/** `page` changes with the view or its subject. The position can only be restored once the page `isDrawn`. */
+/** `page` changes with the view, its subject or the page of a list. The position can only be restored once the page `isDrawn`. */
 export function usePlace(route, page, isDrawn) {
   const place = useRef({ page, wanted: undefined }).current;
 

@@ -1,0 +1,27 @@
+"""Parts of the page that many tests look at."""
+
+
+def stat(page, label):
+    return page.locator(".stat").filter(has=page.get_by_text(label, exact=True)).locator("strong")
+
+
+def card(page, title):
+    return page.locator(".card").filter(has=page.get_by_role("heading", name=title))
+
+
+def listed(page):
+    """The first name in each row of the table."""
+    return page.locator("tbody .name")
+
+
+def freshness(page):
+    return page.locator("#freshness")
+
+
+def open_view(page, name):
+    page.get_by_role("navigation").get_by_role("link", name=name).click()
+
+
+def search(page, text):
+    page.get_by_label("Find any id").fill(text)
+    page.keyboard.press("Enter")
