@@ -69,8 +69,17 @@ class Sender:
         return stored
 
 
-def fill(hub: Hub, senders: list[Sender]) -> dict[str, str]:
+def cpu_seconds(root: psutil.Process) -> float:
+    seconds = 0.0
+    for process in (root, *root.children()):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            seconds += sum(process.cpu_times()[:4])
+    return seconds
+
+
+def fill(hub: Hub, postgres: Postgres, senders: list[Sender]) -> dict[str, str]:
     process = psutil.Process(hub.process.pid)
+    database = psutil.Process(postgres.process.pid)
     events = 0
     seconds = 0.0
     rates = []
@@ -89,7 +98,8 @@ def fill(hub: Hub, senders: list[Sender]) -> dict[str, str]:
         "Events stored": f"{events:,}",
         "Events a second": number(events / seconds),
         "Events a second, in the last tenth": number(statistics.mean(rates[-max(1, len(rates) // 10) :])),
-        "The hub's CPU µs an event": number(sum(process.cpu_times()[:2]) / events * 1e6),
+        "The hub's CPU µs an event": number(cpu_seconds(process) / events * 1e6),
+        "PostgreSQL's CPU µs an event": number(cpu_seconds(database) / events * 1e6),
         "Resident MB after a tenth, half and all": ", ".join(
             number(memory[round((len(memory) - 1) * share)]) for share in (0.1, 0.5, 1)
         ),
@@ -159,7 +169,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, running_hub(Path(folder)) as (hub, postgres):
         if options.calls:
             senders = [Sender(position, options.calls // INSTANCES) for position in range(INSTANCES)]
-            figures |= fill(hub, senders)
+            figures |= fill(hub, postgres, senders)
             figures["Seconds until the roll-ups had caught up"] = number(wait_for_rollups(postgres))
             ((size,),) = postgres.execute("postgres", "SELECT pg_database_size('postgres')")
             figures["Database bytes a call"] = number(size / options.calls)

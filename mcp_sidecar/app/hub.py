@@ -75,7 +75,6 @@ async def _running_hub(settings: Settings, publish: Callable[[bytes], None]) -> 
     options = Options.of(settings)
     async with contextlib.AsyncExitStack() as exits:
         exits.callback(writer.close)
-        exits.push_async_callback(last_checkpoint, writer, store)
 
         async def serve(flag: str, address: Address, runner: web.AppRunner, tls: ssl.SSLContext | None) -> str:
             await runner.setup()
@@ -97,4 +96,5 @@ async def _running_hub(settings: Settings, publish: Callable[[bytes], None]) -> 
         if settings.admin:
             urls["admin"] = await serve("--admin", settings.admin, console_runner(metrics.app(), options), None)
         exits.callback(asyncio.create_task(keep_tidy(writer, store, metrics, settings.checkpoint_interval)).cancel)
+        exits.push_async_callback(last_checkpoint, writer, store)
         yield urls

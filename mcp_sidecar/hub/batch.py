@@ -3,6 +3,7 @@
 import sys
 import zlib
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,9 +23,12 @@ _LISTED_REFUSALS = 10
 _MAX_SEQ = 2**53
 _YEAR_9000 = 221_845_392_000_000
 # Figures beyond these are left out of the totals, whose sums they could make overflow for every server.
-_MAX_DURATION_MS = 1e10
-_MAX_SERVER_MS = 1e9
-_MAX_COUNT = 10**11
+_LIMITS = {
+    "duration_ms": 1e10,
+    "server_ms": 1e9,
+    **dict.fromkeys(("response_bytes", "result_bytes", "definition_bytes", "repeats"), 10**11),
+}
+_figures_of = attrgetter(*_LIMITS)
 
 _ZSTD_OPTIONS = {int(zstd.DecompressionParameter.window_log_max): 23}  # the 8 MiB that HTTP allows (RFC 9659)
 _DECOMPRESSORS: dict[str, Any] = {
@@ -131,13 +135,8 @@ def _entry(number: int, line: bytes, server: str) -> Entry:
 
 def _forget_absurd_figures(event: Event) -> None:
     """The stored line stays as it was sent."""
-    for name, limit in (
-        ("duration_ms", _MAX_DURATION_MS),
-        ("server_ms", _MAX_SERVER_MS),
-        ("response_bytes", _MAX_COUNT),
-        ("result_bytes", _MAX_COUNT),
-        ("definition_bytes", _MAX_COUNT),
-        ("repeats", _MAX_COUNT),
-    ):
-        if (value := getattr(event, name)) is not None and abs(value) > limit:
+    if not any(_figures_of(event)):
+        return
+    for name, limit in _LIMITS.items():
+        if (value := getattr(event, name)) and not -limit <= value <= limit:
             setattr(event, name, None)

@@ -135,4 +135,4 @@ async def _body(request: web.Request) -> bytes:
 
 async def _explain(_: web.Request) -> web.Response:
     message = "this port of the hub only takes records; read from its --console address, by default port 9467"
-    return web.json_response(body=encode(Failure(message)), status=404)
+    return web.json_response(body=encode(Failure(message)), status=400)

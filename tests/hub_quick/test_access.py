@@ -48,7 +48,7 @@ def test_a_token_only_appends_and_only_for_its_server(start_hub):
     assert (receipt["stored"], receipt["refused"]) == (2, 2)
     assert hub.post(billing, "billing", bearer("YW55IA=="))[1]["stored"] == 2
     for path in ("status", "events", "hub/keys", "hub/instances", "hub/statements", "hub/export"):
-        for url, status in ((hub.console_url, 401), (hub.url, 404)):
+        for url, status in ((hub.console_url, 401), (hub.url, 400)):
             with pytest.raises(urllib.error.HTTPError) as refusal:
                 urllib.request.urlopen(urllib.request.Request(f"{url}/api/{path}", headers=bearer("YW55IA==")))
             with refusal.value:
