@@ -31,6 +31,7 @@ Command = Callable[..., Any]
 
 SOURCE_SETTINGS = ("data_dir", "console_token")
 KEY_SETTINGS = ("key", "key_file")
+DAMAGE_WARNING = "warning: part of the store is damaged and was left out; run `mcp-sidecar audit verify`"
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 from_option = click.option(
@@ -125,14 +126,15 @@ def open_trail(
 ) -> Iterator[Trail]:
     sources, logs = find_sources(settings, origins, may_be_empty)
     with contextlib.ExitStack() as stack:
-        if logs and sources and for_totals:  # they may overlap, and only records can be told apart
+        # Totals cannot tell a call that two sources hold from two calls. Records can.
+        if for_totals and sources and (logs or Trail(sources).has_overlap()):
             sources = [stack.enter_context(imported([*logs, Trail(sources).records(Filter())]))]
         elif logs:
             sources.append(stack.enter_context(imported(logs)))
         trail = Trail(sources)
         yield trail
         if trail.damaged:
-            note("warning: part of the store is damaged and was left out; run `mcp-sidecar audit verify`")
+            note(DAMAGE_WARNING)
         for log in logs:
             trail.damaged += len(log.damaged)
             if log.damaged:

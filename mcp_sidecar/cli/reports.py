@@ -9,8 +9,10 @@ import click
 
 from mcp_sidecar.cli import reading
 from mcp_sidecar.cli.options import json_option, with_settings
-from mcp_sidecar.cli.reading import Command, counted
+from mcp_sidecar.cli.reading import Command, counted, local_time
 from mcp_sidecar.export.terminal import printable
+from mcp_sidecar.model.clock import moment_of
+from mcp_sidecar.query.completeness import Completeness, completeness_of
 from mcp_sidecar.query.factors import CommonFactors, Factor
 from mcp_sidecar.query.trail import Trail
 from mcp_sidecar.settings import Settings
@@ -29,6 +31,17 @@ class Request:
     sort: str | None  # an attribute of the report's items
     limit: int
     as_json: bool
+    only_totals_until: int | None
+
+    def warn_of_totals(self) -> None:
+        """For a report that needs more of a call than its totals keep. It warns only once."""
+        if self.only_totals_until:
+            until = local_time(moment_of(self.only_totals_until))
+            reading.note(
+                f"warning: calls until {until} are kept only as totals, which have no tenant, subject, run or id; "
+                "a larger --retention-size keeps more"
+            )
+            self.only_totals_until = None
 
     def chosen(self, items: list[Item]) -> list[Item]:
         """Sorted and limited. Names go from A to Z, and everything else from the highest."""
@@ -49,6 +62,14 @@ class Request:
             print_text(shown)
         else:
             reading.note(nothing if self.where == Filter() else "Nothing matches these filters.")
+
+
+def _warn_of_gaps(completeness: Completeness) -> None:
+    if completeness.has_damage:
+        reading.note(reading.DAMAGE_WARNING)
+    if completeness.uncounted_before:
+        before = local_time(moment_of(completeness.uncounted_before))
+        reading.note(f"warning: some calls before {before} were removed uncounted; raise --retention-size")
 
 
 def _value(item: object, path: str) -> Any:
@@ -75,7 +96,13 @@ def report_options(
         ) -> None:
             most = options.pop("limit") or MAX_ANSWER_ROWS - 1
             with reading.open_trail(settings, origins, for_totals=True) as trail:
-                command(Request(settings, trail, wanted, sort and sorts[sort], most, as_json), **options)
+                completeness = completeness_of(trail, wanted)
+                _warn_of_gaps(completeness)
+                sorted_by = sort and sorts[sort]
+                request = Request(settings, trail, wanted, sorted_by, most, as_json, completeness.only_totals_until)
+                if wanted.tenant or wanted.subject or wanted.instance or wanted.id:
+                    request.warn_of_totals()
+                command(request, **options)
 
         limits = click.IntRange(1, MAX_ANSWER_ROWS - 1)
         decorated: Command = invoke

@@ -26,6 +26,7 @@ def runs(request: Request) -> None:
 
     Calls without a run id are grouped by session, or by caller and pauses, and such a run is marked as inferred.
     """
+    request.warn_of_totals()
     found = report_runs(request.trail, request.where, request.limit + 1, _ORDERS[request.sort])
     request.show(found, _print, "No call has been made.")
 

@@ -20,6 +20,8 @@ _SORTS = {"calls": "calls", "failed": "failed", "rejected": "rejected", "time": 
 @report_options(_SORTS, limit=100)
 def top(request: Request, field: UsageField) -> None:
     """Show who makes the calls and takes the server's time, the largest first."""
+    if field in ("tenant", "subject", "run"):
+        request.warn_of_totals()
     sort = cast(UsageSort, request.sort or "calls")
     usages = request.chosen(report_usage(request.trail, request.where, field, request.limit + 1, sort))
     if request.as_json:

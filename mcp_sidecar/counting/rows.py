@@ -87,6 +87,10 @@ class Total(Dimensions, omit_defaults=True, gc=False):
 DIMENSIONS = Dimensions.__struct_fields__
 SUMS = ("count", "started", "timed", "server_us", "sized", "result_bytes")
 RETRY = "retry"
+# The `event` of a note that marks where the rows fall short of the traffic.
+DAMAGED = "rows.damaged"  # some events could not be read
+REMOVED = "rows.removed"  # earlier events were removed before they had become rows
+CONDENSED = "rows.condensed"  # earlier rows gave way to their totals
 
 _SEPARATOR = "\n"
 

@@ -13,6 +13,7 @@ from mcp_sidecar.counting.figures import grouped_by
 from mcp_sidecar.counting.rows import Total, split
 from mcp_sidecar.counting.rules import OTHER
 from mcp_sidecar.model.clock import moment_of
+from mcp_sidecar.query.many_clients import totals_by_client
 from mcp_sidecar.query.trail import Trail
 from mcp_sidecar.store.source import Filter, Query
 
@@ -20,8 +21,8 @@ FIRST_WITHOUT_HANDSHAKE = "2026-07-28"
 
 _REVISION = re.compile(r"\d{4}-\d\d-\d\d")
 _WORST_FIRST = ("breaks", "mixed", "unknown", "ready")
-# The server took the request in that revision, whatever the tool then made of it.
-_SERVED = frozenset({"success", "declined", "tool_error", "invalid_input"})
+# An older server answers a revision or a method that it does not know with any error, "invalid params" included.
+_SERVED = frozenset({"success", "declined"})
 _DIMENSIONS = ("kind", "event", "method", "protocol_version", "transport", "capabilities", "outcome", "detail")
 _FROM_FORMAT_1 = {"format1.revision": "revisions", "format1.capability": "capabilities", "format1.use": "uses"}
 # Clients name themselves, so there can be any number of names.
@@ -45,7 +46,7 @@ class ClientReport(Struct):
 def report_clients(trail: Trail, where: Filter) -> list[ClientReport]:
     client_key = attrgetter("server", "client", "client_version")
     by = ("server", "client", "client_version", *_DIMENSIONS)
-    totals = trail.totals(Query(where, ("call", "request", "step", "note"), by=by))
+    totals = totals_by_client(trail, Query(where, ("call", "request", "step", "note"), by=by))
     groups = grouped_by((total for total in totals if any(_shown_by(total))), client_key)
     busiest = sorted(groups, key=lambda key: (-sum(total.count for total in groups[key]), key))
     for key in busiest[_MAX_CLIENTS:]:

@@ -13,6 +13,7 @@ from mcp_sidecar.counting.rows import Total
 from mcp_sidecar.model.clock import moment_of
 from mcp_sidecar.model.outcomes import CAUSE_UNKNOWN_REASONS, VERDICTS
 from mcp_sidecar.query.factors import CommonFactors
+from mcp_sidecar.query.many_clients import totals_by_client
 from mcp_sidecar.query.trail import Trail
 from mcp_sidecar.store.source import Filter, Query
 
@@ -44,7 +45,7 @@ class ErrorGroup(Struct):
 
 def report_errors(trail: Trail, where: Filter) -> list[ErrorGroup]:
     """The largest first. `add_example` gives a group its ids."""
-    totals = trail.totals(replace(_query(where), by=_DIMENSIONS))
+    totals = totals_by_client(trail, replace(_query(where), by=_DIMENSIONS))
     # A `tools/call` that is refused and sent again has both a request's row and a call's.
     failures = (total for total in totals if total.count and (total.kind, total.method) != ("request", "tools/call"))
     groups = grouped_by(failures, lambda total: total.error_ref or total.reason)

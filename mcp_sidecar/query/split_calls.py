@@ -1,9 +1,9 @@
 """A call that crossed replicas has a row in each of their stores. Here those rows become one."""
 
-import contextlib
 import sqlite3
+import weakref
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import cached_property, reduce
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from mcp_sidecar.counting.rows import SUMS, Row, Total
 from mcp_sidecar.store.rows import select, update
 from mcp_sidecar.store.rows.schema import create_tables
 from mcp_sidecar.store.rows.sqlite import SqliteDatabase
-from mcp_sidecar.store.source import Filter, Query
+from mcp_sidecar.store.source import MAX_ANSWER_ROWS, Filter, Query
 
 IDS_PER_QUERY = 500  # they must fit in a URL
 
@@ -35,7 +35,6 @@ class SplitCalls:
                 if not row.findable and (row.server, row.id) in parts:
                     parts[row.server, row.id].append(row)
         self._parts = {key: rows for key, rows in parts.items() if len(rows) > 1}
-        self._whole = [reduce(merge, rows) for rows in self._parts.values()]
 
     def __len__(self) -> int:
         return len(self._parts)
@@ -44,26 +43,32 @@ class SplitCalls:
         return row.kind == "call" and (row.server, row.id) in self._parts
 
     def rows(self, query: Query) -> list[Row]:
-        with contextlib.closing(_holding(self._whole)) as connection:
-            return select.rows(SqliteDatabase(connection), query)
+        return select.rows(self._whole, query)
 
     def corrections(self, query: Query) -> list[Total]:
         """Added to the sources' totals, these count each such call once."""
-        unlimited = replace(query, limit=Query().limit)
-        parts = [row for rows in self._parts.values() for row in rows]
-        with contextlib.closing(_holding(self._whole)) as whole, contextlib.closing(_holding(parts)) as apart:
-            return select.totals(SqliteDatabase(whole), unlimited) + [
-                replace(total, **{name: -getattr(total, name) for name in SUMS})
-                for total in select.totals(SqliteDatabase(apart), unlimited)
-            ]
+        unlimited = replace(query, limit=MAX_ANSWER_ROWS)
+        return select.totals(self._whole, unlimited) + [
+            replace(total, **{name: -getattr(total, name) for name in SUMS})
+            for total in select.totals(self._apart, unlimited)
+        ]
+
+    @cached_property
+    def _whole(self) -> SqliteDatabase:
+        return _holding([reduce(merge, rows) for rows in self._parts.values()])
+
+    @cached_property
+    def _apart(self) -> SqliteDatabase:
+        return _holding([row for rows in self._parts.values() for row in rows])
 
 
 def _time(row: Row) -> int:
     return row.time
 
 
-def _holding(rows: list[Row]) -> sqlite3.Connection:
-    db = SqliteDatabase(sqlite3.connect(":memory:"))
+def _holding(rows: list[Row]) -> SqliteDatabase:
+    db = SqliteDatabase(sqlite3.connect(":memory:", check_same_thread=False))
+    weakref.finalize(db, db.connection.close)
     create_tables(db)
     update.add_rows(db, rows)
-    return db.connection
+    return db

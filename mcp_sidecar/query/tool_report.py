@@ -13,6 +13,7 @@ from mcp_sidecar.counting.figures import Figures, InputFigures, Latency, ResultS
 from mcp_sidecar.counting.rows import RETRY, Total
 from mcp_sidecar.query.changes import DefinitionChange, ToolKey, changes_of_tools, tool_key
 from mcp_sidecar.query.factors import CommonFactors
+from mcp_sidecar.query.many_clients import MAX_TOTALS_BY_CLIENT, with_other_clients
 from mcp_sidecar.query.trail import Trail
 from mcp_sidecar.store.source import Filter, Query
 
@@ -65,18 +66,20 @@ def report_tools(trail: Trail, where: Filter) -> list[ToolReport]:
     of_tools = Filter(server=where.server, tool=where.tool, until=where.until)
 
     parts: dict[Callable[[ToolReport, Sequence[Total]], None], Query] = {
-        _add_endings: Query(where, by=("client", "outcome", "reason", "detail")),
+        _add_endings: Query(where, by=("client", "outcome", "reason", "detail"), limit=MAX_TOTALS_BY_CLIENT),
         _add_latency: Query(where, by=("time_bucket",)),
         _add_result_size: Query(where, by=("size_bucket",)),
         _add_inputs: Query(where, ("step",), by=("event",)),
-        _add_violations: Query(where, ("violation",), by=("detail", "client")),
+        _add_violations: Query(where, ("violation",), by=("detail", "client"), limit=MAX_TOTALS_BY_CLIENT),
         _add_definition: Query(replace(of_tools, event=DEFINITION_EVENTS), ("note",), by=("detail",)),
     }
-    answers = trail.totals_of_each([replace(query, by=("server", "tool", *query.by)) for query in parts.values()])
-    for add, totals in zip(parts, answers, strict=True):
-        for key, of_tool in grouped_by(totals, tool_key).items():
+    queries = [replace(query, by=("server", "tool", *query.by)) for query in parts.values()]
+    called = set()
+    for add, query, totals in zip(parts, queries, trail.totals_of_each(queries), strict=True):
+        for key, of_tool in grouped_by(with_other_clients(trail, query, totals), tool_key).items():
+            if add is not _add_definition:
+                called.add(key)
             add(reports.setdefault(key, ToolReport(*key)), of_tool)
-    called = {tool_key(total) for totals in answers[:-1] for total in totals}
     for key, history in changes_of_tools(trail, of_tools).items():
         _add_history(reports.setdefault(key, ToolReport(*key)), history)
 
@@ -140,6 +143,8 @@ def _add_definition(report: ToolReport, totals: Sequence[Total]) -> None:
 
 def _add_history(report: ToolReport, history: list[DefinitionChange]) -> None:
     report.history = history
+    if any(change.kind == "tool_removed" for change in history[0].changes):  # it no longer takes room in the list
+        report.definition_hash = report.definition_bytes = report.estimated_definition_tokens = None
     # What the last breaking change broke comes first, or weeks of ordinary mistakes would bury it.
     breaking = next((change.changes for change in history if change.breaking), ())
     broken = {change.path for change in breaking if change.breaking}

@@ -5,7 +5,7 @@ import glob
 import heapq
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from mcp_sidecar.counting.figures import summed_by
 from mcp_sidecar.counting.rows import Row, Total
 from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.model.event import TERMINAL_EVENTS
 from mcp_sidecar.query.logs import STDIN, LogFile
 from mcp_sidecar.query.manifest import MANIFEST_SUFFIX
 from mcp_sidecar.query.split_calls import SplitCalls
@@ -37,6 +38,8 @@ REORDERED_RECORDS = 2000
 _QUERIES_AT_ONCE = 3
 _SOURCES_AT_ONCE = 16
 _IMPORT_EVENTS = 5000
+_MIN_TOTALS_OF_A_SOURCE = 10_000
+_OVERLAP_SAMPLE = 20
 
 
 def locate(text: str, token: str | None) -> list[Source | LogFile]:
@@ -51,7 +54,9 @@ def locate(text: str, token: str | None) -> list[Source | LogFile]:
     if _URL.match(text):
         return [source_at(text, token)]
     if matches := sorted(glob.glob(str(path), recursive=True)):
-        return [found for match in matches for found in _at_path(Path(match), is_one_of_many=len(matches) > 1)]
+        if found := [each for match in matches for each in _at_path(Path(match), is_one_of_many=len(matches) > 1)]:
+            return found
+        raise UsageError(f"nothing that {text} matches is a log or a data folder")
     raise UsageError(f"there is no file or folder {text}: --from takes logs, a data folder or a console's URL")
 
 
@@ -172,7 +177,9 @@ class Trail:
     def totals(self, query: Query) -> list[Total]:
         if len(self._distinct) == 1:
             return self._distinct[0].totals(query)
-        totals = [total for _, answer in self._ask(self._distinct, lambda s: s.totals(query)) for total in answer]
+        # What is first over all the sources need not be among the first few of any.
+        of_each = replace(query, limit=max(query.limit, _MIN_TOTALS_OF_A_SOURCE))
+        totals = [total for _, answer in self._ask(self._distinct, lambda s: s.totals(of_each)) for total in answer]
         if self._split_calls:
             totals += self._split_calls.corrections(query)
         sums = summed_by(totals, attrgetter("start", *query.by)).values()
@@ -205,6 +212,20 @@ class Trail:
             stranded_calls=[call for status in statuses for call in status.stranded_calls],
             watched_calls=None if None in watched else [call for calls in watched for call in calls or ()],
         )
+
+    def has_overlap(self) -> bool:
+        """Whether different stores hold the same calls, as a hub and one of its sidecars do. It goes by a sample."""
+        if len(self._distinct) < 2:
+            return False
+        latest = Query(match={"event": tuple(TERMINAL_EVENTS)}, limit=_OVERLAP_SAMPLE)
+        for _, rows in self._ask(self._distinct, lambda source: source.rows(latest)):
+            if whole := [row for row in rows if not row.findable]:
+                period = Filter(since=whole[-1].time, until=whole[0].time)
+                found = self._rows_of_all(Query(period, latest=True, match={"id": tuple(row.id for row in whole)}))
+                copies = Counter((row.server, row.id) for row in found if not row.findable)
+                if max(copies.values(), default=0) > 1:
+                    return True
+        return False
 
     @cached_property
     def _statuses(self) -> list[tuple[Source, Status]]:

@@ -1,6 +1,5 @@
 """A batch of JSON lines as one compressed value."""
 
-import contextlib
 import sys
 from collections.abc import Sequence
 
@@ -51,13 +50,16 @@ def unpack(packed: bytes) -> list[bytes]:
         raise ValueError(str(error)) from None
 
 
-def events_in(packed: bytes) -> list[Event]:
-    """Whatever is damaged is left out. `audit verify` reports it."""
+def events_in(packed: bytes) -> tuple[list[Event], bool]:
+    """The events that can be read, and whether the batch is damaged."""
+    try:
+        lines = unpack(packed)
+    except ValueError:
+        return [], True
     events = []
-    with contextlib.suppress(ValueError):
-        for line in unpack(packed):
-            try:
-                events.append(_decoder.decode(line))
-            except ValueError:
-                continue
-    return events
+    for line in lines:
+        try:
+            events.append(_decoder.decode(line))
+        except ValueError:
+            continue
+    return events, len(events) < len(lines)

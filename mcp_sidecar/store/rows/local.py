@@ -15,13 +15,16 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+from mcp_sidecar.counting.rows import DAMAGED, REMOVED, Row
 from mcp_sidecar.model.clock import FOREVER, now_ms
+from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.store.database import (
     ROWS_FILE,
     bytes_used,
     connect,
     has_table,
+    is_damage,
     open_for_reading,
     retention_of,
     transaction,
@@ -29,13 +32,13 @@ from mcp_sidecar.store.database import (
 from mcp_sidecar.store.packing import events_in
 from mcp_sidecar.store.rows import format1, update
 from mcp_sidecar.store.rows.schema import COUNTERS, ROWS, counter, create_tables, set_counter
+from mcp_sidecar.store.rows.size import keep_to_size
+from mcp_sidecar.store.rows.source import DamageError
 from mcp_sidecar.store.rows.sqlite import SqliteDatabase
-
-# Of `--retention-size`, on top of it.
-SHARE_OF_SIZE = 0.5
 
 _EVENTS_AT_ONCE = 4000
 _SLOTS_AT_ONCE = 200
+_NEARLY_FULL = 0.8
 _WAIT_FOR_WRITER_SECONDS = 3600  # whoever holds the lock is doing the same work
 
 
@@ -52,28 +55,30 @@ class LocalRows:
         if store is None:
             yield None
             return
-        with contextlib.closing(store), contextlib.closing(self._connect()) as connection:
-            db = SqliteDatabase(connection)
-            with self._lock:
-                _catch_up(db, store)
-            with transaction(connection, "DEFERRED"):
-                yield db
+        with contextlib.closing(store):
+            path = self._path()
+            try:
+                with contextlib.closing(_open(path)) as connection:
+                    db = SqliteDatabase(connection)
+                    with self._lock:
+                        _catch_up(db, store)
+                    with transaction(connection, "DEFERRED"):
+                        yield db
+            except sqlite3.DatabaseError as error:
+                if not is_damage(error):
+                    raise
+                with self._lock:  # the damage may be the store's, or another thread may have dealt with it
+                    _set_aside_if_damaged(path)
+                raise DamageError(f"cannot read the audit store in {self._folder}: {error}") from None
 
-    def _connect(self) -> sqlite3.Connection:
+    def _path(self) -> Path:
+        """That of a temporary copy, if the folder's own file is not ours to write."""
         path = self._folder / ROWS_FILE
         with self._lock:
             if self._scratch is None and not self._may_write(path):
                 self._scratch = tempfile.TemporaryDirectory(prefix="mcp-sidecar-")
                 _copy(path, Path(self._scratch.name) / ROWS_FILE)
-        if self._scratch:
-            path = Path(self._scratch.name) / ROWS_FILE
-        try:
-            return _open(path)
-        except sqlite3.DatabaseError as error:
-            if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-                raise
-        path.replace(path.with_suffix(".damaged"))
-        return _open(path)
+        return Path(self._scratch.name) / ROWS_FILE if self._scratch else path
 
     def _may_write(self, path: Path) -> bool:
         """A file that another user made, such as root, could not be written by the sidecar afterwards."""
@@ -96,6 +101,19 @@ def _open(path: Path) -> sqlite3.Connection:
     return connection
 
 
+def _set_aside_if_damaged(path: Path) -> None:
+    try:
+        with contextlib.closing(_open(path)) as connection:
+            if connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
+                return
+    except sqlite3.DatabaseError as error:
+        if not is_damage(error):
+            raise
+    for suffix in ("-wal", "-shm"):
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
+    path.replace(path.with_suffix(".damaged"))
+
+
 def _copy(original: Path, copy: Path) -> None:
     with contextlib.suppress(sqlite3.Error):  # without a copy, the rows are derived afresh
         wal = original.with_name(f"{original.name}-wal")
@@ -109,70 +127,84 @@ def _copy(original: Path, copy: Path) -> None:
 
 def _catch_up(db: SqliteDatabase, store: sqlite3.Connection) -> None:
     """With what the store holds now. It may well grow meanwhile."""
-    store_id, newest = store.execute("SELECT id, (SELECT coalesce(max(id), 0) FROM batches) FROM store").fetchone()
-    identity = int(store_id[:15], 16) + 1
-    if counter(db, "store") != identity or counter(db, "batch") > _last_batch_ever(store):
+    if not _is_derived_from(db, store):
         with transaction(db.connection), transaction(store, "DEFERRED"):
-            _start_over(db, store, identity)
+            if not _is_derived_from(db, store):  # else another process has seen to it
+                _start_over(db, store)
+    (newest,) = store.execute("SELECT coalesce(max(id), 0) FROM batches").fetchone()
     expired_before, max_bytes = retention_of(store)
     while counter(db, "batch") < newest:
         with transaction(db.connection):
             _add_batches(db, store, newest)
-            _keep_to_size(db, max_bytes * SHARE_OF_SIZE)
+        keep_to_size(db, max_bytes)
     if db.execute(f'SELECT 1 FROM {ROWS.name} WHERE "time" < ? LIMIT 1', (expired_before,)):
         with transaction(db.connection):
             update.expire(db, expired_before)
-    if bytes_used(db.connection) > max_bytes * SHARE_OF_SIZE:  # the limit has been lowered
-        with transaction(db.connection):
-            _keep_to_size(db, max_bytes * SHARE_OF_SIZE)
+    _summarise(db)
+    while keep_to_size(db, max_bytes):  # the roll-ups take room too, and the limit may have been lowered
+        _summarise(db)
+
+
+def _summarise(db: SqliteDatabase) -> None:
     while update.stale_slots(db, now_ms(), 1):
         with transaction(db.connection):
             update.summarise(db, now_ms(), _SLOTS_AT_ONCE)
 
 
-def _last_batch_ever(store: sqlite3.Connection) -> int:
-    return int(store.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'batches'").fetchone()[0])
+def _is_derived_from(db: SqliteDatabase, store: sqlite3.Connection) -> bool:
+    """False if the rows are new, or the store was replaced. A restored backup uses the same batch numbers again."""
+    counters = dict(db.execute(f"SELECT name, value FROM {COUNTERS.name}"))
+    batch = counters.get("batch", 0)
+    last_ever, time = store.execute(
+        "SELECT (SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'batches'),"
+        " (SELECT last_time FROM batches WHERE id = ?)",
+        (batch,),
+    ).fetchone()
+    is_same_batch = time is None or counters.get("batch_time") in (None, 0, time)
+    return counters.get("store") == _number_of(store) and batch <= last_ever and is_same_batch
 
 
-def _start_over(db: SqliteDatabase, store: sqlite3.Connection, identity: int) -> None:
-    """The rows are new, or the store was replaced, as by a backup."""
-    if counter(db, "store") == identity and counter(db, "batch") <= _last_batch_ever(store):
-        return  # another process has done it
+def _number_of(store: sqlite3.Connection) -> int:
+    """The store's id, as a counter can hold it."""
+    (store_id,) = store.execute("SELECT id FROM store").fetchone()
+    return int(store_id[:15], 16) + 1
+
+
+def _start_over(db: SqliteDatabase, store: sqlite3.Connection) -> None:
     update.expire(db, FOREVER)
     db.execute(f"DELETE FROM {COUNTERS.name}")
-    set_counter(db, "store", identity)
-    update.add_rows(db, format1.rows_without_events(store))
+    set_counter(db, "store", _number_of(store))
+    if totals := format1.rows_without_events(store):
+        update.add_rows(db, totals)
+        set_counter(db, "batch", store.execute("SELECT coalesce(min(id), 1) - 1 FROM batches").fetchone()[0])
 
 
 def _add_batches(db: SqliteDatabase, store: sqlite3.Connection, newest: int) -> None:
+    """The next few, up to the `newest`."""
     events: list[Event] = []
-    done = max(newest, counter(db, "batch"))
-    query = "SELECT id, lines FROM batches WHERE id > ? AND id <= ? ORDER BY id"
-    with contextlib.closing(store.execute(query, (counter(db, "batch"), newest))) as batches:
-        for batch, packed in batches:
-            events += events_in(packed)
+    markers: list[Row] = []
+    done = counter(db, "batch")
+    done_time = counter(db, "batch_time")
+    query = "SELECT id, first_time, last_time, lines FROM batches WHERE id > ? AND id <= ? ORDER BY id"
+    with contextlib.closing(store.execute(query, (done, newest))) as batches:
+        for batch, first_time, last_time, packed in batches:
+            # Events that expired by age are not missed, since their rows would have expired with them.
+            if batch > done + 1 and bytes_used(store) > retention_of(store)[1] * _NEARLY_FULL:
+                markers.append(Row("note", REMOVED, time=first_time))
+            readable, is_damaged = events_in(packed)
+            if is_damaged:
+                markers.append(Row("note", DAMAGED, time=last_time))
+            events += readable
+            done = batch
+            done_time = last_time
             if len(events) >= _EVENTS_AT_ONCE:
-                done = batch
                 break
+        else:
+            done = max(done, newest)
     update.add_events(db, events)
+    update.add_rows(db, markers)
     set_counter(db, "batch", done)
-
-
-def _keep_to_size(db: SqliteDatabase, max_bytes: float) -> None:
-    """The oldest eighth of the rows gives way to its totals. Where totals fill half the room, the oldest of them go."""
-    if bytes_used(db.connection) <= max_bytes:
-        return
-    first = counter(db, "condensed_before")
-    (totals,), (rows,) = (
-        db.execute(f'SELECT count(*) FROM {ROWS.name} WHERE "time" {side} ?', (first,))[0] for side in ("<", ">=")
-    )
-    nth = f'SELECT "time" FROM {ROWS.name} WHERE "time" >= ? ORDER BY "time" LIMIT 1 OFFSET ?'
-    if totals > rows:
-        update.expire(db, db.execute(nth, (-FOREVER, totals // 8))[0][0] + 1)
-    elif rows:
-        (last,) = db.execute(nth, (first, rows // 8))[0]
-        update.condense(db, first, last)
-        set_counter(db, "condensed_before", last + 1)
+    set_counter(db, "batch_time", done_time)
 
 
 def main() -> None:
@@ -181,7 +213,7 @@ def main() -> None:
     try:
         with LocalRows(Path(sys.argv[1])).reading():
             pass
-    except (OSError, sqlite3.Error) as error:
+    except (OSError, sqlite3.Error, UsageError) as error:
         sys.exit(str(error))
 
 

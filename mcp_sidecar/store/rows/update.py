@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import astuple, replace
 
 from mcp_sidecar.counting.derive import CallKey, derive, merge
-from mcp_sidecar.counting.rows import DIMENSIONS, Row, Total
+from mcp_sidecar.counting.rows import CONDENSED, DIMENSIONS, Row, Total
 from mcp_sidecar.counting.rules import OTHER
 from mcp_sidecar.model.clock import DAY, MINUTE
 from mcp_sidecar.model.event import Event
@@ -30,6 +30,7 @@ _IDS_AT_ONCE = 500
 # A call's ending tells its start to within rounding, unless the clock was set meanwhile.
 _START_TOLERANCE = 50
 _SELECT_CALLS = f"SELECT {quoted(ROWS.columns)} FROM {ROWS.name} WHERE kind = 'call'"
+_time_of = attrgetter("time")
 
 
 def add_events(db: Database, events: Iterable[Event]) -> None:
@@ -47,7 +48,7 @@ def add_events(db: Database, events: Iterable[Event]) -> None:
 def add_rows(db: Database, rows: list[Row]) -> None:
     if not rows:
         return
-    rows.sort(key=attrgetter("time"))
+    rows.sort(key=_time_of)
     serial = counter(db, "serial")
     db.insert(ROWS, [(*astuple(row), number) for number, row in enumerate(rows, serial)])
     set_counter(db, "serial", serial + len(rows))
@@ -106,13 +107,16 @@ def condense(db: Database, first: int, last: int) -> None:
         is_open_call = total.kind == "call" and not total.outcome  # its ending will bring a row of its own
         definition_bytes = total.max_result_bytes if total.kind == "note" else 0
         count = 0 if is_open_call else total.count
-        rows.append(_standing_for(total, count, started=total.started, result_bytes=definition_bytes))
+        if count or total.started:
+            rows.append(_standing_for(total, count, started=total.started, result_bytes=definition_bytes))
     rows += (
         _standing_for(each, timed=each.timed, server_us=each.server_us) for each in totals("latency") if each.timed
     )
     rows += (
         _standing_for(each, sized=each.sized, result_bytes=each.result_bytes) for each in totals("size") if each.sized
     )
+    if rows:
+        rows = [row for row in rows if row.event != CONDENSED] + [Row("note", CONDENSED, time=max(map(_time_of, rows)))]
     db.execute(f'DELETE FROM {ROWS.name} WHERE "time" BETWEEN ? AND ?', (first, last))
     db.execute(f"DELETE FROM {SLOTS.name} WHERE start >= ? AND start + width <= ?", (first, last + 1))
     db.execute(f"UPDATE {SLOTS.name} SET summarised = 0 WHERE start <= ? AND start + width > ?", (last, first))
@@ -132,10 +136,11 @@ def _standing_for(total: Total, count: int = 0, **measures: int) -> Row:
 def _earlier_parts(db: Database, calls: dict[CallKey, Row]) -> Iterator[tuple[CallKey, Row, int]]:
     """The stored rows of these calls, with their serial numbers."""
     found: list[tuple[Any, ...]] = []
-    # A whole call can meet an earlier part only if that is an ending from elsewhere, and there are few of those.
-    endings = db.execute(f"SELECT id FROM {ROWS.name} WHERE {LONE_ENDING}")
-    partial = {call.id for call in calls.values() if call.findable}
-    partial |= {call_id for (call_id,) in endings} & {call_id for _, call_id in calls}
+    # A whole call can meet an earlier part only if that is an ending from elsewhere. Usually there are few of those.
+    endings = db.execute(f"SELECT id FROM {ROWS.name} WHERE {LONE_ENDING} LIMIT ?", (len(calls),))
+    partial = {call_id for _, call_id in calls}
+    if len(endings) < len(calls):
+        partial &= {call_id for (call_id,) in endings} | {call.id for call in calls.values() if call.findable}
     for ids in _chunks(sorted(partial)):
         found += db.execute(f"{_SELECT_CALLS} AND findable = 1 AND id IN ({placeholders(ids)})", ids)
     parts = {(row.server, row.id): (row, serial) for row, serial in map(_stored, found)}
