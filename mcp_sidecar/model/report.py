@@ -1,7 +1,7 @@
 """What the tracker hands on: an event, the span it ends, and the traffic that only redaction may read."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NewType
+from typing import Any, NewType
 
 from msgspec import Raw, Struct
 
@@ -22,44 +22,55 @@ class Identity(Struct, frozen=True, gc=False):
     credentials: tuple[str, ...] = ()
 
 
-class Span(Struct, gc=False):
+class Span:
     """One JSON-RPC exchange. Its attributes come from the event it is reported with."""
 
-    context: TraceContext
-    start: float  # seconds since the epoch
-    end: float
-    peer: str | None = None
+    def __init__(self, context: TraceContext, start: float, end: float, peer: str | None = None) -> None:
+        self.context = context
+        self.start = start  # seconds since the epoch
+        self.end = end
+        self.peer = peer
 
 
-class Report(Struct, gc=False):
+class Report:
     """Every exchange ends with exactly one report that has a span."""
 
-    event: Event
-    span: Span | None = None
-    # The event as sealed JSON with no newline, set after redaction.
-    line: bytes = b""
-    # Set where a call ends without a span: whether its trace is sampled.
-    is_sampled: bool = False
+    def __init__(self, event: Event, span: Span | None = None, line: bytes = b"", is_sampled: bool = False) -> None:
+        self.event = event
+        self.span = span
+        # The event as sealed JSON with no newline, set after redaction.
+        self.line = line
+        # Set where a call ends without a span: whether its trace is sampled.
+        self.is_sampled = is_sampled
 
 
-if TYPE_CHECKING:  # mypy 2.5 crashes on a NewType of a Struct
-
-    class Redacted(Report):
-        """A report that has been through `Redactor.redact`."""
-
-else:
-    Redacted = NewType("Redacted", Report)
+# A report that has been through `Redactor.redact`.
+Redacted = NewType("Redacted", Report)
 
 
-class Payload(Struct, gc=False):
+class Payload:
     """Unredacted traffic behind a report. It never reaches a sink."""
 
-    credentials: tuple[str, ...] = ()  # also the session id and task id
-    arguments: Raw | None = None  # comes with `tool.started`, and again with the terminal event
-    input_schema: dict[str, Any] | None = None  # set when the server has listed the tool
-    listed_resource: str | None = None  # the listed URI or template that `event.resource` matches
-    result: Raw | None = None
-    error_text: str | None = None
+    def __init__(
+        self,
+        credentials: tuple[str, ...] = (),
+        arguments: Raw | None = None,
+        input_schema: dict[str, Any] | None = None,
+        listed_resource: str | None = None,
+        result: Raw | None = None,
+        error_text: str | None = None,
+    ) -> None:
+        self.credentials = credentials  # also the session id and task id
+        self.arguments = arguments  # comes with `tool.started`, and again with the terminal event
+        self.input_schema = input_schema  # set when the server has listed the tool
+        self.listed_resource = listed_resource  # the listed URI or template that `event.resource` matches
+        self.result = result
+        self.error_text = error_text
+
+    def copy(self) -> "Payload":
+        return Payload(
+            self.credentials, self.arguments, self.input_schema, self.listed_resource, self.result, self.error_text
+        )
 
 
 # Redacts the event in place. A call remembers only its first event, so its state is safe to store and share.

@@ -3,8 +3,6 @@
 from io import BytesIO
 from itertools import compress
 
-from msgspec import Struct
-
 # These describe one connection, so each leg writes its own (RFC 9110, 7.6.1).
 HOP_BY_HOP = frozenset(
     {b"connection", b"keep-alive", b"proxy-connection", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
@@ -16,25 +14,36 @@ _MOST_REMEMBERED = 2048
 Headers = dict[bytes, bytes]  # by lower-case name, with repeated fields joined
 
 
-class HttpRequest(Struct, gc=False):
-    method: bytes
-    target: bytes
-    headers: Headers
-    fields: bytes  # the header lines that pass on unchanged
-    keep_alive: bool
-    is_http10: bool
-    body: BytesIO  # as far as it is held; a list of tiny chunks would take forty times their size
-    size: int = 0  # of the body so far
-    held: int = 0  # what it has taken from the budget
-    is_complete: bool = False
+class HttpRequest:
+    def __init__(
+        self,
+        method: bytes,
+        target: bytes,
+        headers: Headers,
+        fields: bytes,
+        keep_alive: bool,
+        is_http10: bool,
+        body: BytesIO,
+    ) -> None:
+        self.method = method
+        self.target = target
+        self.headers = headers
+        self.fields = fields  # the header lines that pass on unchanged
+        self.keep_alive = keep_alive
+        self.is_http10 = is_http10
+        self.body = body  # as far as it is held; a list of tiny chunks would take forty times their size
+        self.size = 0  # of the body so far
+        self.held = 0  # what it has taken from the budget
+        self.is_complete = False
 
 
-class _Layout(Struct, gc=False):
+class _Layout:
     """What follows from the names of a head's fields, which a peer repeats from one message to the next."""
 
-    keys: list[bytes]
-    passes: list[bool]
-    template: bytes  # of the lines that pass on
+    def __init__(self, keys: list[bytes], passes: list[bool], template: bytes) -> None:
+        self.keys = keys
+        self.passes = passes
+        self.template = template  # of the lines that pass on
 
 
 def _layout_of(names: tuple[bytes, ...], withheld: frozenset[bytes]) -> _Layout:

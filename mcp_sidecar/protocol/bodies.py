@@ -2,7 +2,7 @@
 
 import random
 
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 from mcp_sidecar.protocol.bulk import Bulk, large_values
 from mcp_sidecar.protocol.messages import (
@@ -29,13 +29,22 @@ _MOST_BRACKETS = 16_000_000
 _SAMPLE_STEP = 251
 
 
-class Body(Struct, gc=False):
-    messages: list[Message]
-    data: bytes  # the bytes as they were sent, less the large values
-    source: bytes  # what the messages are views of: `data`, or a repaired copy of the same length
-    restoring: tuple[Edit, ...] = ()  # the edits that put the large values back
-    arguments: Raw = ABSENT  # if they were taken out
-    is_too_complex: bool = False  # so it was not read
+class Body:
+    def __init__(
+        self,
+        messages: list[Message],
+        data: bytes,
+        source: bytes,
+        restoring: tuple[Edit, ...] = (),
+        arguments: Raw = ABSENT,
+        is_too_complex: bool = False,
+    ) -> None:
+        self.messages = messages
+        self.data = data  # the bytes as they were sent, less the large values
+        self.source = source  # what the messages are views of: `data`, or a repaired copy of the same length
+        self.restoring = restoring  # the edits that put the large values back
+        self.arguments = arguments  # if they were taken out
+        self.is_too_complex = is_too_complex  # so it was not read
 
     @property
     def is_batch(self) -> bool:

@@ -5,10 +5,8 @@ import contextlib
 import logging
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
-
-from msgspec.structs import replace
 
 from mcp_sidecar.model import steady_clock
 from mcp_sidecar.model.health import Health
@@ -97,12 +95,15 @@ class Observer:
             self.later(reached.set)
             await reached.wait()
 
-    @contextlib.asynccontextmanager
-    async def pacing(self) -> AsyncIterator[None]:
-        """Around work that may take long. It starts once earlier work is observed, and traffic has had its turn."""
+    async def turn_for_long_work(self) -> None:
+        """Returns once earlier work is observed, and traffic has had its turn."""
         await self.caught_up()
         while time.perf_counter() < self._rest_until:
             await asyncio.sleep(_GATHER_SECONDS)
+
+    @contextlib.contextmanager
+    def long_work(self) -> Iterator[None]:
+        """Around work that may take long, so that traffic gets a turn after it."""
         started = time.perf_counter()
         try:
             yield
@@ -182,8 +183,8 @@ class Observer:
             self.tracker.received(stream)
             return
         # The parts share the stream's list of exchanges, which the tracker fills.
-        parts = [replace(stream, arrivals=[arrival], client_answers=[]) for arrival in stream.arrivals]
-        parts += [replace(stream, arrivals=[], client_answers=[answer]) for answer in stream.client_answers]
+        parts = [stream.part([arrival], [], stream.exchanges) for arrival in stream.arrivals]
+        parts += [stream.part([], [answer], stream.exchanges) for answer in stream.client_answers]
         self.divide([(self.tracker.received, (part,)) for part in parts])
 
     def replied(self, stream: Stream, messages: list[Message], size: int, now: float) -> None:
@@ -196,5 +197,5 @@ class Observer:
         if len(stream.exchanges) <= 1:
             self.tracker.closed(stream, failure, now)
             return
-        parts = [replace(stream, exchanges=[exchange]) for exchange in stream.exchanges]
+        parts = [stream.part(stream.arrivals, stream.client_answers, [exchange]) for exchange in stream.exchanges]
         self.divide([(self.tracker.closed, (part, failure, now)) for part in parts])

@@ -56,7 +56,8 @@ class ObservedRelay(Relay):
         async with self._observer.large_work:
             if b"content-encoding" in self.request.headers:
                 decoded = await self._taps.reader.decode(self.request, body)
-            async with self._observer.pacing():
+            await self._observer.turn_for_long_work()
+            with self._observer.long_work():
                 tap = self._open_tap(body, decoded)
                 if not (tap and tap.may_continue):
                     self._send_after_wait(tap, None)

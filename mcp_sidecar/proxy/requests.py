@@ -1,6 +1,6 @@
 """Reads what a client sent. What cannot be read for sure becomes a request marked `unread`, so it leaves an event."""
 
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 from mcp_sidecar.net.http_message import Headers
 from mcp_sidecar.protocol import lenient_json
@@ -25,13 +25,16 @@ _QUICKER_TO_SEARCH = 2048  # than to read key by key
 _UNKNOWN_ID = Raw(b"null")
 
 
-class Sent(Struct, gc=False):
+class Sent:
     """What a client sent in one HTTP request or one stdio line."""
 
-    requests: list[Request]  # and notifications
-    answers: list[Message]
-    body: Body | None = None  # set if it was read for sure, and is the bytes on the wire
-    unread: str | None = None  # why it was not
+    def __init__(
+        self, requests: list[Request], answers: list[Message], body: Body | None = None, unread: str | None = None
+    ) -> None:
+        self.requests = requests  # and notifications
+        self.answers = answers
+        self.body = body  # set if it was read for sure, and is the bytes on the wire
+        self.unread = unread  # why it was not
 
     @property
     def is_unknown(self) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Raw
-from msgspec.structs import replace
 
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.health import Health
@@ -191,4 +190,4 @@ class Redactor:
             kept = ""
             self._failed()
         if kept != tracestate:  # the context is copied, because the server must still get the original
-            span.context = replace(span.context, tracestate=kept or None)
+            span.context = span.context.with_tracestate(kept or None)

@@ -57,7 +57,7 @@ class Tasks:
     def created(self, call: Call, exchange: Exchange, answer: Answer, task_id: str, update: TaskUpdate) -> None:
         # The arguments are kept to explain a failure. The id is masked in them, as it may be made from one.
         can_hold = exchange.size <= MAX_HELD_BYTES and len(self._waiting) < MAX_CALLS_WITH_ARGUMENTS
-        call.payload = replace(exchange.payload) if can_hold else Payload()
+        call.payload = exchange.payload.copy() if can_hold else Payload()
         if len(task_id) <= _MAX_HELD_ID_LENGTH:
             call.payload.credentials += (task_id,)
         call.response_bytes += answer.size

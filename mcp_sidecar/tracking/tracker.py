@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from msgspec.structs import replace
-
 from mcp_sidecar.model.report import Publish, Snapshot
 from mcp_sidecar.model.revisions import is_stateless
 from mcp_sidecar.protocol.messages import Message, Request, as_request, id_key, text
@@ -168,7 +166,7 @@ class Tracker:
 
     def _handshake_answered(self, exchange: Exchange, message: Message, answer: Answer, stream: Stream) -> None:
         if stream.new_session_id:
-            exchange.event.session_ref = scope_of(replace(stream.origin, session_id=stream.new_session_id))
+            exchange.event.session_ref = scope_of(Origin(stream.origin.transport, stream.new_session_id))
             exchange.payload.credentials += (stream.new_session_id,)
         self._replies.arrived(exchange, message, answer, stream)
         if answer.reason == "ok" and exchange.event.session_ref:

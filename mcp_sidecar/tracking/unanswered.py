@@ -2,8 +2,6 @@
 
 import math
 
-from msgspec.structs import replace
-
 from mcp_sidecar.model.revisions import is_stateless
 from mcp_sidecar.protocol.messages import Request, id_key
 from mcp_sidecar.settings import Settings
@@ -117,7 +115,8 @@ class Unanswered:
             if exchange.request.method == "notifications/cancelled":
                 self._cancel_for(exchange, answer)
         elif exchange.is_cancelling:
-            self._fail(exchange, replace(answer, reason="client_cancelled"))
+            answer.reason = "client_cancelled"
+            self._fail(exchange, answer)
         elif (
             refusal
             or failure not in (None, "upstream_reset", "client_disconnected")

@@ -6,18 +6,30 @@ from mcp_sidecar.model.event import Violation
 from mcp_sidecar.protocol.schemas import Schema
 
 
-class Asked(Struct, gc=False):
+class Asked:
     """What is known of the request that was answered."""
 
-    method: str
-    tool: str | None = None
-    arguments: Raw | None = None
-    schema: Schema | None = None  # the tool's `inputSchema`, if it was listed
-    is_unlisted: bool = False  # a complete tool list lacks the tool, and no call to it has worked
-    has_asked_for_input: bool = False
-    is_task: bool = False
-    is_continuation: bool = False  # an earlier exchange brought these arguments, and they were accepted
-    uri: str | None = None  # of `resources/read`
+    def __init__(
+        self,
+        method: str,
+        tool: str | None = None,
+        arguments: Raw | None = None,
+        schema: Schema | None = None,
+        is_unlisted: bool = False,
+        has_asked_for_input: bool = False,
+        is_task: bool = False,
+        is_continuation: bool = False,
+        uri: str | None = None,
+    ) -> None:
+        self.method = method
+        self.tool = tool
+        self.arguments = arguments
+        self.schema = schema  # the tool's `inputSchema`, if it was listed
+        self.is_unlisted = is_unlisted  # a complete tool list lacks the tool, and no call to it has worked
+        self.has_asked_for_input = has_asked_for_input
+        self.is_task = is_task
+        self.is_continuation = is_continuation  # an earlier exchange brought these arguments, and they were accepted
+        self.uri = uri  # of `resources/read`
 
 
 class HttpReply(Struct, gc=False):

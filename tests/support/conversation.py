@@ -29,9 +29,12 @@ class Conversation:
         self.now += seconds
         self.tracker.expire(self.now)
 
-    def send(self, message, *, caller="", transport="http", **origin):
+    def send(self, message, *, caller="", transport="http", **headers):
         """Returns the stream, for `reply` and `close`."""
-        origin, body = Origin(transport, identity=Identity(caller_key=caller), **origin), as_bytes(message)
+        origin, body = Origin(transport, identity=Identity(caller_key=caller)), as_bytes(message)
+        for name, value in headers.items():
+            assert hasattr(origin, name)
+            setattr(origin, name, value)
         stream = Stream(origin, self.now, [], [], [])
         for each in read_messages(body)[1]:
             if request := as_request(each):
