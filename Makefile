@@ -4,13 +4,16 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 SUITES := interop frameworks deploy monitoring replicas hub browser reliability packaging
 
-.PHONY: demo test lint bench dashboards $(SUITES:%=test-%)
+.PHONY: demo test test-compiled lint bench dashboards $(SUITES:%=test-%)
 
 demo: $(READY)
 	$(BIN)/mcp-sidecar demo $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest -q -n 3 $(ARGS)
+
+test-compiled: $(READY)
+	PYTHON=$(abspath $(BIN))/python bash tests/compiled.sh $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,7 +1,7 @@
 """The entry point. Exit codes: 0 fine, 1 a finding, 2 wrong use."""
 
 import difflib
-import importlib
+import importlib.util
 import sys
 from os.path import isdir, isfile
 
@@ -31,6 +31,9 @@ COMMANDS = (
     "inject",
     "drain",
 )
+
+# hatch_build.py puts all compiled code in this one library.
+_BUILD = "compiled" if importlib.util.find_spec("mcp_sidecar.compiled__mypyc") else "pure Python"
 
 
 class _LazyGroup(click.Group):
@@ -68,7 +71,7 @@ def _with_expanded_sources(args: list[str]) -> list[str]:
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
-@click.version_option(__version__, prog_name="mcp-sidecar")
+@click.version_option(__version__, prog_name="mcp-sidecar", message=f"%(prog)s, version %(version)s ({_BUILD})")
 def cli() -> None:
     """Traces, events, metrics and an audit trail for any MCP server."""
 
