@@ -30,7 +30,7 @@ from mcp_sidecar.store.local import LocalStore
 from mcp_sidecar.store.source import Filter, Source
 
 
-@click.command()
+@click.command(short_help="Write events as JSON Lines or CSV.")
 @click.option(
     "-o",
     "--output",
@@ -41,7 +41,7 @@ from mcp_sidecar.store.source import Filter, Source
     "--format",
     "form",
     type=click.Choice(["jsonl", "csv"], case_sensitive=False),
-    help="Else by the file's name, or jsonl.",
+    help="Defaults to what the file's name says, or jsonl.",
 )
 @reading.from_option
 @json_option

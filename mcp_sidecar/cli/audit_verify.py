@@ -24,7 +24,7 @@ from mcp_sidecar.store.source import Filter, Source
 from mcp_sidecar.store.verify import Problem, Verification, Verifier
 
 
-@click.command()
+@click.command(short_help="Check that no record was altered, inserted, removed or moved.")
 @click.argument("files", metavar="[SOURCE]...", nargs=-1)
 @reading.from_option
 @click.option("--excerpt", is_flag=True, help="The records were filtered, so do not report missing ones.")

@@ -40,7 +40,7 @@ def _secret_option(name: str, variable: str, help: str) -> Callable[[Callable[..
     return click.option(name, metavar="TOKEN", envvar=variable_of(variable), show_envvar=True, help=help)
 
 
-@click.command(cls=_WithServerCommand)
+@click.command(cls=_WithServerCommand, short_help="Check a server against the protocol and its saved contract.")
 @click.argument("url", required=False, metavar="URL | -- CMD...")
 @click.option("--plan", type=_FILE, help="A TOML file that names calls to make besides those to read-only tools.")
 @click.option(

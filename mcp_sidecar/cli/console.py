@@ -13,7 +13,7 @@ from mcp_sidecar.query.trail import Trail
 from mcp_sidecar.settings import Settings
 
 
-@click.command()
+@click.command(short_help="Serve the web console without proxying.")
 @reading.from_option
 @click.option("--open", "open_browser", is_flag=True, help="Also open it in a browser.")
 @with_settings("console", *reading.SOURCE_SETTINGS, "allowed_host", "trace_url", "threshold")

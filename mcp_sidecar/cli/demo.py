@@ -5,15 +5,15 @@ from typing import Any
 
 import click
 
-from mcp_sidecar.cli.options import DECLARATIONS, flag_of, with_settings
+from mcp_sidecar.cli.options import SIDECAR_SETTINGS, flag_of, with_settings
 from mcp_sidecar.demo import require_sdk
 from mcp_sidecar.demo.options import bad_share_option, duration_option, rate_option
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import Settings
 
 # The demo brings its own server and one sidecar, and its clients speak plain HTTP.
-_FIXED = ("upstream", "upstream_ca", "tls_cert", "tls_key", "only_replica")
-_PASSED_ON = tuple(name for name in DECLARATIONS if name not in _FIXED)
+_FIXED = ("upstream", "upstream_ip", "upstream_ca", "tls_cert", "tls_key", "only_replica")
+_PASSED_ON = tuple(name for name in SIDECAR_SETTINGS if name not in _FIXED)
 _PASSED_TO_HUB = ("console_token", "allowed_host", "trace_url", "threshold")
 _ABANDON_AFTER = "15s"
 

@@ -36,16 +36,16 @@ _SETTINGS = (
 # These mean something else here than in a sidecar.
 _HELP = {
     "listen": "Where sidecars send their events.",
-    "hub_token": "`TOKEN`, or `SERVER=TOKEN` for one server. It can only append; needed beyond loopback.",
-    "data_dir": "Where SQLite's hub.db is kept; else the user's state folder.",
-    "retention_size": "The size of SQLite's file. The server with the most records loses its oldest.",
+    "hub_token": "A token that may send events; `SERVER=TOKEN` limits it to one server. Needed beyond loopback.",
+    "data_dir": "The folder of SQLite's hub.db. Defaults to the user's state folder.",
+    "retention_size": "The largest size of SQLite's file. Past it, the server with the most records loses its oldest.",
     "tls_cert": "Serve `--listen` and `--console` over TLS with this PEM certificate chain.",
     "allowed_host": "A name by which the console is reached.",
 }
 
 
 @click.group(invoke_without_command=True, short_help="Keep one history for a fleet of sidecars.")
-@with_settings(*_SETTINGS, helps=_HELP, without_flags=(), **_DEFAULTS)
+@with_settings(*_SETTINGS, helps=_HELP, **_DEFAULTS)
 def hub(settings: Settings) -> int | None:
     """Receive the events of every sidecar that has --hub, and serve the console and query API for them all."""
     if click.get_current_context().invoked_subcommand:
@@ -69,7 +69,7 @@ def _with_remote(command: Callable[..., Any]) -> Callable[..., Any]:
     return from_option(with_settings("console_token")(command))
 
 
-@hub.command("import")
+@hub.command("import", short_help="Send logs, exports or a store to a hub.")
 @click.argument("files", metavar="[SOURCE]...", nargs=-1)
 @reading.from_option
 @json_option
@@ -94,16 +94,16 @@ def import_(settings: Settings, files: tuple[str, ...], origins: tuple[str, ...]
         raise SystemExit(1)
 
 
-@hub.command()
+@hub.command(short_help="List the sidecar processes that the hub has heard from.")
 @click.option("--server", multiple=True, help="A sidecar's --name.")
 @click.option("--since", type=reading.Moment(), help="Only those heard from since then: an age, a date or a time.")
-@click.option("--limit", type=click.IntRange(1, 100_000), default=1000, show_default=True, help="The latest so many.")
+@click.option("--limit", type=click.IntRange(1, 100_000), default=1000, show_default=True, help="Only the latest N.")
 @json_option
 @_with_remote
 def instances(
     settings: Settings, url: str, server: tuple[str, ...], since: int | None, limit: int, as_json: bool
 ) -> None:
-    """List the runs of sidecars: running, stopped or silent, where each record ends, and its gaps."""
+    """List each sidecar process: whether it is running, stopped or silent, its last record, and what is missing."""
     query = {"server": server, "since": since or 0, "limit": limit}
     found = RemoteHub(url, settings.console_token).ask("instances", query, list[InstanceStatus])
     if as_json:
@@ -127,14 +127,14 @@ def instances(
         click.echo(line)
 
 
-@hub.command("public-key")
+@hub.command("public-key", short_help="Print the key that checks the hub's signatures.")
 @_with_remote
 def public_key(settings: Settings, url: str) -> None:
     """Print the key that `audit verify --public-key` takes, and any that the hub had before."""
     click.echo("".join(RemoteHub(url, settings.console_token).public_keys()), nl=False)
 
 
-@hub.command()
+@hub.command(short_help="Print what the hub has signed.")
 @_with_remote
 def checkpoints(settings: Settings, url: str) -> None:
     """Print the signed checkpoints and retention notes as JSON Lines, to be kept out of the hub's reach."""

@@ -36,17 +36,23 @@ def _label(text: str) -> tuple[str, str]:
 @click.command(short_help="Add the sidecar to Kubernetes manifests.")
 @click.argument("files", metavar="FILE...", nargs=-1)
 @click.option("--image", metavar="IMAGE", help="The sidecar's image in your registry. Needed the first time.")
-@click.option("--workload", "workloads", metavar="NAME", multiple=True, help="Which of several.  [repeatable]")
+@click.option(
+    "--workload",
+    "workloads",
+    metavar="NAME",
+    multiple=True,
+    help="The workload to change, if the files hold several.  [repeatable]",
+)
 @click.option("--port", metavar="PORT", help="The server's port, by number or name, if the pod has several.")
 @click.option("--container", metavar="NAME", help="The server's container, if it does not declare that port.")
 @click.option(
     "--loopback/--no-loopback", default=None, help="The server listens only on 127.0.0.1, not at the pod's address."
 )
-@click.option("--repoint", is_flag=True, help="Step two for a numeric targetPort: point the Service at the sidecar.")
+@click.option("--repoint", is_flag=True, help="Once every pod has the sidecar, point a numeric targetPort at it.")
 @click.option("--secret", metavar="NAME", help="A Secret with `key` and `console-token`. Turns the console on.")
 @click.option("--store-claim", metavar="NAME", help="Keep the store on this PersistentVolumeClaim, not an emptyDir.")
 @click.option("--redis-url", metavar="URL", help="Valkey or Redis, to correlate calls across replicas.")
-@click.option("--redis-secret", metavar="NAME", help="A Secret whose `url` is that URL, for one with a password.")
+@click.option("--redis-secret", metavar="NAME", help="A Secret whose `url` is the Redis URL, if that has a password.")
 @click.option("--no-redis", is_flag=True, help="Run several replicas without shared state.")
 @click.option("--hub", metavar="URL", type=values.http_url, help="Ship events to this hub.")
 @click.option(
@@ -59,13 +65,22 @@ def _label(text: str) -> tuple[str, str]:
     metavar="NAME=VALUE",
     type=_label,
     multiple=True,
-    help="The same, with a label that your Prometheus selects by.  [repeatable]",
+    help="Add a PodMonitor with a label that your Prometheus selects by.  [repeatable]",
 )
 @click.option(
-    "--drain-timeout", "drain_seconds", metavar="TIME", type=_whole_seconds, help="The wait for calls at shutdown."
+    "--drain-timeout",
+    "drain_seconds",
+    metavar="TIME",
+    type=_whole_seconds,
+    help="How long a pod that stops waits for open calls.  [default: 25s]",
 )
 @click.option("--istio", is_flag=True, help="Keep the metrics scrapeable under Istio's strict mTLS.")
-@click.option("--bind", metavar="IP", type=values.ip_address, help="`::` for an IPv6 cluster.  [default: 0.0.0.0]")
+@click.option(
+    "--bind",
+    metavar="IP",
+    type=values.ip_address,
+    help="The sidecar's address: `::` for an IPv6 cluster.  [default: 0.0.0.0]",
+)
 @click.option(
     "--set", "assignments", metavar="NAME=VALUE", multiple=True, help="A setting or OTEL_ variable.  [repeatable]"
 )

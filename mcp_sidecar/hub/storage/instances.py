@@ -1,4 +1,4 @@
-"""What the hub knows of each run of a sidecar."""
+"""What the hub knows of each sidecar process."""
 
 from collections.abc import Sequence
 from typing import Any
