@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from mcp_sidecar.protocol import error_codes, lenient_json
-from mcp_sidecar.protocol.results import Error
+from mcp_sidecar.protocol.views import Error
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 

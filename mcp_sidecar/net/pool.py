@@ -255,14 +255,18 @@ class _Connection(HeadReader, asyncio.Protocol):
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self._broke("the server's reply is not valid HTTP/1.1")
-            return
+        else:
+            self._after_read(len(data))
+
+    def _after_read(self, size: int) -> None:
+        """The parser's callbacks may have ended the exchange."""
         if self._unparsed > _MAX_REPLY_HEAD:
             self._broke("the server's reply has too large a head")
         elif self._relay:
             self._relay.flush()
             if not (self._has_acknowledged or self.transport.is_closing()):
                 self._acknowledge_now()
-            if len(data) >= FULL_READ and not (self._is_paused or self.transport.is_closing()):
+            if size >= FULL_READ and not (self._is_paused or self.transport.is_closing()):
                 # The event loop would read up to 32 times in a row, and other exchanges would wait for all of it.
                 self.transport.pause_reading()
                 asyncio.get_running_loop().call_soon(self._read_on)

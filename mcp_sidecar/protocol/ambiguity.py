@@ -6,7 +6,8 @@ Go's decoder takes `Name` for `name`, and parsers differ on whether the first or
 import msgspec
 from msgspec import Raw
 
-from mcp_sidecar.protocol.messages import ABSENT, Request
+from mcp_sidecar.protocol.messages import Request
+from mcp_sidecar.protocol.views import ABSENT
 
 # The keys that say what is run.
 _MESSAGE_KEYS = frozenset({"method", "params"})

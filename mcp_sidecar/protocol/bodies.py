@@ -5,17 +5,9 @@ import random
 from msgspec import Raw
 
 from mcp_sidecar.protocol.bulk import Bulk, large_values
-from mcp_sidecar.protocol.messages import (
-    ABSENT,
-    NO_PARAMS,
-    Message,
-    Request,
-    ShortenedMessage,
-    as_request,
-    read_items,
-    read_messages,
-)
+from mcp_sidecar.protocol.messages import Request, as_request, read_items, read_messages
 from mcp_sidecar.protocol.splice import Edit, offset_of, spliced
+from mcp_sidecar.protocol.views import ABSENT, NO_PARAMS, Message, ShortenedMessage
 
 LARGE = 65536  # above this, a message is shortened before it is read
 # What is left after that is passed over several times, so its work is limited. Work is counted in bytes of plain text.

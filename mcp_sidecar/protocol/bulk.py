@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from mcp_sidecar.protocol.messages import ABSENT
+from mcp_sidecar.protocol.views import ABSENT
 
 KEPT_TEXT = 32768  # of a content block's text; smaller values are left in place
 _BLOCKS_SEARCHED = 64

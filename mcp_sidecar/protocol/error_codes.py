@@ -1,7 +1,7 @@
 """JSON-RPC and MCP error codes."""
 
 from mcp_sidecar.protocol.messages import read_members, text
-from mcp_sidecar.protocol.results import Error
+from mcp_sidecar.protocol.views import Error
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600

@@ -1,92 +1,42 @@
-"""Peeks at JSON-RPC without building it. Whatever is large stays `Raw`: a view of the bytes on the wire.
-
-Fields are `Any` or `Raw`, so that a member of the wrong type hides nothing else. An absent `Raw` is empty, so false.
-"""
+"""Peeks at JSON-RPC without building it. Whatever is large stays `Raw`: a view of the bytes on the wire."""
 
 import re
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
 import msgspec
-from msgspec import Raw, Struct, field
+from msgspec import Raw, Struct
 
 from mcp_sidecar.protocol import lenient_json
 from mcp_sidecar.protocol.json_limits import SMALL, Decode, field_by_field, with_value_limit
+from mcp_sidecar.protocol.views import (
+    NO_META,
+    NO_PARAMS,
+    Message,
+    Meta,
+    Params,
+    ShortenedMessage,
+)
 
-ABSENT = Raw()
 MAX_BATCH = 1000
 _UNREADABLE = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 _ARRAY = re.compile(rb"\s*+\[")
-_MCP = "io.modelcontextprotocol/"
 
 View = TypeVar("View")
 
 
-class Message(Struct, gc=False):
-    id: Raw = ABSENT
-    method: Any = None
-    params: Raw = ABSENT
-    result: Raw = ABSENT
-    error: Raw = ABSENT
-
-
-class ShortenedMessage(Message, gc=False):
-    """A reply whose tool output was too large to be read whole."""
-
-    omitted_bytes: int = 0
-
-
-class Meta(Struct, gc=False):
-    traceparent: Raw = ABSENT
-    tracestate: Any = None
-    baggage: Any = None
-    progress_token: Raw = field(default=ABSENT, name="progressToken")
-    version: Any = field(default=None, name=_MCP + "protocolVersion")
-    client_info: Raw = field(default=ABSENT, name=_MCP + "clientInfo")
-    capabilities: Raw = field(default=ABSENT, name=_MCP + "clientCapabilities")
-    server_info: Raw = field(default=ABSENT, name=_MCP + "serverInfo")
-    log_level: Any = field(default=None, name=_MCP + "logLevel")
-    related_task: Any = field(default=None, name=_MCP + "related-task")
-    subscription_id: Raw = field(default=ABSENT, name=_MCP + "subscriptionId")
-    # Where clients put the id of their conversation.
-    codex_turn: Any = field(default=None, name="x-codex-turn-metadata")
-    codex_thread: Any = field(default=None, name="threadId")
-    vscode_conversation: Any = field(default=None, name="vscode.conversationId")
-    chatgpt_session: Any = field(default=None, name="openai/session")
-    opencode_session: Any = field(default=None, name="ai.opencode/sessionID")
-    older_opencode_session: Any = field(default=None, name="sessionID")
-    goose_session: Any = field(default=None, name="agent-session-id")
-    antigravity_conversation: Any = field(default=None, name="antigravity.google/conversation_id")
-
-
-class Params(Struct, gc=False, rename="camel"):
-    meta: Raw = field(default=ABSENT, name="_meta")
-    name: Any = None
-    arguments: Raw = ABSENT
-    uri: Any = None
-    task_id: Any = None
-    task: Raw = ABSENT
-    request_state: Any = None
-    input_responses: Raw = ABSENT
-    request_id: Raw = ABSENT
-    progress_token: Raw = ABSENT
-    cursor: Any = None
-    ref: Any = None
-    include_context: Any = None
-    protocol_version: Any = None
-    client_info: Raw = ABSENT
-    capabilities: Raw = ABSENT
-
-
-class Request(Struct, gc=False):
+class Request:
     """A request or a notification, from either side."""
 
-    method: str
-    id: Raw
-    raw_params: Raw
-    params: Params
-    meta: Meta
-    unread: str | None = None  # why we cannot be sure what the server will read; the method is then empty if unknown
+    def __init__(
+        self, method: str, id: Raw, raw_params: Raw, params: Params, meta: Meta, unread: str | None = None
+    ) -> None:
+        self.method = method
+        self.id = id
+        self.raw_params = raw_params
+        self.params = params
+        self.meta = meta
+        self.unread = unread  # why we cannot be sure what the server will read; the method is then empty if unknown
 
 
 def _decoder(kind: Any) -> Decode:
@@ -131,7 +81,6 @@ read_items = reader(list[Raw], [], _decode_items)
 read_members = reader(dict[str, Raw], {}, with_value_limit(_decoder(dict[str, Raw]), b",", 200_000))
 read_value: Callable[[Raw], Any] = reader(Any, None, with_value_limit(_decoder(Any), b",[{", 200_000))
 
-NO_META, NO_PARAMS = Meta(), Params()
 read_meta = reader(Meta, NO_META)
 read_params = reader(Params, NO_PARAMS)
 

@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from mcp_sidecar.protocol.messages import Message, Request, read_value
+from mcp_sidecar.protocol.messages import Request, read_value
+from mcp_sidecar.protocol.views import Message
 
 _ENCODED = re.compile(rb"=\?base64\?(.*)\?=")
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}

@@ -1,64 +1,22 @@
-"""Views of what servers answer: results, errors and tasks, in every revision."""
+"""Reads what servers answer: results, errors and tasks, in every revision."""
 
-from typing import Any
+from msgspec import Raw
 
-from msgspec import Raw, Struct, field
-
-from mcp_sidecar.protocol.messages import ABSENT, Message, read_items, read_members, read_value, reader, text
+from mcp_sidecar.protocol.messages import read_items, read_members, read_value, reader, text
+from mcp_sidecar.protocol.views import (
+    ABSENT,
+    Block,
+    Error,
+    Greeting,
+    Listing,
+    Message,
+    Result,
+    Task,
+)
 
 TERMINAL_TASK_STATES = frozenset({"completed", "failed", "cancelled"})
 _MAX_BLOCKS = 32
 _MAY_BE_UNFINISHED = b"\\u0123456789abcdefABCDEF" + bytes(range(128, 256))
-
-
-class Result(Struct, gc=False, rename="camel"):
-    meta: Raw = field(default=ABSENT, name="_meta")
-    result_type: Any = None
-    content: Raw = ABSENT
-    structured_content: Raw = ABSENT
-    is_error: Any = None
-    input_requests: Raw = ABSENT
-    request_state: Any = None
-    task: Raw = ABSENT
-
-
-class Listing(Struct, gc=False, rename="camel"):
-    tools: Raw = ABSENT
-    resources: Raw = ABSENT
-    resource_templates: Raw = ABSENT
-    next_cursor: Any = None
-
-
-class Greeting(Struct, gc=False, rename="camel"):
-    """The result of `initialize` or `server/discover`."""
-
-    protocol_version: Any = None
-    supported_versions: Any = None
-    capabilities: Raw = ABSENT
-    server_info: Raw = ABSENT
-
-
-class Task(Struct, gc=False, rename="camel"):
-    task_id: Any = None
-    status: Any = None
-    status_message: Any = None
-    last_updated_at: Any = None
-    ttl_ms: Any = None
-    ttl: Any = None  # its name in 2025-11-25
-    input_requests: Raw = ABSENT
-    result: Raw = ABSENT
-    error: Raw = ABSENT
-
-
-class Error(Struct, gc=False):
-    code: Any = None
-    message: Any = None
-    data: Raw = ABSENT
-
-
-class Block(Struct, gc=False):
-    type: Any = None
-    text: Raw = ABSENT
 
 
 read_result = reader(Result, Result())

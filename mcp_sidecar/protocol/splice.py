@@ -5,7 +5,8 @@ import ctypes
 import msgspec
 from msgspec import Raw
 
-from mcp_sidecar.protocol.messages import NO_META, NO_PARAMS, Request, read_members
+from mcp_sidecar.protocol.messages import Request, read_members
+from mcp_sidecar.protocol.views import NO_META, NO_PARAMS
 
 # Replace the bytes from the first offset up to the second.
 Edit = tuple[int, int, bytes | memoryview]

@@ -13,9 +13,10 @@ from mcp_sidecar.net.budget import Budget
 from mcp_sidecar.net.http_message import Headers, HttpRequest
 from mcp_sidecar.protocol.bodies import LARGE, edited, read_body
 from mcp_sidecar.protocol.codings import Decoder, Undecodable
-from mcp_sidecar.protocol.messages import ABSENT, Message, read_members, read_value, text
+from mcp_sidecar.protocol.messages import read_members, read_value, text
 from mcp_sidecar.protocol.splice import Edit
 from mcp_sidecar.protocol.sse import SseEvent, SseParser
+from mcp_sidecar.protocol.views import ABSENT, Message
 from mcp_sidecar.proxy.http_requests import MAX_RATIO, RequestReader
 from mcp_sidecar.proxy.injection import Injection, Injector
 from mcp_sidecar.proxy.observer import Observer, captures_values

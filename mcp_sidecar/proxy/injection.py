@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from mcp_sidecar.protocol import error_codes as codes
 from mcp_sidecar.protocol.bodies import Body
-from mcp_sidecar.protocol.messages import Message, Request
+from mcp_sidecar.protocol.messages import Request
 from mcp_sidecar.protocol.results import error_in, read_result
 from mcp_sidecar.protocol.splice import Edit, trace_context_edits
+from mcp_sidecar.protocol.views import Message
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.tracking.exchange import Stream
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from mcp_sidecar.model import steady_clock
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.protocol.messages import Message, Request
+from mcp_sidecar.protocol.messages import Request
+from mcp_sidecar.protocol.views import Message
 from mcp_sidecar.proxy.requests import Sent
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.tracking.call import Call

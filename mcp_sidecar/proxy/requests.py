@@ -6,18 +6,9 @@ from mcp_sidecar.net.http_message import Headers
 from mcp_sidecar.protocol import lenient_json
 from mcp_sidecar.protocol.ambiguity import is_ambiguous, is_plainly_unambiguous
 from mcp_sidecar.protocol.bodies import Body, request_in
-from mcp_sidecar.protocol.messages import (
-    ABSENT,
-    NO_META,
-    Message,
-    Params,
-    Request,
-    as_request,
-    read_items,
-    read_members,
-    read_messages,
-)
+from mcp_sidecar.protocol.messages import Request, as_request, read_items, read_members, read_messages
 from mcp_sidecar.protocol.mirrored import message_from_headers
+from mcp_sidecar.protocol.views import ABSENT, NO_META, Message, Params
 
 # With these reasons we have read the start of the body as the server will, so what it names is likely right.
 _ONLY_THE_START = frozenset({"too_large", "not_buffered", "too_complex"})

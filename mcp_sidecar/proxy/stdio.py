@@ -6,7 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from mcp_sidecar.model import steady_clock
 from mcp_sidecar.model.report import Identity
 from mcp_sidecar.protocol.bodies import LARGE, edited, read_body
-from mcp_sidecar.protocol.messages import ABSENT, Message, id_key, is_stray_line
+from mcp_sidecar.protocol.messages import id_key, is_stray_line
+from mcp_sidecar.protocol.views import ABSENT, Message
 from mcp_sidecar.proxy.injection import Injection, Injector
 from mcp_sidecar.proxy.observer import Observer, captures_values
 from mcp_sidecar.proxy.requests import Sent, messages_in, unread

@@ -6,7 +6,8 @@ from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.outcomes import VERDICTS
 from mcp_sidecar.model.report import Payload, Report
 from mcp_sidecar.protocol.error_codes import code_of
-from mcp_sidecar.protocol.results import Error, Result, content_blocks, content_types, result_bytes
+from mcp_sidecar.protocol.results import content_blocks, content_types, result_bytes
+from mcp_sidecar.protocol.views import Error, Result
 from mcp_sidecar.tracking.call import Call
 from mcp_sidecar.tracking.catalog import Catalog
 from mcp_sidecar.tracking.exchange import Answer, Exchange

@@ -13,8 +13,8 @@ from mcp_sidecar.model.revisions import REVISIONS
 from mcp_sidecar.protocol.definitions import definition_hash
 from mcp_sidecar.protocol.messages import read_items, read_value, text
 from mcp_sidecar.protocol.refs import ref_of
-from mcp_sidecar.protocol.results import Listing
 from mcp_sidecar.protocol.schemas import Schema
+from mcp_sidecar.protocol.views import Listing
 from mcp_sidecar.tracking.exchange import Exchange
 from mcp_sidecar.tracking.history import History, common_part
 from mcp_sidecar.tracking.known_names import KnownNames

@@ -7,7 +7,8 @@ from msgspec import Raw
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.report import Identity, Payload
 from mcp_sidecar.model.trace import TraceContext
-from mcp_sidecar.protocol.messages import Message, Request
+from mcp_sidecar.protocol.messages import Request
+from mcp_sidecar.protocol.views import Message
 from mcp_sidecar.tracking.call import Call
 from mcp_sidecar.verdicts.records import HttpReply, Judgement
 

@@ -7,7 +7,8 @@ from mcp_sidecar.model.revisions import is_stateless
 from mcp_sidecar.protocol import error_codes as codes
 from mcp_sidecar.protocol.messages import read_members, read_value
 from mcp_sidecar.protocol.peers import TASKS_EXTENSION
-from mcp_sidecar.protocol.results import Error, Result, supported_versions
+from mcp_sidecar.protocol.results import supported_versions
+from mcp_sidecar.protocol.views import Error, Result
 from mcp_sidecar.tracking.catalog import Catalog, Tool, revision_of
 from mcp_sidecar.tracking.continuations import request_digest
 from mcp_sidecar.tracking.exchange import Answer, Exchange

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 from msgspec import Raw
 
 from mcp_sidecar.model.event import Event
-from mcp_sidecar.protocol.messages import ABSENT, Meta, Request, read_members, read_value
+from mcp_sidecar.protocol.messages import Request, read_members, read_value
 from mcp_sidecar.protocol.trace_context import Propagators
+from mcp_sidecar.protocol.views import ABSENT, Meta
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.tracking.exchange import Origin
 

@@ -4,11 +4,9 @@ from msgspec import Raw
 
 from mcp_sidecar.model.outcomes import VERDICTS
 from mcp_sidecar.protocol.error_codes import code_of
-from mcp_sidecar.protocol.messages import Message, omitted_bytes, read_meta, text
+from mcp_sidecar.protocol.messages import omitted_bytes, read_meta, text
 from mcp_sidecar.protocol.peers import capability_names, name_and_version
 from mcp_sidecar.protocol.results import (
-    Error,
-    Result,
     error_in,
     read_greeting,
     read_listing,
@@ -17,6 +15,7 @@ from mcp_sidecar.protocol.results import (
     supported_versions,
     task_in,
 )
+from mcp_sidecar.protocol.views import Error, Message, Result
 from mcp_sidecar.tracking.call import Call
 from mcp_sidecar.tracking.calls import Calls
 from mcp_sidecar.tracking.catalog import Catalog

@@ -4,9 +4,10 @@ from msgspec import Raw
 
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.report import Payload
-from mcp_sidecar.protocol.messages import ABSENT, NO_META, Params, Request, id_key, id_text, text
+from mcp_sidecar.protocol.messages import Request, id_key, id_text, text
 from mcp_sidecar.protocol.peers import capability_names, name_and_version
 from mcp_sidecar.protocol.refs import ref_of
+from mcp_sidecar.protocol.views import ABSENT, NO_META, Params
 from mcp_sidecar.tracking.call import Call
 from mcp_sidecar.tracking.catalog import Catalog
 from mcp_sidecar.tracking.continuations import TASK_METHODS

@@ -2,9 +2,9 @@
 
 import re
 
-from mcp_sidecar.protocol.messages import ABSENT, read_items, read_members, read_value, text
+from mcp_sidecar.protocol.messages import read_items, read_members, read_value, text
 from mcp_sidecar.protocol.refs import ref_of
-from mcp_sidecar.protocol.results import Listing
+from mcp_sidecar.protocol.views import ABSENT, Listing
 
 _MAX_URIS = 10_000
 _MAX_TEMPLATES = 256

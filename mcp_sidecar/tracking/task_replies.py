@@ -6,7 +6,8 @@ from functools import partial
 from msgspec import Raw
 
 from mcp_sidecar.protocol.messages import text
-from mcp_sidecar.protocol.results import TERMINAL_TASK_STATES, Error, Result, Task, error_in, read_result, read_task
+from mcp_sidecar.protocol.results import TERMINAL_TASK_STATES, error_in, read_result, read_task
+from mcp_sidecar.protocol.views import Error, Result, Task
 from mcp_sidecar.tracking.call import Call
 from mcp_sidecar.tracking.call_store import CallStore
 from mcp_sidecar.tracking.calls import Calls

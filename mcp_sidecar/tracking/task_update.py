@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Raw, Struct
 
-from mcp_sidecar.protocol import results
+from mcp_sidecar.protocol import results, views
 from mcp_sidecar.protocol.messages import text
 from mcp_sidecar.protocol.refs import ref_of
 from mcp_sidecar.tracking.exchange import Answer
@@ -28,7 +28,7 @@ def asked_in(input_requests: Raw) -> dict[str, str]:
     return {ref_of(key): method for key, method in results.input_methods(input_requests).items()}
 
 
-def read_update(task: results.Task, at: float) -> TaskUpdate:
+def read_update(task: views.Task, at: float) -> TaskUpdate:
     update = TaskUpdate(at, text(task.status), asked_in(task.input_requests))
     with contextlib.suppress(ValueError, TypeError, OverflowError):
         update.updated = datetime.fromisoformat(task.last_updated_at).timestamp()

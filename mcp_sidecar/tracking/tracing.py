@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from mcp_sidecar.model.trace import Parent, TraceContext
-from mcp_sidecar.protocol.messages import Meta, read_value
+from mcp_sidecar.protocol.messages import read_value
 from mcp_sidecar.protocol.trace_context import (
     Propagators,
     new_span_id,
@@ -13,6 +13,7 @@ from mcp_sidecar.protocol.trace_context import (
     trace_id_of_run,
     valid_tracestate,
 )
+from mcp_sidecar.protocol.views import Meta
 from mcp_sidecar.tracking.call import Call
 from mcp_sidecar.tracking.exchange import Origin
 from mcp_sidecar.tracking.origins import Origins

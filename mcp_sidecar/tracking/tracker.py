@@ -6,9 +6,10 @@ from typing import Any
 
 from mcp_sidecar.model.report import Publish, Snapshot
 from mcp_sidecar.model.revisions import is_stateless
-from mcp_sidecar.protocol.messages import Message, Request, as_request, id_key, text
+from mcp_sidecar.protocol.messages import Request, as_request, id_key, text
 from mcp_sidecar.protocol.results import error_in
 from mcp_sidecar.protocol.trace_context import Propagators
+from mcp_sidecar.protocol.views import Message
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.tracking.call import Call
 from mcp_sidecar.tracking.call_store import CallStore

@@ -17,7 +17,8 @@ from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.outcomes import CAUSE_UNKNOWN_REASONS, VERDICTS
 from mcp_sidecar.protocol import error_codes as codes
 from mcp_sidecar.protocol.messages import text
-from mcp_sidecar.protocol.results import Block, Error, Result, challenge_in, first_text, raw_start, text_start
+from mcp_sidecar.protocol.results import challenge_in, first_text, raw_start, text_start
+from mcp_sidecar.protocol.views import Block, Error, Result
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.verdicts import cues, hidden
 from mcp_sidecar.verdicts.breaches import Breaches, violations_in

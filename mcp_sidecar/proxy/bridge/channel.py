@@ -15,9 +15,10 @@ from mcp_sidecar.net.budget import Budget
 from mcp_sidecar.net.child import Child, Launcher
 from mcp_sidecar.protocol import error_codes as codes
 from mcp_sidecar.protocol.bodies import Body, batch_members, edited, read_body
-from mcp_sidecar.protocol.messages import Message, Request, as_request, id_key, is_stray_line, read_meta
+from mcp_sidecar.protocol.messages import Request, as_request, id_key, is_stray_line, read_meta
 from mcp_sidecar.protocol.results import error_in, read_result
 from mcp_sidecar.protocol.splice import Edit, replacing
+from mcp_sidecar.protocol.views import Message
 from mcp_sidecar.proxy.bridge.response import Response
 
 log = logging.getLogger(__name__)

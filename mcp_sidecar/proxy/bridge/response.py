@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from mcp_sidecar.net.http_message import Headers
 from mcp_sidecar.net.relay import Relay
-from mcp_sidecar.protocol.messages import Message
+from mcp_sidecar.protocol.views import Message
 from mcp_sidecar.proxy.relay import ObservedRelay
 
 _STREAM_HEADERS = {b"content-type": b"text/event-stream", b"cache-control": b"no-cache"}

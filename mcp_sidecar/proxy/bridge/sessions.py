@@ -7,8 +7,8 @@ import time
 from dataclasses import dataclass
 
 from mcp_sidecar.model import steady_clock
-from mcp_sidecar.protocol.messages import Message
 from mcp_sidecar.protocol.results import error_in
+from mcp_sidecar.protocol.views import Message
 from mcp_sidecar.proxy.bridge.channel import Channel, ChildOptions
 from mcp_sidecar.proxy.bridge.response import Response
 from mcp_sidecar.proxy.bridge.shared_child import BackOff

@@ -9,8 +9,8 @@ import msgspec
 from mcp_sidecar import __version__
 from mcp_sidecar.model.revisions import FIRST_STATELESS_REVISION, HANDSHAKE_REVISIONS
 from mcp_sidecar.protocol import error_codes as codes
-from mcp_sidecar.protocol.messages import Message
 from mcp_sidecar.protocol.results import error_in, read_greeting
+from mcp_sidecar.protocol.views import Message
 from mcp_sidecar.proxy.bridge.channel import Channel, ChildOptions
 
 log = logging.getLogger(__name__)
