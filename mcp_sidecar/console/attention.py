@@ -35,7 +35,7 @@ class Attention(Struct):
     problems: list[Problem]  # the worst first
     p95_ms: float | None
     breaking_change: int | None  # the time of the latest in the period, whatever changes came after it
-    argument: Argument | None = None  # the one that explains most of its bad input, if one does
+    argument: Argument | None  # the one that explains most of its bad input, if one does
     since_change: Figures | None = None  # its calls since the breaking change
 
 
@@ -49,12 +49,17 @@ def needs_attention(
     """`changes` are those in the period."""
     assert where.until is not None
 
-    def by_tool(query: Query) -> dict[ToolKey, list[Total]]:
-        return grouped_by(trail.totals(replace(query, by=("server", "tool", *query.by))), tool_key)
-
-    endings = by_tool(Query(where, by=("outcome", "reason", "error_ref", "error_summary")))
-    times = by_tool(Query(where, by=("time_bucket",)))
-    with_tasks = by_tool(Query(replace(where, event=("task.created",)), ("step",)))
+    endings, times, with_tasks, violations = (
+        grouped_by(totals, tool_key)
+        for totals in trail.totals_of_each(
+            [
+                Query(where, by=("server", "tool", "outcome", "reason", "error_ref", "error_summary")),
+                Query(where, by=("server", "tool", "time_bucket")),
+                Query(replace(where, event=("task.created",)), ("step",), by=("server", "tool")),
+                Query(replace(where, outcome=("invalid_input",)), ("violation",), by=("server", "tool", "detail")),
+            ]
+        )
+    )
     open_by_tool: dict[ToolKey, list[OpenCall]] = {}
     for waiting in open_calls:
         open_by_tool.setdefault((waiting.call.server, waiting.call.tool), []).append(waiting)
@@ -78,12 +83,9 @@ def needs_attention(
         breaking = [milliseconds(change.time) for change in changes.get(key, ()) if change.breaking]
         if of_tool or breaking:
             latest = max(breaking, default=None)
-            found.append(Attention(server, tool, calls, problems.worst_first(of_tool), p95_ms, latest))
+            argument = _main_argument(violations.get(key, ()), of_tool)
+            found.append(Attention(server, tool, calls, problems.worst_first(of_tool), p95_ms, latest, argument))
 
-    if any(_bad_input(each) for each in found):
-        violations = by_tool(Query(replace(where, outcome=("invalid_input",)), ("violation",), by=("detail",)))
-        for each in found:
-            each.argument = _main_argument(violations.get((each.server, each.tool), ()), _bad_input(each))
     found.sort(key=lambda each: (-sum(p.harm for p in each.problems), -each.calls, each.server, each.tool))
     # The whole period can hide what a recent change has done.
     for each in [each for each in found if not each.problems][:_CHANGES_LOOKED_INTO]:
@@ -98,11 +100,8 @@ def _among_all(own: list[Total], of_server: list[Total]) -> list[Total]:
     return [*own, Total(outcome="success", reason="ok", count=others, started=others)]
 
 
-def _bad_input(tool: Attention) -> int:
-    return sum(problem.count for problem in tool.problems if problem.kind == "invalid_input")
-
-
-def _main_argument(violations: Sequence[Total], rejected: int) -> Argument | None:
+def _main_argument(violations: Sequence[Total], of_tool: Sequence[Problem]) -> Argument | None:
+    rejected = sum(problem.count for problem in of_tool if problem.kind == "invalid_input")
     commonest = max(violations, key=attrgetter("count", "detail"), default=None)
     if commonest is None or not 0 < rejected < 2 * commonest.count:
         return None

@@ -25,6 +25,7 @@ Level = Literal["down", "failing", "degraded", "healthy", "idle"]
 EVERY_METHOD: tuple[Kind, ...] = ("call", "request")
 
 _WORST_FIRST = ("down", "failing", "degraded", "healthy", "idle")
+_LOSES_CALLS = ("failed", "hanging", "gave_up")
 _RECENT = 5 * MINUTE
 # So many requests in a row that did not reach the server mean that it is down, and not that one connection broke.
 _UNREACHED_IN_A_ROW = 3
@@ -38,7 +39,7 @@ class Health(Struct):
     since: int  # the start of what the statement rests on: the outage, the last few minutes, or the whole period
     requests: int = 0  # since then
     problem: Problem | None = None  # the worst
-    is_of_calls: bool = False  # the problem's figures are of tool calls alone
+    next_problem: Problem | None = None
     earlier_failures: int = 0  # in the period, before `since`
     calls: Figures | None = None  # of the whole period
 
@@ -93,7 +94,8 @@ def _outage(trail: Trail, where: Filter, totals: Sequence[Total], thresholds: Th
     if not share or share < thresholds.outage_ratio or not (is_unreachable or figures.failed >= thresholds.min_calls):
         return None
     began = min(total.first for total in since_then if total.reason in rules.FAILED_REASONS)
-    return Health(server, "down", 0, began, _count(since_then), problems.problem_of("failed", since_then, share))
+    problem = problems.problem_of("failed", since_then, share, is_of_requests=True)
+    return Health(server, "down", 0, began, _count(since_then), problem)
 
 
 def _judge(
@@ -102,17 +104,21 @@ def _judge(
     assert period.since is not None and period.until is not None
     calls = _calls(totals)
     stuck = problems.problems_of_open_calls(open_calls, _count(calls), period.until, thresholds)
-    of_calls = [
-        *problems.problems_of_calls(calls, thresholds),
-        *(each for each in stuck if each.kind == "hanging" and each.share > thresholds.cancelled_ratio),
-    ]
-    found = problems.worst_first([*of_calls, *problems.problems_of_requests(totals, thresholds)])
+    found = problems.worst_first(
+        [
+            *problems.problems_of_calls(calls, thresholds),
+            *(each for each in stuck if each.kind == "hanging" and each.share > thresholds.cancelled_ratio),
+            *problems.problems_of_requests(totals, thresholds),
+        ]
+    )
     health = Health(server, "healthy", 0, period.since, _count(totals))
-    if found:
-        health.problem = found[0]
-        health.is_of_calls = any(each is found[0] for each in of_calls)
-        is_losing_calls = found[0].kind in ("failed", "hanging", "gave_up") or found[0].share > thresholds.outage_ratio
-        health.level = "failing" if is_losing_calls and health.requests >= thresholds.min_calls else "degraded"
+    if not found:
+        return health
+    severe = [each for each in found if each.kind in _LOSES_CALLS or each.share > thresholds.outage_ratio]
+    worst = (severe or found)[0]
+    health.level = "failing" if severe and health.requests >= thresholds.min_calls else "degraded"
+    health.problem = worst
+    health.next_problem = next((each for each in found if each.kind != worst.kind), None)
     return health
 
 

@@ -32,6 +32,7 @@ class Problem(Struct, omit_defaults=True):
     kind: str  # an outcome, or another key of _WEIGHTS
     count: int
     share: float
+    is_of_requests: bool = False  # its figures take in every method, not tool calls alone
     # The main cause: the commonest reason, and its commonest error group
     reason: str = ""
     reason_count: int = 0
@@ -75,11 +76,11 @@ def problems_of_requests(totals: Sequence[Total], thresholds: Thresholds) -> Ite
     """Among requests of every method. Many are refused in the normal course of a sign-in or a probe for a revision."""
     figures = figures_of(totals)
     if figures.failed_ratio is not None and figures.failed_ratio > error_budget(thresholds):
-        yield problem_of("failed", totals, figures.failed_ratio)
+        yield problem_of("failed", totals, figures.failed_ratio, is_of_requests=True)
     for kind in ("denied", "throttled", "protocol_error"):
         share = rules.ratio(figures.outcomes.get(kind, 0), sum(figures.outcomes.values()))
         if share is not None and share > thresholds.refused_request_ratio:
-            yield problem_of(kind, totals, share)
+            yield problem_of(kind, totals, share, is_of_requests=True)
 
 
 def problems_of_open_calls(
@@ -97,14 +98,14 @@ def problems_of_open_calls(
             yield Problem(kind, count, count / max(calls, count))
 
 
-def problem_of(kind: str, totals: Sequence[Total], share: float) -> Problem:
+def problem_of(kind: str, totals: Sequence[Total], share: float, is_of_requests: bool = False) -> Problem:
     """`totals` must hold some calls of that kind."""
     affected = list(filter(_is_of_kind(kind), totals))
     reasons = counts_by(affected, attrgetter("reason"))
     reason, reason_count = next(iter(reasons.items()))
     of_reason = [total for total in affected if total.reason == reason]
     error_ref, error_count = next(iter(counts_by(of_reason, attrgetter("error_ref")).items()))
-    problem = Problem(kind, sum(reasons.values()), share, reason, reason_count)
+    problem = Problem(kind, sum(reasons.values()), share, is_of_requests, reason, reason_count)
     if error_ref and 2 * error_count > reason_count:
         problem.error_ref = error_ref
         problem.error_summary = next(total.error_summary for total in of_reason if total.error_ref == error_ref)

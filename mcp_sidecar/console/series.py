@@ -46,11 +46,13 @@ def series_of(trail: Trail, where: Filter) -> Series:
     assert since is not None and until is not None
     needed = (until - since) / _MAX_POINTS
     step = next((step for step in _STEPS if step >= needed), (int(needed) // DAY + 1) * DAY)
-    totals = [
-        trail.totals(Query(where, EVERY_METHOD, by=("kind", "outcome", "reason"), step=step)),
-        trail.totals(Query(where, by=("time_bucket",), step=step)),
-        trail.totals(Query(where, ("step",), by=("event",), step=step)),
-    ]
+    totals = trail.totals_of_each(
+        [
+            Query(where, EVERY_METHOD, by=("kind", "outcome", "reason"), step=step),
+            Query(where, by=("time_bucket",), step=step),
+            Query(where, ("step",), by=("event",), step=step),
+        ]
+    )
     by_start = [grouped_by(each, attrgetter("start")) for each in totals]
     starts = range(since - since % step, until + 1, step)
     points = [_point(start, *(each.get(start, []) for each in by_start)) for start in starts]

@@ -72,6 +72,19 @@ def test_health_goes_by_the_thresholds_and_handshakes_do_not_dilute_it(tmp_path,
     assert (found["level"], found["problem"] and found["problem"]["kind"]) == (level, kind)
 
 
+def test_failures_lead_the_statement_even_where_bad_input_is_commoner(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        calls(recorder, 5, CRASHED, ago(seconds=40))
+        calls(recorder, 100, BAD_INPUT)
+        calls(recorder, 100)
+    found = health(tmp_path)
+    assert (found["level"], found["problem"]["kind"], found["next_problem"]["kind"]) == (
+        "failing",
+        "failed",
+        "invalid_input",
+    )
+
+
 def test_a_server_that_refuses_every_handshake_is_failing(tmp_path):
     with Recorder(tmp_path) as recorder:
         handshakes(recorder, 50, "denied", "unauthenticated", ago(seconds=30))

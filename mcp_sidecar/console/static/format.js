@@ -13,6 +13,7 @@ export const compact = (n) => (n == null ? NONE : abbreviated.format(n));
 export const number = (n) => (n == null ? NONE : whole.format(n));
 export const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+export const shortened = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 export const words = (name) => name.replaceAll("_", " ");
 export const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);
 
@@ -38,8 +39,14 @@ export const duration = (ms) =>
     [3.6e6, "h"],
     [8.64e7, "d"],
   ]);
-/** A time that has passed, in whole seconds. */
-export const age = (ms) => duration(Math.max(1, Math.round(ms / 1000)) * 1000);
+
+/** A time that has passed, in whole units. */
+export function age(ms) {
+  const size = [8.64e7, 3.6e6, 6e4].find((each) => ms >= 2 * each) ?? 1000;
+  const rounded = Math.max(1, Math.round(ms / size));
+  return size === 1000 ? `${rounded} s` : duration(rounded * size);
+}
+
 export const bytes = (n) =>
   scaled(n, [
     [1, "B"],

@@ -1,6 +1,6 @@
 // Time series, drawn by uPlot. A drag across a chart chooses that period.
 
-import { clock, day, moment, sum } from "../format.js";
+import { clock, day, moment, shortened, sum } from "../format.js";
 import { change } from "../route.js";
 import { DAY, MINUTE, SECOND, spanText } from "../time.js";
 import { html, useEffect, useRef, useState } from "../ui.js";
@@ -9,6 +9,7 @@ const HEIGHT = 184;
 const FONT = "Inter, system-ui, sans-serif";
 const LEAST_DRAG_PX = 6;
 const MARK_SPACING_PX = 8;
+const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat();
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 /**
@@ -75,7 +76,8 @@ function dataOf({ times, step, series, stacked, period }) {
 function optionsOf(chart, setCursor, width) {
   const { series, stacked, format } = chart.spec;
   const axis = { stroke: () => colour("muted"), font: `11px ${FONT}`, ticks: { show: false } };
-  const tick = (time, step) => (step >= DAY ? day(time) : clock(time).slice(0, step < MINUTE ? 8 : 5));
+  const tick = (time, step) =>
+    step >= DAY || clock(time) === "00:00:00" ? day(time) : clock(time).slice(0, step < MINUTE ? 8 : 5);
   const top = (max) => Math.max(max ?? 0, chart.spec.floor, (chart.spec.threshold?.value ?? 0) * 1.5) * 1.08;
   const bounds = ({ times, step, period }) =>
     stacked ? [times[0], times.at(-1) + step] : [period.since, period.until];
@@ -101,6 +103,7 @@ function optionsOf(chart, setCursor, width) {
         ...axis,
         size: 54,
         space: 30,
+        ...(stacked && { incrs: WHOLE_STEPS }),
         grid: { stroke: () => colour("line"), width: 1 },
         values: (_, values) => values.map(chart.spec.axisFormat ?? format),
       },
@@ -171,8 +174,10 @@ function annotate(plot, { threshold, marks = [] }) {
   for (const [x] of shown) rule("muted", [2, 3], [x, bbox.top], [x, bbox.top + bbox.height]);
   // Only the latest is named, since names would overlap.
   for (const [x, text] of shown.slice(-1)) {
-    ctx.textAlign = x > bbox.left + bbox.width / 2 ? "right" : "left";
-    ctx.fillText(text.length > 40 ? `${text.slice(0, 39)}…` : text, x, bbox.top - 1);
+    const isOnRight = x > bbox.left + bbox.width / 2;
+    const room = isOnRight ? x : ctx.canvas.width - x;
+    ctx.textAlign = isOnRight ? "right" : "left";
+    ctx.fillText(shortened(text, Math.min(40, Math.floor(room / ctx.measureText("0").width))), x, bbox.top - 1);
   }
   ctx.restore();
 }

@@ -25,7 +25,11 @@ export function ErrorTable({ groups, params = {}, isCompact }) {
     const text = html`<span class="name">${summaryText(group.error_summary ?? reasonText(group.reason))}</span>`;
     return html`
       ${group.error_ref ? errorLink(group.error_ref, text, params) : html`<a href=${callsHref(filterOf(group))}>${text}</a>`}
-      <p class="muted">${reasonText(group.reason)}<span class="brief">${firstNames(group.tools, toolName)}</span></p>
+      <p class="muted">
+        ${group.error_summary && reasonText(group.reason)}<span class="brief"
+          >${firstNames(group.tools, toolName)}</span
+        >
+      </p>
     `;
   };
   const seen = (heading, field) => ({

@@ -28,3 +28,6 @@ export const figureLink = (count, text, params, tone) =>
 
 /** The parameter that keeps a link to one server, where there are several. */
 export const ofServer = (server, about) => (about.servers.length > 1 ? { server } : { server: route().params.server });
+
+/** Whether a page mixes several servers, and so must name each row's. */
+export const namesServers = (about) => about.servers.length > 1 && !route().params.server;

@@ -51,18 +51,18 @@ export function levelOf(health, period) {
   return isQuiet ? { label: "Quiet", tone: "quiet", isQuiet } : LEVELS[health.level];
 }
 
-/** What the level rests on, in one sentence. */
-export function healthSentence(health, period, about) {
-  const { level, problem, requests, since } = health;
+/** What the level rests on, or another of the server's problems, in one sentence. */
+export function healthSentence(health, period, about, problem = health.problem) {
+  const { level, requests, since } = health;
   if (level === "idle") return "No request has come in this period.";
   const span = since > period.since ? `in the last ${age(period.until - since)}` : "in this period";
   if (!problem)
     return `The ${counted(requests, "request")} ${span} ${requests > 1 ? "are" : "is"} within the thresholds.`;
-  const noun = health.is_of_calls ? "tool call" : "request";
+  const noun = problem.is_of_requests ? "request" : "tool call";
   const to = callsHref({
     ...ofServer(health.server, about),
     ...problemFilter(problem),
-    method: health.is_of_calls ? "" : "any",
+    method: problem.is_of_requests ? "any" : "",
     ...(since > period.since && { until: period.until, range: `${period.until + 1 - since}ms` }),
   });
   const affected = html`<a href=${to}>${counted(problem.count, noun)}</a>`;

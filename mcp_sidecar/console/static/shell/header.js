@@ -9,6 +9,11 @@ import { useClock } from "./live.js";
 const STALE_MS = 7000;
 
 export function Header({ links, live, route }) {
+  // In a narrow window the views scroll sideways, and the current one must be among those in sight.
+  useEffect(() => {
+    const link = document.querySelector("nav [aria-current]");
+    link?.parentElement.scrollTo({ left: link.offsetLeft - (link.parentElement.clientWidth - link.clientWidth) / 2 });
+  }, [route.view, links.length]);
   return html`
     <header>
       <a class="brand" href=${href("")}>

@@ -2,7 +2,7 @@
 
 import { age, counted, duration, number, words } from "../format.js";
 import { Card, muted, none, outcomeBadge, when } from "../parts/blocks.js";
-import { rowLink } from "../parts/links.js";
+import { namesServers, rowLink } from "../parts/links.js";
 import { Table } from "../parts/table.js";
 import { OUTCOME_GROUPS, reasonText, toolName, violationText } from "../parts/vocabulary.js";
 import { CALL_FILTERS, change, hrefWith, pick } from "../route.js";
@@ -71,7 +71,7 @@ export function Page({ data, params, period, about }) {
     },
     { heading: "Outcome", cell: ({ call, state }) => outcomeBadge(call.outcome ?? state), classes: "tight" },
     { heading: "Why", cell: (row) => why(row, period), classes: "muted clip optional" },
-    about.servers.length > 1 && caller("Server", "server"),
+    namesServers(about) && caller("Server", "server"),
     caller("Subject", "subject"),
     caller("Tenant", "tenant"),
     caller("Client", "client"),

@@ -2,7 +2,7 @@
 
 import { counted, number, sum, words } from "../format.js";
 import { Card, Stat, badge, codes, facts, muted, none, when } from "../parts/blocks.js";
-import { NO_VALUE, callsHref, ofServer } from "../parts/links.js";
+import { NO_VALUE, callsHref, namesServers, ofServer } from "../parts/links.js";
 import { clientName } from "../parts/vocabulary.js";
 import { hrefWith } from "../route.js";
 import { html } from "../ui.js";
@@ -70,7 +70,7 @@ function clientCard(client, period, about) {
   return html`
     <${Card} key=${JSON.stringify(filter)} title=${name} aside=${badge(need.badge, need.tone)}>
       ${facts([
-        ["Server", about.servers.length > 1 && client.server],
+        ["Server", namesServers(about) && client.server],
         ["Revisions", Object.entries(client.revisions).map(revision)],
         ["Declares", listed(client.capabilities)],
         ["Uses", listed(client.uses)],

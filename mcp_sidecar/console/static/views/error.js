@@ -4,7 +4,7 @@ import { capital, number } from "../format.js";
 import { Card, Stat, items, none, outcomeBadge, share, when } from "../parts/blocks.js";
 import { CommonFactors, groupFilter } from "../parts/errors.js";
 import { chartCards } from "../parts/figures.js";
-import { NO_VALUE, callsHref, idLink } from "../parts/links.js";
+import { NO_VALUE, callsHref, idLink, namesServers } from "../parts/links.js";
 import { clientName, reasonText, summaryText, toolName } from "../parts/vocabulary.js";
 import { hrefWith } from "../route.js";
 import { html } from "../ui.js";
@@ -51,7 +51,7 @@ export function Page({ data: { group, series }, period, about }) {
       <//>
       ${chartCards(series, [], period, about).outcomes} ${breakdown("Tools", "tool", group.tools, toolName)}
       ${breakdown("Clients", "client", group.clients, clientName)}
-      ${about.servers.length > 1 && breakdown("Servers", "server", group.servers, String)}
+      ${namesServers(about) && breakdown("Servers", "server", group.servers, String)}
     </div>
   `;
 }

@@ -4,7 +4,7 @@ import { age, counted, duration, moment, number, percent, sum } from "../format.
 import { Card, Stat, badge, items, muted, outcomeBadge } from "../parts/blocks.js";
 import { chartCards } from "../parts/figures.js";
 import { Incomplete, loadIncomplete } from "../parts/instances.js";
-import { callsHref, errorLink, ofServer, rowLink, toolLink } from "../parts/links.js";
+import { callsHref, errorLink, namesServers, ofServer, rowLink, toolLink } from "../parts/links.js";
 import { causeText, healthSentence, lastTraffic, levelOf, problemBadge } from "../parts/problems.js";
 import { toolName, violationText } from "../parts/vocabulary.js";
 import { href } from "../route.js";
@@ -57,7 +57,8 @@ function Health({ data, period, about }) {
           ${healthSentence(health, period, about)}
         </h2>
         <p>
-          Last traffic at ${lastTraffic(health, period)}.
+          ${health.next_problem && html`Also, ${healthSentence(health, period, about, health.next_problem)}`} Last
+          traffic at ${lastTraffic(health, period)}.
           ${
             health.earlier_failures > 0 &&
             html` Earlier in this period, <a href=${earlier}>${counted(health.earlier_failures, "request")}</a> failed.`
@@ -134,7 +135,7 @@ function attentionItem(tool, about) {
   return html`
     <li key=${`${tool.server} ${tool.tool}`}>
       <div>
-        ${toolLink(tool)}${about.servers.length > 1 && muted(` ${tool.server}`)}
+        ${toolLink(tool)}${namesServers(about) && muted(` ${tool.server}`)}
         <p class="muted clipped">${mainCause(tool)}</p>
       </div>
       ${tool.breaking_change && badge(`breaking change ${moment(tool.breaking_change)}`, "accent")}

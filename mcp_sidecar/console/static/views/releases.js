@@ -1,9 +1,9 @@
 // A server's releases, and two of them side by side.
 
-import { bytes, counted, duration, number, percent, words } from "../format.js";
+import { bytes, counted, duration, number, percent, shortened, words } from "../format.js";
 import { Card, badge, items, muted, none, when } from "../parts/blocks.js";
 import { figureColumns } from "../parts/figures.js";
-import { NO_VALUE, errorLink, figureLink, ofServer, toolLink } from "../parts/links.js";
+import { NO_VALUE, errorLink, figureLink, namesServers, ofServer, toolLink } from "../parts/links.js";
 import { Table } from "../parts/table.js";
 import { reasonText, toolName } from "../parts/vocabulary.js";
 import { change, hrefWith } from "../route.js";
@@ -97,7 +97,7 @@ function releaseTable(releases, period, about) {
       : muted("not named");
   const columns = [
     { heading: "Release", cell: name, classes: "clip" },
-    about.servers.length > 1 && { heading: "Server", cell: (each) => each.server, classes: "clip" },
+    namesServers(about) && { heading: "Server", cell: (each) => each.server, classes: "clip" },
     { heading: "First seen", cell: (each) => when(each.first_seen), classes: "muted tight optional" },
     { heading: "Last seen", cell: (each) => when(each.last_seen), classes: "muted tight optional" },
     ...[calls, failed, rejected, p95],
@@ -111,10 +111,11 @@ function Comparison({ comparison, choices, period, about }) {
   const worse = tools.filter((tool) => tool.worse.length && tool.tool !== ALL_REQUESTS);
   const where =
     worse.length > 2 ? counted(worse.length, "tool") : worse.map(({ tool }) => toolName(tool)).join(" and ");
+  const [earlier, later] = [before, after].map((release) => shortened(release, 28));
   const [tone, statement] = {
-    worse: ["bad", `${after} is worse than ${before}${where && `, in ${where}`}.`],
-    no_worse: ["good", `${after} is no worse than ${before}.`],
-    too_few: ["quiet", `There are too few calls to compare ${after} with ${before}.`],
+    worse: ["bad", `${later} is worse than ${earlier}${where && `, in ${where}`}.`],
+    no_worse: ["good", `${later} is no worse than ${earlier}.`],
+    too_few: ["quiet", `There are too few calls to compare ${later} with ${earlier}.`],
   }[verdict];
   const select = (label, name, value) => html`
     <select
@@ -133,7 +134,7 @@ function Comparison({ comparison, choices, period, about }) {
   return html`
     <section class="health ${tone}" aria-label="Verdict">
       <div>
-        <h2>${about.servers.length > 1 && `${server}: `}${statement}</h2>
+        <h2>${namesServers(about) && `${server}: `}${statement}</h2>
         <p>A difference counts only if it is both large and unlikely to be chance.</p>
       </div>
     </section>

@@ -3,7 +3,7 @@
 import { counted, duration, number } from "../format.js";
 import { Card, Choices, badge, muted, none, when } from "../parts/blocks.js";
 import { firstNames } from "../parts/errors.js";
-import { NO_VALUE, callsHref, figureLink, idLink } from "../parts/links.js";
+import { NO_VALUE, callsHref, figureLink, idLink, namesServers } from "../parts/links.js";
 import { Table } from "../parts/table.js";
 import { toolName } from "../parts/vocabulary.js";
 import { html } from "../ui.js";
@@ -55,7 +55,7 @@ export function Page({ data, params, period, about }) {
     count("Rejected", "rejected", "rejected", "warn", "number optional"),
     { heading: "Server time", cell: (run) => duration(run.server_ms), classes: "number optional" },
     names("Tools", "tools", toolName),
-    about.servers.length > 1 && names("Servers", "servers"),
+    namesServers(about) && names("Servers", "servers"),
     names("Subject", "subjects"),
     names("Client", "clients"),
   ];

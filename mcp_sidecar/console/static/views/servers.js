@@ -32,7 +32,7 @@ export function Page({ data: { rows, incomplete }, period, about }) {
     { heading: "Health", cell: level, classes: "tight" },
     { heading: "Server", cell: name, classes: "wide" },
     { ...calls, classes: "number optional" },
-    failed,
+    { ...failed, classes: "number optional" },
     rejected,
     p95,
     { heading: "Last traffic", cell: ({ health }) => when(health.last_traffic), classes: "number muted optional" },

@@ -4,7 +4,7 @@ import { bytes, counted, duration, number, percent, words } from "../format.js";
 import { Card, Stat, badge, items, muted, none, share, when } from "../parts/blocks.js";
 import { CommonFactors, ErrorTable } from "../parts/errors.js";
 import { chartCards } from "../parts/figures.js";
-import { NO_VALUE, callsHref, figureLink, idLink, ofServer } from "../parts/links.js";
+import { NO_VALUE, callsHref, figureLink, idLink, namesServers, ofServer } from "../parts/links.js";
 import { Table } from "../parts/table.js";
 import { clientName, reasonText, toolName, violationText } from "../parts/vocabulary.js";
 import { href } from "../route.js";
@@ -41,7 +41,7 @@ export function Page({ data: { tool, others, series, errors }, period, about }) 
   );
   return html`
     ${
-      about.servers.length > 1 &&
+      namesServers(about) &&
       html`<p class="explanation">
         Of the server <b>${tool.server}</b>.${others.length > 0 && html` Also on:${elsewhere}`}
       </p>`

@@ -3,7 +3,7 @@
 import { bytes, number, percent } from "../format.js";
 import { Card, badge, muted, none, when } from "../parts/blocks.js";
 import { figureColumns } from "../parts/figures.js";
-import { figureLink, ofServer, toolLink } from "../parts/links.js";
+import { figureLink, namesServers, ofServer, toolLink } from "../parts/links.js";
 import { Table } from "../parts/table.js";
 import { html } from "../ui.js";
 
@@ -15,19 +15,14 @@ export function Page({ data, period, about }) {
   const paramsOf = (tool) => ({ ...ofServer(tool.server, about), tool: tool.tool });
   const { calls, failed, rejected, p95 } = figureColumns(paramsOf);
   const name = (tool) => html`
-    ${toolLink(tool)}${about.servers.length > 1 && muted(` ${tool.server}`)}
+    ${toolLink(tool)}${namesServers(about) && muted(` ${tool.server}`)}
     <div class="brief">
       ${tool.rejected > 0 && html`<p class="muted">${percent(tool.rejected_ratio)} rejected</p>`}
       ${lastChange(tool, period)}
     </div>
   `;
-  const size = (heading, hint, pick) => ({
-    heading,
-    hint,
-    classes: "number optional",
-    sortBy: pick,
-    cell: (tool) => bytes(pick(tool)),
-  });
+  const size = (heading, hint, pick) =>
+    data.some(pick) && { heading, hint, classes: "number optional", sortBy: pick, cell: (tool) => bytes(pick(tool)) };
   const columns = [
     { heading: "Tool", cell: name, classes: "clip" },
     calls,
