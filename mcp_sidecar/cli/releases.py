@@ -15,6 +15,7 @@ _SORTS = {name: name for name in ("calls", "rejected_ratio", "failed_ratio")} | 
 _MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "failed_ratio": ("errors", percent),
     "rejected_ratio": ("rejections", percent),
+    "unknown_tool_ratio": ("calls to unknown tools", percent),
     "gave_up_ratio": ("callers who gave up", percent),
     "p50_ms": ("median time", duration),
     "p95_ms": ("p95 time", duration),

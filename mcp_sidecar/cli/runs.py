@@ -33,13 +33,13 @@ def runs(request: Request) -> None:
 
 def _print(found: list[Run]) -> None:
     reading.print_table(
-        ("RUN", "STARTED", "TOOK", "CALLS", "ERRORS", "REJECTED", "WHO", "SERVERS", "TOOLS", "LOOP"),
+        ("RUN", "STARTED", "LAST CALL", "CALLS", "ERRORS", "REJECTED", "WHO", "SERVERS", "TOOLS", "LOOP"),
         [
             (
                 run.run_id or f"{run.session_ref or '-'} (inferred from its {run.grouped_by})",
                 local_time(run.first_seen),
-                duration((run.last_seen - run.first_seen).total_seconds() * 1000),
-                *(f"{count:,}" for count in (run.calls, run.failed, run.rejected)),
+                f"+{duration((run.last_seen - run.first_seen).total_seconds() * 1000)}" if run.calls > 1 else "-",
+                *(f"{count:,}{'+' * run.partial}" for count in (run.calls, run.failed, run.rejected)),
                 first_names(run.subjects or run.clients, 1),
                 first_names(run.servers),
                 first_names(run.tools),
@@ -49,3 +49,5 @@ def _print(found: list[Run]) -> None:
         ],
         right=range(2, 6),
     )
+    if any(run.partial for run in found):
+        reading.note("A + marks a part of a longer run. For all of it, pass its --subject, or a shorter period.")

@@ -9,10 +9,12 @@ from mcp_sidecar.cli import reading
 from mcp_sidecar.cli.reading import counted, local_time, percent
 from mcp_sidecar.cli.reports import Request, factor_lines, print_details, report_options, size
 from mcp_sidecar.counting.figures import estimated_tokens
+from mcp_sidecar.counting.rules import OTHER
 from mcp_sidecar.export.terminal import duration, printable
 from mcp_sidecar.query.changes import DefinitionChange, Period
 from mcp_sidecar.query.factors import factors_of_tool
 from mcp_sidecar.query.tool_report import ToolReport, report_tools
+from mcp_sidecar.store.source import Query
 
 _TOP = 3
 _LARGE_RESULT = 40_000  # some 10,000 tokens
@@ -38,7 +40,11 @@ def tools(request: Request, name: str | None) -> None:
     for report in reports if name else ():
         report.common_factors = factors_of_tool(request.trail, replace(where, server=(report.server,)))
     nothing = "No such tool has been listed or called." if name else "No tool has been listed or called."
+    if name and not reports and request.trail.rows(Query(where, limit=1)):
+        nothing = f"The server never confirmed that tool, so it counts as `{OTHER}`: see `mcp-sidecar tools {OTHER}`."
     request.show(reports, lambda shown: _print(shown, reports, top=None if name else _TOP), nothing)
+    if strays := sum(max(0, sum(report.outcomes.values()) - report.calls) for report in reports):
+        reading.note(f"These sources lack the start of {counted(strays, 'ended call')}, which CALLS leaves out.")
     if name and not reports:
         raise SystemExit(1)
 

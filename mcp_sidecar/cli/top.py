@@ -27,7 +27,8 @@ def top(request: Request, field: UsageField) -> None:
     if request.as_json:
         reading.print_json([_with_field(usage, field) for usage in usages])
     else:
-        request.show(usages, lambda shown: _print(shown, field), "No call has been made.")
+        no_run = "No call has a run id or a session: `mcp-sidecar runs` infers runs from callers and pauses."
+        request.show(usages, lambda shown: _print(shown, field), no_run if field == "run" else "No call has been made.")
 
 
 def _with_field(usage: Usage, field: str) -> dict[str, object]:

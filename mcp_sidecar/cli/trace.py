@@ -16,7 +16,10 @@ from mcp_sidecar.query.story import Entry, Story, find_story
 from mcp_sidecar.settings import Settings
 
 _COLOURS = {"success": "green", "tool_error": "red", "unavailable": "red", "unknown": "red"}
-_LONGEST_CYCLE = 8
+# Of entries. A loop may go round eight calls, and some clients connect and list the tools anew for each.
+_LONGEST_CYCLE = 16
+_MIN_REPEATS_TO_FOLD = 3
+_ALIKE_IN = ("server", "method", "tool", "subject", "client", "arguments_ref", "reason", "error_ref")
 _IDS = ("trace_id", "call_id", "request_id", "run_id", "task_ref", "session_ref")
 
 
@@ -51,13 +54,14 @@ def _tree(story: Story) -> Iterator[str]:
     for entry, repeats in (shown := list(_without_repeats(story.entries))):
         branch, stem = ("└─ ", "   ") if entry is shown[-1][0] else ("├─ ", "│  ")
         yield branch + _headline(entry, start)
-        if "call_id" not in entry.facts and not entry.gaps and len(entry.events) == 1:
+        if "call_id" not in entry.facts and not entry.gaps and len(entry.events) == 1 and not repeats:
             continue
         for label, text in _facts(entry.facts) if "call_id" in entry.facts else ():
             yield f"{stem}│  {click.style(f'{label:<10}', dim=True)} {printable(text)}"
         steps = [*_steps(entry, start), *(click.style(f"gap: {gap}", fg="yellow") for gap in entry.gaps)]
         if repeats:
-            again = f"the same call ended the same way {counted(len(repeats), 'more time')}"
+            kind = "call" if "call_id" in entry.facts else "request"
+            again = f"the same {kind} ended the same way {counted(len(repeats), 'more time')}"
             steps.append(click.style(f"{again}, until +{_since(start, repeats[-1].end)}", fg="yellow"))
         for number, step in enumerate(steps, start=1):
             yield f"{stem}{'└─' if number == len(steps) else '├─'} {step}"
@@ -69,19 +73,36 @@ def _tree(story: Story) -> Iterator[str]:
 
 def _without_repeats(entries: list[Entry]) -> Iterator[tuple[Entry, list[Entry]]]:
     """Each entry, with the later ones that repeat it while the run does nothing new. A loop may go round several."""
-    recent: dict[object, tuple[Entry, list[Entry]]] = {}
+    stretch: list[Entry] = []
+    alike: dict[object, list[Entry]] = {}
+    is_looping = False
+
+    def shown() -> list[tuple[Entry, list[Entry]]]:
+        if is_looping:
+            return [(first, repeats) for first, *repeats in alike.values()]
+        return [(each, []) for each in stretch]
+
     for entry in entries:
-        facts = entry.facts
-        likeness = tuple(facts.get(name) for name in ("server", "tool", "arguments_ref", "reason", "error_ref"))
-        if likeness in recent and not entry.gaps:
-            recent[likeness][1].append(entry)
-            continue
-        can_repeat = "arguments_ref" in facts and "reason" in facts and not entry.gaps
-        if any(repeats for _, repeats in recent.values()) or len(recent) >= _LONGEST_CYCLE:
-            yield from recent.values()
-            recent.clear()
-        recent[likeness if can_repeat else id(entry)] = entry, []
-    yield from recent.values()
+        likeness = _likeness(entry)
+        if likeness not in alike and (is_looping or len(alike) >= _LONGEST_CYCLE):
+            yield from shown()
+            stretch = []
+            alike = {}
+            is_looping = False
+        stretch.append(entry)
+        alike.setdefault(likeness, []).append(entry)
+        is_looping |= "call_id" in entry.facts and len(alike[likeness]) > _MIN_REPEATS_TO_FOLD
+    yield from shown()
+
+
+def _likeness(entry: Entry) -> object:
+    """Equal for entries that repeat each other. Only a call has a hash of its arguments to tell by."""
+    facts = entry.facts
+    has_target = "call_id" in facts or "resource" in facts or "prompt" in facts
+    can_repeat = "arguments_ref" in facts or not has_target
+    if not can_repeat or entry.gaps or "reason" not in facts:
+        return id(entry)
+    return tuple(facts.get(name) for name in _ALIKE_IN)
 
 
 def _since(start: datetime, moment: datetime) -> str:

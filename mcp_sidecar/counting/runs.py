@@ -23,6 +23,12 @@ def run_of(event: Event, time: int) -> str:
     return f"{BY_CALLER}{time // PAUSE}\n{event.tenant or ''}\n{event.subject or ''}\n{event.client or ''}"
 
 
+def next_span(run: str, step: int) -> str:
+    """Of a run that starts with BY_CALLER: the same caller's, so many spans later."""
+    number, _, caller = run.removeprefix(BY_CALLER).partition("\n")
+    return f"{BY_CALLER}{int(number) + step}\n{caller}"
+
+
 def caller_of(run: str) -> str:
     """Of a run that starts with BY_CALLER."""
     return run.partition("\n")[2]

@@ -13,7 +13,9 @@ def duration(milliseconds: float) -> str:
         return f"{milliseconds:.1f} ms"
     if milliseconds < 120_000:
         return f"{milliseconds / 1000:.1f} s"
-    return f"{milliseconds / 60_000:.0f} min"
+    if milliseconds < 7_200_000:
+        return f"{milliseconds / 60_000:.0f} min"
+    return f"{milliseconds / 3_600_000:,.1f} h"
 
 
 def columns(event: Event, with_server: bool = False) -> str:

@@ -1,6 +1,6 @@
 """Is one release worse than another? Only a difference that is both large and unlikely to be chance says so."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ from mcp_sidecar.query.changes import ToolKey, change_events, tool_key
 from mcp_sidecar.query.trail import Trail
 from mcp_sidecar.store.source import Filter, Query
 
+Share = tuple[int, int]  # so many, of so many
+
 # Stands for every call and request of a server. A release that does not start has no tool in common with the last.
 ALL_REQUESTS = "_all"
 MIN_CALLS = 30
@@ -35,6 +37,8 @@ class _Large(NamedTuple):
 
 
 _LARGE_RATIO = _Large(1.5, 0.02)
+# Clients probe for methods and revisions, so the share of all requests that is refused moves with who is calling.
+_LARGE_RATIO_OF_ALL_REFUSED = _Large(2, 0.25)
 _LARGE_TIME_MS = _Large(1.5, 25)
 _LARGE_SIZE = _Large(2, 4096)
 
@@ -48,7 +52,7 @@ class Side(Figures):
 
 
 class Worsening(Struct):
-    measure: str  # failed_ratio, rejected_ratio, gave_up_ratio, p50_ms, p95_ms or p95_bytes
+    measure: str  # failed_ratio, rejected_ratio, gave_up_ratio, unknown_tool_ratio, p50_ms, p95_ms or p95_bytes
     before: float
     after: float
     chance: float  # of so large a difference, were the releases alike
@@ -150,7 +154,8 @@ def _compare(key: ToolKey, old: _Totals, new: _Totals) -> tuple[ToolComparison, 
     if old.definitions and new.definitions:
         hashes = [max(each.definitions, key=attrgetter("last")).detail for each in (old, new)]
         tool.definition_changed = hashes[0] != hashes[1]
-    results = list(_tests(before, after, old, new, only_failures=key[1] == ALL_REQUESTS))
+    tests = _tests_of_server if key[1] == ALL_REQUESTS else _tests_of_tool
+    results = list(tests(before, after, old, new)) if before.calls and after.calls else []
     tool.worse = [worsening for worsening in results if worsening]
     return tool, len(results)
 
@@ -162,18 +167,47 @@ def _side(totals: _Totals) -> Side:
     return side
 
 
-def _tests(before: Side, after: Side, old: _Totals, new: _Totals, only_failures: bool) -> Iterator[Worsening | None]:
-    if not before.calls or not after.calls:
-        return
-    shares: dict[str, Callable[[Side], tuple[int, int]]] = {
-        "failed_ratio": lambda side: (side.failed, side.failed + side.outcomes.get("success", 0)),
-        "rejected_ratio": lambda side: (side.rejected, max(side.calls, side.rejected)),
-        "gave_up_ratio": lambda side: (side.gave_up, max(side.calls, side.gave_up)),
-    }
-    for measure, share_of in shares.items():
+def _failed(side: Figures) -> Share:
+    return side.failed, side.failed + side.outcomes.get("success", 0)
+
+
+def _rejected(side: Figures) -> Share:
+    return side.rejected, max(side.calls, side.rejected)
+
+
+def _gave_up(side: Figures) -> Share:
+    return side.gave_up, max(side.calls, side.gave_up)
+
+
+def _to_unknown_tools(totals: _Totals) -> Share:
+    calls = figures.figures_of(total for total in totals.endings if total.kind == "call")
+    return calls.reasons.get("unknown_tool", 0), calls.calls
+
+
+def _tests_of_server(before: Side, after: Side, old: _Totals, new: _Totals) -> Iterator[Worsening | None]:
+    """What no single tool shows: the release does not start, turns its callers away, or lacks a tool that they use."""
+    failures = _higher_share("failed_ratio", _failed(before), _failed(after))
+    is_real = failures and _is_large(_failed_ratio_expected(old, new), failures.after, _LARGE_RATIO)
+    yield failures if is_real else None
+    yield _higher_share("rejected_ratio", _rejected(before), _rejected(after), _LARGE_RATIO_OF_ALL_REFUSED)
+    yield _higher_share("unknown_tool_ratio", _to_unknown_tools(old), _to_unknown_tools(new))
+
+
+def _failed_ratio_expected(old: _Totals, new: _Totals) -> float:
+    """Had each tool gone on failing as it did. More calls to a tool that always failed are not the release's fault."""
+
+    def shares(totals: _Totals) -> dict[tuple[str, str], Share]:
+        groups = grouped_by(totals.endings, attrgetter("kind", "tool"))
+        return {key: _failed(figures.figures_of(group)) for key, group in groups.items()}
+
+    ratios = {key: hits / size for key, (hits, size) in shares(old).items() if size}
+    sizes = {key: size for key, (_, size) in shares(new).items()}
+    return sum(size * ratios.get(key, 0) for key, size in sizes.items()) / sum(sizes.values())
+
+
+def _tests_of_tool(before: Side, after: Side, old: _Totals, new: _Totals) -> Iterator[Worsening | None]:
+    for measure, share_of in (("failed_ratio", _failed), ("rejected_ratio", _rejected), ("gave_up_ratio", _gave_up)):
         yield _higher_share(measure, share_of(before), share_of(after))
-        if only_failures:  # the other shares move with the mix of tools and methods
-            return
     times = figures.time_buckets(old.times), figures.time_buckets(new.times)
     yield _higher_values("p50_ms", *times, 0.5, 1000, _LARGE_TIME_MS) or _higher_values(
         "p95_ms", *times, 0.95, 1000, _LARGE_TIME_MS
@@ -183,15 +217,11 @@ def _tests(before: Side, after: Side, old: _Totals, new: _Totals, only_failures:
     )
 
 
-def _higher_share(measure: str, before: tuple[int, int], after: tuple[int, int]) -> Worsening | None:
+def _higher_share(measure: str, before: Share, after: Share, large: _Large = _LARGE_RATIO) -> Worsening | None:
     if not before[1] or not after[1]:
         return None
     old, new = (round(hits / size, 4) for hits, size in (before, after))
-    return (
-        Worsening(measure, old, new, chance_of_higher_share(*after, *before))
-        if _is_large(old, new, _LARGE_RATIO)
-        else None
-    )
+    return Worsening(measure, old, new, chance_of_higher_share(*after, *before)) if _is_large(old, new, large) else None
 
 
 def _higher_values(

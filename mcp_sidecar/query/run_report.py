@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from mcp_sidecar.counting.figures import Figures, counts_by, grouped_by, summed
 from mcp_sidecar.counting.rows import Total
-from mcp_sidecar.counting.runs import BY_CALLER, BY_ID, BY_SESSION, PAUSE, caller_of
+from mcp_sidecar.counting.runs import BY_CALLER, BY_ID, BY_SESSION, PAUSE, caller_of, next_span
 from mcp_sidecar.model.clock import moment_of
 from mcp_sidecar.query.chosen import totals_of
 from mcp_sidecar.query.trail import Trail
@@ -32,18 +32,47 @@ class Run(Figures):
     tenants: dict[str, int]
     subjects: dict[str, int]
     clients: dict[str, int]
+    partial: bool = False  # it has more calls than these: the period has too many runs to follow it further
 
 
 def report_runs(trail: Trail, where: Filter, limit: int, order: Order = "repeats") -> list[Run]:
     """The first so many by that measure, and then the latest. By default, loops come first."""
-    candidates = trail.totals(Query(where, by=("run",), order=order, limit=max(limit, _MAX_CANDIDATES)))
+    query = Query(where, by=("run",), order=order, limit=max(limit, _MAX_CANDIDATES))
+    candidates = trail.totals(query)
     by_order = attrgetter(order, "last", "run")
     runs = sorted(_whole_runs(candidates), key=lambda spans: by_order(summed(spans)), reverse=True)[:limit]
     (totals_of_spans,) = totals_of(trail, where, "run", [span for spans in runs for span in spans], _DETAILS)
     details = grouped_by(totals_of_spans, attrgetter("run"))
-    return [
-        _run(totals) for spans in runs if (totals := [each for span in spans for each in details.get(span.run, ())])
-    ]
+    neighbours = _neighbours(trail, where, runs) if len(candidates) == query.limit else {}
+    found = []
+    for spans in runs:
+        if totals := [each for span in spans for each in details.get(span.run, ())]:
+            run = _run(totals)
+            run.partial = _goes_on(spans, neighbours)
+            found.append(run)
+    return found
+
+
+def _neighbours(trail: Trail, where: Filter, runs: list[list[Total]]) -> dict[str, Total]:
+    """The spans just before and after each run of a caller, if they have calls."""
+    wanted = []
+    for spans in runs:
+        first = spans[0]
+        last = spans[-1]
+        if first.run.startswith(BY_CALLER):
+            wanted.append(Total(run=next_span(first.run, -1), first=first.first - PAUSE, last=first.first))
+            wanted.append(Total(run=next_span(last.run, 1), first=last.last, last=last.last + PAUSE))
+    (totals,) = totals_of(trail, where, "run", wanted, ())
+    return {total.run: total for total in totals}
+
+
+def _goes_on(spans: list[Total], neighbours: dict[str, Total]) -> bool:
+    if not spans[0].run.startswith(BY_CALLER):
+        return False
+    before = neighbours.get(next_span(spans[0].run, -1))
+    after = neighbours.get(next_span(spans[-1].run, 1))
+    began_earlier = before is not None and spans[0].first - before.last <= PAUSE
+    return began_earlier or (after is not None and after.first - spans[-1].last <= PAUSE)
 
 
 def _whole_runs(totals: Sequence[Total]) -> Iterator[list[Total]]:

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from mcp_sidecar.counting.figures import Figures, estimated_tokens, figures_of, grouped_by
 from mcp_sidecar.counting.rows import Total
 from mcp_sidecar.counting.rules import FAILED_REASONS, OTHER, REJECTED_REASONS
-from mcp_sidecar.counting.runs import BY_ID, BY_SESSION
 from mcp_sidecar.model.clock import FOREVER
 from mcp_sidecar.query.chosen import totals_of
 from mcp_sidecar.query.trail import Trail
@@ -21,7 +20,6 @@ UsageSort = Literal["calls", "failed", "rejected", "server_ms", "result_bytes"]
 
 _ORDERS: dict[str, Order] = {"server_ms": "server_us", "result_bytes": "result_bytes"}
 _REASONS = {"failed": FAILED_REASONS, "rejected": REJECTED_REASONS}
-_MAX_RUN_CANDIDATES = 2000
 
 
 class Usage(Struct):
@@ -38,16 +36,14 @@ class Usage(Struct):
 def report_usage(trail: Trail, where: Filter, field: UsageField, limit: int, sort: UsageSort = "calls") -> list[Usage]:
     """The first so many by that figure. Of runs, only those with an id or a session: `runs` infers the others."""
     name_of = attrgetter(field)
-    candidates = max(limit, _MAX_RUN_CANDIDATES) if field == "run" else limit
-    query = Query(where, by=(field,), order=_ORDERS.get(sort, "count"), limit=candidates)
+    query = Query(where, by=(field,), order=_ORDERS.get(sort, "count"), limit=limit, named_runs=field == "run")
     ranked = []
     if sort in _REASONS:  # their other calls may lie anywhere in time
         counted = trail.totals(replace(query, match={"reason": tuple(_REASONS[sort])}))
         ranked = [replace(total, first=0, last=FOREVER) for total in counted]
     by_name: dict[str, Total] = {}
     for total in (*ranked, *trail.totals(query)):
-        if field != "run" or total.run.startswith((BY_ID, BY_SESSION)):
-            by_name.setdefault(name_of(total), total)
+        by_name.setdefault(name_of(total), total)
     chosen = list(by_name.values())[:limit]
     by_ending, by_subject = totals_of(trail, where, field, chosen, ("outcome", "reason"), ("subject",))
     endings = grouped_by(by_ending, name_of)

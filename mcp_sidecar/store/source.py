@@ -82,6 +82,7 @@ class Query(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     # Further conditions, on any dimension or on `id`: one of the values must match. The outcome of an open call is "".
     match: dict[str, tuple[str, ...]] = {}
     findable: bool = False  # only steps, and calls of which more may be heard
+    named_runs: bool = False  # only rows whose run has an id or a session
     sample: Annotated[int, Meta(ge=1, le=2**31)] = 1  # about one row in so many, always the same ones
     limit: Annotated[int, Meta(ge=0, le=MAX_ANSWER_ROWS)] = MAX_ANSWER_ROWS
 

@@ -180,3 +180,106 @@ def test_events_of_a_shared_folder_are_in_order_with_their_server_and_error(tmp_
         lines = command("events", "--from", tmp_path, *options).stdout.splitlines()
         assert [line.split()[1] for line in lines if "tool.finished" in line] == ["shop", "bank", "shop", "bank"]
         assert lines[-1].strip() == "KeyError: 'row'"
+
+
+def worsenings(folder):
+    comparison = answer("releases", "--compare", "v1", "v2", "--from", folder)
+    return [(tool["tool"], each["measure"]) for tool in comparison["tools"] for each in tool["worse"]]
+
+
+def test_a_release_that_drops_a_tool_in_use_is_worse(tmp_path):
+    unknown = BAD_INPUT | {"reason": "unknown_tool", "late_start": True}
+    with Recorder(tmp_path) as recorder:
+        for number in range(200):
+            recorder.call(tool="search" if number % 10 else "fetch", release="v1")
+            if number % 10:
+                recorder.call(release="v2")
+            else:
+                recorder.call(unknown, tool="fetch", known_tool=False, release="v2")
+    assert worsenings(tmp_path) == [("_all", "unknown_tool_ratio")]
+    assert (
+        "calls to unknown tools: 0.0% -> 10.0%"
+        in command("releases", "--compare", "v1", "v2", "--from", tmp_path).stdout
+    )
+
+
+def test_a_release_that_turns_everyone_away_is_worse(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        for _ in range(40):
+            recorder.call(release="v1")
+            recorder.emit("request.finished", method="initialize", outcome="denied", reason="forbidden", release="v2")
+    assert worsenings(tmp_path) == [("_all", "rejected_ratio")]
+
+
+def test_more_calls_to_a_tool_that_always_failed_are_no_worsening(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        for release, flaky, steady in (("v1", 40, 300), ("v2", 300, 40)):
+            for number in range(flaky):
+                recorder.call(SUCCESS if number % 4 else CRASH, tool="flaky", release=release)
+            for _ in range(steady):
+                recorder.call(tool="steady", release=release)
+    assert worsenings(tmp_path) == []
+
+
+def test_a_run_that_is_cut_short_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("mcp_sidecar.query.run_report._MAX_CANDIDATES", 6)
+    with Recorder(tmp_path) as recorder:
+        for minutes in range(120, 0, -1):
+            recorder.call(time=ago(minutes=minutes), subject="steady")
+        recorder.call(subject="brief")
+    runs = answer("runs", "-n", 3, "--from", tmp_path)
+    assert [([*run["subjects"]], run["partial"]) for run in runs] == [(["brief"], False), (["steady"], True)]
+    (whole,) = answer("runs", "--subject", "steady", "--from", tmp_path)
+    assert (whole["calls"], whole["partial"]) == (120, False)
+
+
+def test_top_finds_a_small_run_among_many_calls_without_one(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        for number in range(2 * 2100):
+            recorder.call(subject=f"user-{number // 2}")
+    assert "No call has a run id" in command("top", "--by", "run", "--from", tmp_path).stderr
+    with Recorder(tmp_path, "two") as recorder:
+        recorder.call(run_id="small")
+    assert [each["run"] for each in answer("top", "--by", "run", "--from", tmp_path)] == ["small"]
+
+
+def test_trace_folds_a_loop_that_reconnects_but_not_a_call_made_twice(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        for number in range(100):
+            for kind, method in enumerate(("initialize", "tools/list")):
+                ids = {"run_id": "loop", "span_id": f"{number:015x}{kind}"}
+                recorder.emit(**SUCCESS | {"event": "request.finished"}, method=method, **ids)
+            recorder.call(run_id="loop", arguments_ref="abc")
+        payments = [recorder.call(tool="pay", run_id="twice", arguments_ref="def") for _ in range(2)]
+    loop = command("trace", "loop", "--from", tmp_path).stdout
+    assert len(loop.splitlines()) < 20
+    assert loop.count("ended the same way 99 more times") == 3
+    twice = command("trace", "twice", "--from", tmp_path).stdout
+    assert all(f"call_id={payment['call_id']}" in twice for payment in payments)
+
+
+def test_tools_explains_unconfirmed_names_and_missing_starts(tmp_path):
+    down = {"event": "tool.finished", "outcome": "unavailable", "reason": "connect_refused", "late_start": True}
+    with Recorder(tmp_path) as recorder:
+        recorder.call(down, tool="fetch", known_tool=False)
+        recorder.emit(**CRASH, tool="search", call_id="from-elsewhere")
+    assert "counts as `_other`" in command("tools", "fetch", "--from", tmp_path).stderr
+    assert "lack the start of 1 ended call" in command("tools", "--from", tmp_path).stderr
+
+
+def test_a_removed_tool_takes_no_room_in_the_list(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        for tool in ("kept", "gone"):
+            recorder.emit("catalog.listed", ago(hours=1), tool=tool, definition_hash="abc", definition_bytes=400)
+        recorder.emit("tool.changed", tool="gone", changes=[{"path": "", "kind": "tool_removed", "breaking": True}])
+    report = command("tools", "--from", tmp_path).stdout
+    assert "The tool list takes 400 B" in report
+    assert "of them: kept." in report
+
+
+def test_a_probe_that_an_older_server_calls_invalid_was_not_served(tmp_path):
+    probe = {"method": "server/discover", "protocol_version": "2026-07-28", "client": "agent"}
+    with Recorder(tmp_path) as recorder:
+        recorder.emit("server.discover", outcome="invalid_input", reason="invalid_arguments", **probe)
+        recorder.call(client="agent", protocol_version="2025-11-25")
+    assert answer("clients", "--from", tmp_path)[0]["without_handshake"] == "breaks"

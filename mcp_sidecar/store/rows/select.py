@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from mcp_sidecar.counting.derive import ENDING_FIELDS
 from mcp_sidecar.counting.rows import DIMENSIONS, SUMS, Row, Total
-from mcp_sidecar.counting.runs import BY_ID
+from mcp_sidecar.counting.runs import BY_ID, BY_SESSION
 from mcp_sidecar.model.clock import DAY, FOREVER
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.store.rows.schema import MEASURES, ROLLUPS, ROWS, SLOTS, WIDTHS, Database, Rollup, placeholders, quoted
@@ -159,6 +159,9 @@ def _condition(query: Query, by_any_name: bool = False) -> tuple[Sql, set[str]]:
     if query.findable:
         terms.append("findable = 1")
         columns.add("findable")
+    if query.named_runs:
+        terms.append(f"substr(run, 1, 1) IN ('{BY_ID}', '{BY_SESSION}')")
+        columns.add("run")
     if query.sample > 1:
         terms.append(f'"time" - "time" / {query.sample:d} * {query.sample:d} = 0')
         columns.add("time")

@@ -43,6 +43,7 @@ const MEASURES = [
 const WORSENINGS = {
   failed_ratio: ["Failures", percent],
   rejected_ratio: ["Rejections", percent],
+  unknown_tool_ratio: ["Calls to unknown tools", percent],
   gave_up_ratio: ["Calls given up", percent],
   p50_ms: ["Median server time", duration],
   p95_ms: ["Server time at p95", duration],

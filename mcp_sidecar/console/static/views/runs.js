@@ -31,7 +31,7 @@ export function Page({ data, params, period, about }) {
     const label = html`<span class="name">${idOf(run) ?? (firstNames(run.subjects) || "anonymous")}</span>`;
     return html`
       ${idOf(run) ? idLink(idOf(run), label) : html`<a href=${callsHref(filterOf(run, period))}>${label}</a>`}
-      ${run.inferred && muted(` inferred from the ${run.grouped_by}`)}
+      ${run.inferred && muted(` inferred from the ${run.grouped_by}${run.partial ? ", in part" : ""}`)}
       ${run.loop && html`<p class="muted">${badge("loop", "bad")} ${toolName(run.loop_tool)}, ${counted(run.repeats, "repeat")}</p>`}
     `;
   };
