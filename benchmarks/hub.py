@@ -114,7 +114,7 @@ def ask(hub: Hub, senders: list[Sender]) -> dict[str, str]:
     if not json.loads(get(f"/api/trace?id={ids[0]}"))["entries"]:
         raise BenchmarkError("a trace that was sent is not found")
     figures = {"`trace`": median_ms(lambda: get(f"/api/trace?id={pick(ids)}"), 21)}
-    for view in ("overview", "tools"):
+    for view in ("servers", "overview", "calls", "tools"):
         for name, span in (("an hour", HOUR), ("a day", DAY), ("30 days", 30 * DAY)):
             url = f"/api/{view}?since={now - span}&until={now}"
             figures[f"{view.capitalize()} of {name}"] = median_ms(lambda url=url: get(url), 5)

@@ -51,6 +51,8 @@ INDEXES = (
     "segments_by_instance ON segments (instance, checkpoint)",
     "segments_by_time ON segments (last_time)",
     "instances_by_last_heard ON instances (last_heard)",
+    # Finds the open calls without reading a year of steps, which are findable too.
+    "unsettled_calls ON activity (instance) WHERE findable = 1 AND kind = 'call'",
 )
 
 

@@ -131,12 +131,12 @@ class HubStore:
 
 
 def _create_tables(backend: Backend, db: Database) -> None:
+    create_tables(db)
     backend.create_batches(db)
     for table in (tables.FACTS, tables.SEGMENTS, tables.INSTANCES, tables.STATEMENTS):
         db.create(table)
     for index in tables.INDEXES:
         db.execute(f"CREATE INDEX {index}")
-    create_tables(db)
     db.insert(tables.FACTS, [("id", secrets.token_hex(8)), ("format", str(tables.FORMAT_VERSION))])
 
 
