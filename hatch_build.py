@@ -12,12 +12,13 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 # A shared library with all the code, and a small one for each module, which Python prefers to the source beside it.
 _SETUP = """
-import sys
+import os, sys
 from mypyc.build import mypycify
 from setuptools import setup
 
 options = ["--config-file=", "--follow-imports=silent", "--ignore-missing-imports"]
-extensions = mypycify([*options, *sys.argv[1:]], opt_level="2", debug_level="0", group_name="mcp_sidecar.compiled")
+level = os.environ.get("MYPYC_OPT_LEVEL", "2")
+extensions = mypycify([*options, *sys.argv[1:]], opt_level=level, debug_level="0", group_name="mcp_sidecar.compiled")
 setup(packages=[], ext_modules=extensions, script_args=["--quiet", "build_ext", "--build-lib=built", "--parallel=2"])
 """
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Kubernetes programs, Compose, buildah, the Collector and Jaeger, and lays out a base image.
+# Installs the Kubernetes programs, Compose, buildah, the Collector and Jaeger, and lays out two base images.
 # Needs Debian, root, micromamba and Go.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -14,6 +14,7 @@ if [ "$(cat "$tools/deploy/.installed" 2>/dev/null)" != "${programs[*]}" ]; then
 fi
 
 base=$tools/deploy-base
+builder=$tools/deploy-builder
 if ! hash buildah ip curl 2> /dev/null || [ "$(cat "$base/.installed" 2>/dev/null)" != "$python" ]; then
   apt-get update -qq
   apt-get install -qq -y --no-install-recommends buildah iproute2 curl > /dev/null
@@ -30,6 +31,16 @@ if ! hash buildah ip curl 2> /dev/null || [ "$(cat "$base/.installed" 2>/dev/nul
   rm -rf "$base"/debs "$base"/usr/share "$base"/usr/local/{include,share,conda-meta}
   find "$base" -name __pycache__ -prune -exec rm -r {} +
   echo "$python" > "$base/.installed"
+fi
+
+# Stands in for python:3.14, which adds a compiler and Python's headers.
+if [ "$(cat "$builder/.installed" 2>/dev/null)" != "$python" ]; then
+  rm -rf "$builder"
+  cp -a "$base" "$builder"
+  rm -rf "$builder"/{.installed,usr/local}
+  micromamba create -q -y --always-copy --no-pyc -p "$builder/usr/local" --relocate-prefix /usr/local -c conda-forge \
+    "$python" pip gcc=14
+  echo "$python" > "$builder/.installed"
 fi
 
 # Debian and conda-forge have no Collector, and no Jaeger that takes OTLP. Go's cache makes a second build quick.

@@ -10,7 +10,7 @@ import pytest
 from tests.deploy.programs import ROOT, Process, attempt, free_ports, run, status_of
 from tests.deploy.upstream import RESULT, call, serving
 
-pytestmark = [pytest.mark.xdist_group("processes"), pytest.mark.timeout(400)]
+pytestmark = [pytest.mark.xdist_group("processes"), pytest.mark.timeout(600)]
 
 # The mounts are in a namespace of their own, and go with the process.
 CONFINE = """
@@ -31,13 +31,16 @@ def image(tmp_path_factory):
         places = ("--root", storage / "root", "--runroot", storage / "run", "--storage-driver", "vfs")
         return run("buildah", *places, *arguments, env={"BUILDAH_ISOLATION": "chroot"}).strip()
 
-    base = buildah("from", "scratch")
-    buildah("add", base, ROOT / ".tools/deploy-base", "/")
     variables = ["PATH=/usr/local/bin:/usr/bin", "PIP_CERT=/etc/ssl/certs/ca-certificates.crt"]
     variables += [f"{name}={os.environ[name]}" for name in ("PIP_INDEX_URL",) if name in os.environ]
-    buildah("config", *(f"--env={variable}" for variable in variables), base)
-    buildah("commit", "--rm", base, "localhost/base")
-    buildah("build", "--pull-never", "--build-arg=BASE=localhost/base", "--tag=localhost/mcp-sidecar", ROOT)
+    variables += ["MYPYC_OPT_LEVEL=0"]  # much quicker to build, and `make test-compiled` tests the optimised code
+    for name in ("base", "builder"):
+        base = buildah("from", "scratch")
+        buildah("add", base, ROOT / f".tools/deploy-{name}", "/")
+        buildah("config", *(f"--env={variable}" for variable in variables), base)
+        buildah("commit", "--rm", base, f"localhost/{name}")
+    bases = ("--build-arg=BASE=localhost/base", "--build-arg=BUILD_BASE=localhost/builder")
+    buildah("build", "--pull-never", *bases, "--tag=localhost/mcp-sidecar", ROOT)
     config = json.loads(buildah("inspect", "--type=image", "localhost/mcp-sidecar"))["OCIv1"]["config"]
     yield SimpleNamespace(root=buildah("mount", buildah("from", "--pull-never", "localhost/mcp-sidecar")), **config)
     buildah("rm", "--all")
@@ -84,6 +87,7 @@ def test_without_a_store_it_needs_no_volume(confined, tmp_path):
 
 def test_it_runs_python_3_14_read_only_and_without_the_demo(confined):
     assert run(*confined, "python", "--version").startswith("Python 3.14.")
+    assert "(compiled)" in run(*confined, "mcp-sidecar", "--version")
     run(*confined, "python", "-c", "import psycopg")  # for a hub on PostgreSQL
     assert "Read-only file system" in attempt(*confined, "touch", "/tmp/file").stderr
     assert "No module named 'mcp'" in attempt(*confined, "python", "-c", "import mcp").stderr
