@@ -68,7 +68,16 @@ def open_session(port: int) -> dict[str, str]:
 
 def flat_out(port: int, script: Script, seconds: float, connections: int = 32) -> int:
     """Keeps every connection busy, lets the last calls end, and returns how many were made."""
-    deadline, calls = time.monotonic() + seconds, 0
+    deadline = time.monotonic() + seconds
+    return _keep_busy(port, script, connections, lambda calls: calls > 0 and time.monotonic() > deadline)
+
+
+def exactly(port: int, script: Script, count: int) -> int:
+    return _keep_busy(port, script, 32, lambda calls: calls == count)
+
+
+def _keep_busy(port: int, script: Script, connections: int, is_enough: Callable[[int], bool]) -> int:
+    calls = 0
     busy = {connection.fileno(): connection for connection in (Connection(port) for _ in range(connections))}
     with select.epoll() as poller:
         for connection in busy.values():
@@ -77,7 +86,7 @@ def flat_out(port: int, script: Script, seconds: float, connections: int = 32) -
         while True:
             for connection in free:
                 if (request := next(connection.remaining, None)) is None:
-                    if time.monotonic() > deadline and calls:
+                    if is_enough(calls):
                         busy.pop(connection.fileno()).close()
                         continue
                     calls += 1

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from benchmarks import load
 from benchmarks.canned import TOOL_COUNT
 from benchmarks.messages import call, post, records, request
-from benchmarks.rig import Plan, fetch, own_server
+from benchmarks.rig import BenchmarkError, Plan, Program, fetch, own_server
 from benchmarks.sidecar import Sidecar, running_sidecar
 from benchmarks.tables import number, print_table, progress, spread
 
@@ -40,9 +40,7 @@ class _Path:
 
 def run(plan: Plan, folder: Path, collector: int) -> None:
     version, python = next(iter(plan.pythons.items()))
-    key = rsa.generate_private_key(65537, 2048)
-    public = jwt.algorithms.RSAAlgorithm.to_jwk(key.public_key(), as_dict=True) | {"kid": "bench", "alg": "RS256"}
-    with own_server("upstream", folder, json.dumps({"keys": [public]})) as upstream:
+    with _upstream(folder) as (upstream, key):
 
         def start(arguments: Sequence[object] = (), **options: Any) -> contextlib.AbstractContextManager[Sidecar]:
             return running_sidecar(python, collector, ["--upstream", upstream, *arguments], **options)
@@ -54,13 +52,40 @@ def run(plan: Plan, folder: Path, collector: int) -> None:
                 with start(path.arguments, evidence=path.evidence, logs=path.logs) as sidecar:
                     rows.append(_measure(plan, path, sidecar))
         if rows:
-            print_table(f"Other paths, Python {version}", ["Path", "CPU µs a call", "µs a KiB", "Peak MB"], rows)
+            print_table(f"Other paths, {version}", ["Path", "CPU µs a call", "µs a KiB", "Peak MB"], rows)
         for name, measure in (("A scrape at the label cap", _scrape), ("5,000 idle streams", _idle_streams)):
             if plan.match in name.lower():
                 progress(name)
                 with start(evidence=b'"outcome":') as sidecar:
                     figures = measure(plan, sidecar)
-                print_table(f"{name}, Python {version}", list(figures), [list(map(number, figures.values()))])
+                print_table(f"{name}, {version}", list(figures), [list(map(number, figures.values()))])
+
+
+def memory_after_rare_calls(plan: Plan, folder: Path, collector: int, python: str) -> list[float]:
+    """Resident MB after load with verified JWTs, and then rejections that are checked against the tool's schema."""
+    progress("memory after a rejection and a verified JWT")
+    with _upstream(folder) as (upstream, key):
+        verified = next(path for path in _paths(upstream, key) if path.name == "JWT identity, verified")
+        arguments = ["--upstream", upstream, *verified.arguments]
+        with running_sidecar(python, collector, arguments, evidence=verified.evidence) as sidecar:
+            port = sidecar.program.port
+            sidecar.calls = load.flat_out(port, verified.script(port), plan.seconds)
+            with load.Connection(port) as connection:
+                connection.exchange(post(request(0, "tools/list")))
+            load.exactly(port, lambda n: [post(call(n, limit="ten"))], 100)
+            sidecar.program.cpu_seconds()  # until no child runs
+            if b'"violations":' not in sidecar.program.stdout.read_bytes()[-2000:]:
+                raise BenchmarkError("the rejections were not checked against the schema")
+            return [sidecar.program.resident_mb()]
+
+
+@contextlib.contextmanager
+def _upstream(folder: Path) -> Iterator[tuple[int, rsa.RSAPrivateKey]]:
+    """The server's port, and the key of the JWKS that it also serves."""
+    key = rsa.generate_private_key(65537, 2048)
+    public = jwt.algorithms.RSAAlgorithm.to_jwk(key.public_key(), as_dict=True) | {"kid": "bench", "alg": "RS256"}
+    with own_server("upstream", folder, json.dumps({"keys": [public]})) as port:
+        yield port, key
 
 
 def _paths(upstream: int, key: rsa.RSAPrivateKey) -> Iterator[_Path]:
@@ -140,13 +165,18 @@ def _cpu_per_call(plan: Plan, path: _Path, sidecar: Sidecar) -> list[float]:
     script = path.script(program.port)
     connections = 2 if path.size >= 2**20 else 32
     sidecar.calls += path.is_call * load.flat_out(program.port, script, plan.seconds / 6, connections)
-    before = program.cpu_seconds()
+    before = _own_cpu_seconds(program)
     for _ in range(min(plan.rounds, 3)):
         calls = load.flat_out(program.port, script, max(plan.seconds / 4, 0.5), connections)
         sidecar.calls += path.is_call * calls
-        costs.append(((after := program.cpu_seconds()) - before) / calls * 1e6)
+        costs.append(((after := _own_cpu_seconds(program)) - before) / calls * 1e6)
         before = after
     return costs
+
+
+def _own_cpu_seconds(program: Program) -> float:
+    program.cpu_seconds()  # waits for the work that was put off
+    return program.own_cpu_seconds()
 
 
 def _measure(plan: Plan, path: _Path, sidecar: Sidecar) -> list[str]:

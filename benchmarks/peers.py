@@ -1,4 +1,4 @@
-"""One plain call: direct, and through nginx, Envoy and the sidecar."""
+"""One plain call: direct, and through nginx, Envoy, the sidecar and its first release."""
 
 import functools
 import json
@@ -6,23 +6,25 @@ import math
 import statistics
 import subprocess
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import load, proxies
 from benchmarks.messages import call, post
-from benchmarks.rig import ROOT, TOOLS, BenchmarkError, Plan, Program, collected
-from benchmarks.sidecar import running_sidecar
-from benchmarks.tables import against, print_table, progress, spread
+from benchmarks.rig import FIRST_RELEASE, ROOT, TOOLS, BenchmarkError, Plan, Program, collected
+from benchmarks.sidecar import Sidecar, cpu_per_call, running_sidecar
+from benchmarks.tables import print_table, progress, spread
 
 _RATE = 1000
-# By figure: its heading, then the share of Envoy's that is needed, and the goal.
-_MEASURES = {
-    "cpu": ("CPU µs a call", 1, 0.5),
-    "median": ("Median µs added, one connection", 0.6, 0.5),
-    "p99": ("p99 µs added at 1,000 calls a second", 1, 0.5),
-    "memory": ("Resident MB after load", 1, 0.5),
+FIRST = "0.1.0"
+_HEADINGS = {
+    "cpu": "CPU µs a call",
+    "all_cpu": "With its children",
+    "median": "Median µs added, one connection",
+    "p99": "p99 µs added at 1,000 calls a second",
+    "memory": "Resident MB after load",
+    "all_memory": "Most MB, with its children",
 }
 
 Figures = dict[str, float]
@@ -56,19 +58,26 @@ class _Bench:
 
     def sidecar(self, python: str) -> Figures:
         with running_sidecar(python, self.collector, ["--upstream", self.upstream]) as sidecar:
-            figures = self._measure(sidecar.program)
+            figures = self._measure(sidecar.program, sidecar)
             sidecar.calls = int(figures["calls"])
         return figures
 
-    def _measure(self, program: Program) -> Figures:
+    def _measure(self, program: Program, sidecar: Sidecar | None = None) -> Figures:
         warm_up = load.flat_out(
             program.port, lambda n: [self._requests[n % len(self._requests)]], self.plan.seconds / 6
         )
-        before = program.cpu_seconds()
-        calls = self._wrk(program.port, 32, self.plan.seconds)["calls"]
-        cpu = (program.cpu_seconds() - before) / calls * 1e6
+        calls, cpu, all_cpu = cpu_per_call(
+            program, lambda: int(self._wrk(program.port, 32, self.plan.seconds)["calls"]), sidecar
+        )
         figures = self._latency(program.port)
-        return figures | {"cpu": cpu, "memory": program.resident_mb(), "calls": figures["calls"] + warm_up + calls}
+        program.cpu_seconds()  # until no child runs
+        return figures | {
+            "cpu": cpu,
+            "all_cpu": all_cpu,
+            "memory": program.resident_mb(),
+            "all_memory": program.most_resident_mb,
+            "calls": figures["calls"] + warm_up + calls,
+        }
 
     def _latency(self, port: int) -> Figures:
         alone = self._wrk(port, 1, self.plan.seconds / 3)
@@ -85,11 +94,13 @@ class _Bench:
         return summary
 
 
-def run(plan: Plan, folder: Path, collector: int) -> None:
+def measure(plan: Plan, folder: Path, collector: int) -> Mapping[str, Mapping[str, list[float]]]:
+    """Prints the figures of each round, and returns them by proxy."""
     results: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     with proxies.canned_nginx(folder) as upstream:
         bench = _Bench(plan, folder, collector, upstream.port)
-        sidecars = {f"Sidecar, Python {v}": functools.partial(bench.sidecar, path) for v, path in plan.pythons.items()}
+        pythons = {FIRST: FIRST_RELEASE, **plan.pythons}
+        sidecars = {name: functools.partial(bench.sidecar, python) for name, python in pythons.items()}
         targets: dict[str, Callable[[], Figures]] = {"nginx": bench.nginx, "Envoy": bench.envoy, **sidecars}
         if plan.quick:
             del targets["nginx"]
@@ -102,22 +113,14 @@ def run(plan: Plan, folder: Path, collector: int) -> None:
             for name in names[turn % len(names) :] + names[: turn % len(names)]:
                 progress(f"round {turn + 1} of {plan.rounds}: {name}")
                 figures = targets[name]()
-                for figure in _MEASURES:
+                for figure in _HEADINGS:
                     results[name][figure].append(figures[figure] - direct.get(figure, 0))
 
     print_table(
         "Beside nginx and Envoy",
-        ["Proxy", *(heading for heading, _, _ in _MEASURES.values())],
-        ([name, *(spread(results[name][figure]) for figure in _MEASURES)] for name in names),
+        ["Proxy", *_HEADINGS.values()],
+        ([name, *(spread(results[name][figure]) for figure in _HEADINGS)] for name in names),
     )
     median, p99 = (spread(results["Direct"][figure]) for figure in ("median", "p99"))
     print(f"\nDirect, in µs: median {median}; p99 {p99}.")
-    print_table(
-        "As a share of Envoy's",
-        ["Proxy", "Measure", "Ratio", "Needed", "Goal", "Verdict"],
-        (
-            [name, heading, *against(results[name][figure], results["Envoy"][figure], needed, goal)]
-            for name in sidecars
-            for figure, (heading, needed, goal) in _MEASURES.items()
-        ),
-    )
+    return results

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,14 @@ import psutil
 
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = ROOT / ".tools/bench"
+COMPILED = str(TOOLS / "py314/bin/python")
+FIRST_RELEASE = str(TOOLS / "first/bin/python")
 CANNED_SERVER = (sys.executable, str(ROOT / "benchmarks/canned.py"))
 PATIENCE = 60
 
 # What is measured has the last core to itself; the load, the server and the collector share the others.
-*_others, MEASURED_CORE = sorted(os.sched_getaffinity(0))
+ALL_CORES = sorted(os.sched_getaffinity(0))
+*_others, MEASURED_CORE = ALL_CORES
 LOAD_CORES = _others or [MEASURED_CORE]
 
 
@@ -32,7 +35,7 @@ class BenchmarkError(Exception):
 
 @dataclass(frozen=True)
 class Plan:
-    pythons: Mapping[str, str]  # by version; the targets apply to the first
+    pythons: Mapping[str, str]  # by the name of the build; the targets apply to the first
     rounds: int
     seconds: float  # of one measurement
     quick: bool
@@ -79,6 +82,7 @@ class Program:
         env: Mapping[str, str] | None = None,
     ) -> None:
         self.name, self.port = name, port or 0
+        self.most_resident_mb = 0.0  # with its children, as far as `cpu_seconds` has seen it
         self.stdout, self.stderr = folder / f"{name}.out", folder / f"{name}.err"
         with self.stdout.open("wb") as stdout, self.stderr.open("wb") as stderr:
             self.process = subprocess.Popen(
@@ -113,29 +117,44 @@ class Program:
         """User and system time of every thread and process, once the work that was put off is done."""
         before = self.cpu_seconds_so_far()
         while True:
-            time.sleep(0.25)
+            for _ in range(5):
+                self.most_resident_mb = max(self.most_resident_mb, self.resident_mb())
+                time.sleep(0.05)
             if (now := self.cpu_seconds_so_far()) - before < 0.025:
                 return now
             before = now
 
     def cpu_seconds_so_far(self) -> float:
-        return sum(sum(process.cpu_times()[:4]) for process in self._processes())
+        return self._total(lambda process: sum(process.cpu_times()[:4]))
+
+    def own_cpu_seconds(self) -> float:
+        """Of its threads, without its children. Ask `cpu_seconds` first, which waits."""
+        return sum(psutil.Process(self.process.pid).cpu_times()[:2])
 
     def resident_mb(self) -> float:
-        return sum(process.memory_info().rss for process in self._processes()) / 1e6
+        return self._total(lambda process: process.memory_info().rss) / 1e6
 
     def peak_mb(self) -> float:
-        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in self._processes())
-        return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * 1024 / 1e6
+        """Without its children."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
-    def _processes(self) -> list[psutil.Process]:
-        """All but the stdio server, whose cost is not the proxy's."""
+    def _total(self, figure: Callable[[psutil.Process], float]) -> float:
+        """Over all its processes but the stdio server, whose cost is not the proxy's."""
         root = psutil.Process(self.process.pid)
-        return [root, *(child for child in root.children(recursive=True) if tuple(child.cmdline()) != CANNED_SERVER)]
+        try:
+            children = root.children(recursive=True)
+            return sum(figure(process) for process in (root, *children) if not _is_stdio_server(process))
+        except psutil.NoSuchProcess:  # a child has just ended, and its time has passed to its parent
+            return self._total(figure)
 
     def _is_listening(self) -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+def _is_stdio_server(process: psutil.Process) -> bool:
+    return process.status() != psutil.STATUS_ZOMBIE and tuple(process.cmdline()) == CANNED_SERVER
 
 
 @contextlib.contextmanager

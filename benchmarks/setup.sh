@@ -33,9 +33,21 @@ if [ ! -f "$tools/peers/.ready" ]; then
   touch "$tools/peers/.ready"
 fi
 
-ready=$tools/py314/.ready
-if [ ! "$ready" -nt pyproject.toml ] || [ ! "$ready" -nt requirements-dev.txt ]; then
-  "$tools/bin/python3.14" -m venv "$tools/py314"
-  "$tools/py314/bin/pip" install -q -c requirements-dev.txt -e ".[demo]" >&2
-  touch "$ready"
+# The first release, with the versions that it was tested with.
+if [ ! -f "$tools/first/.ready" ]; then
+  "$tools/bin/python3.14" -m venv "$tools/first"
+  git archive --prefix=source/ e6435cb | tar -x -C "$tools/first"
+  "$tools/first/bin/pip" install -q -c "$tools/first/source/requirements-dev.txt" "$tools/first/source" >&2
+  touch "$tools/first/.ready"
 fi
+
+# The checkout, compiled as in the image. It is built again when a file has changed.
+sources=$(git ls-files -z -co --exclude-standard mcp_sidecar pyproject.toml hatch_build.py requirements-dev.txt |
+  xargs -0 cat | cksum)
+if [ "$(cat "$tools/py314/.ready" 2>/dev/null)" != "$sources" ]; then
+  "$tools/bin/python3.14" -m venv "$tools/py314"
+  HATCH_BUILD_HOOKS_ENABLE=1 "$tools/py314/bin/pip" install -q -r requirements-dev.txt . >&2
+  echo "$sources" > "$tools/py314/.ready"
+fi
+
+PYTHON=$python bash tests/hub/setup.sh >&2

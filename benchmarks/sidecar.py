@@ -2,14 +2,15 @@
 
 import contextlib
 import json
+import resource
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.rig import BenchmarkError, Program, collected, environment, free_port
+from benchmarks.rig import FIRST_RELEASE, BenchmarkError, Program, collected, environment, free_port
 
 _EVENT, _STARTED, _OTHER = b'{"schema":', b'"event":"tool.started"', b'"event":"request.finished"'
 _TERMINAL = (b'"event":"tool.finished"', b'"event":"tool.rejected"')
@@ -19,7 +20,37 @@ _TERMINAL = (b'"event":"tool.finished"', b'"event":"tool.rejected"')
 class Sidecar:
     program: Program
     admin: int
+    python: str
+    data_dir: Path
     calls: int = 0  # the load adds each tool call that it saw answered
+
+    def derive_rows(self) -> float:
+        """Does now what the sidecar leaves to a child once enough calls have come. Returns the CPU seconds it took."""
+        if self.python == FIRST_RELEASE:  # it has no such child
+            return 0
+        self.program.cpu_seconds()
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        subprocess.run([self.python, "-P", "-m", "mcp_sidecar.store.rows.local", self.data_dir], check=True)
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def cpu_per_call(program: Program, make_calls: Callable[[], int], sidecar: Sidecar | None) -> tuple[int, float, float]:
+    """How many calls were made, and the µs for each: in the program's own process, and with its children."""
+    if sidecar:
+        sidecar.derive_rows()
+    before = program.cpu_seconds()
+    own_before = program.own_cpu_seconds()
+    calls = make_calls()
+    in_all = program.cpu_seconds() - before
+    own = program.own_cpu_seconds() - own_before
+    if sidecar:
+        in_all += sidecar.derive_rows()
+    return calls, own / calls * 1e6, in_all / calls * 1e6
+
+
+def command_of(python: str) -> list[str]:
+    """The build that is installed for this Python, and not the source in the current folder."""
+    return [python, "-P", "-m", "mcp_sidecar"]
 
 
 @contextlib.contextmanager
@@ -31,6 +62,7 @@ def running_sidecar(
     command: str = "run",
     logs: bool = False,
     env: Mapping[str, str] | None = None,
+    data_dir: Path | None = None,
     evidence: bytes = b'"reason":"ok"',
 ) -> Iterator[Sidecar]:
     """`evidence` must be in the events of every call: it shows that the calls took the path that was meant."""
@@ -44,9 +76,10 @@ def running_sidecar(
     addresses = ("--listen", port, "--admin", admin, "--console", free_port()) if port else ()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        start = [python, "-m", "mcp_sidecar", command, "--data-dir", folder / "data", *addresses, *arguments]
+        data_dir = data_dir or folder / "data"
+        start = [*command_of(python), command, "--data-dir", data_dir, *addresses, *arguments]
         with Program("sidecar", start, folder, port, env=variables | dict(env or {})) as program:
-            sidecar = Sidecar(program, admin)
+            sidecar = Sidecar(program, admin, python, data_dir)
             yield sidecar
         found = _count(program.stdout if port else program.stderr, {_EVENT, _STARTED, *_TERMINAL, _OTHER, evidence})
         events, started = found[_EVENT], found[_STARTED]
@@ -54,7 +87,7 @@ def running_sidecar(
             ("calls started", started, sidecar.calls),
             ("calls ended", sum(found[name] for name in _TERMINAL), started),
             (f"events with {evidence.decode()}", found[evidence], sidecar.calls),
-            ("events stored", _stored(python, folder / "data"), events),
+            ("events stored", _stored(python, data_dir), events),
             ("spans exported", collected(collector, "traces"), started + found[_OTHER]),
             ("log records exported", collected(collector, "logs"), events * logs),
         ]
@@ -71,7 +104,7 @@ def _count(log: Path, marks: set[bytes]) -> Counter[bytes]:
 
 
 def _stored(python: str, data_dir: Path) -> int:
-    verify = [python, "-m", "mcp_sidecar", "audit", "verify", "--json", "--data-dir", str(data_dir)]
+    verify = [*command_of(python), "audit", "verify", "--json", "--data-dir", str(data_dir)]
     done = subprocess.run(verify, env=environment(), capture_output=True, text=True)
     if done.returncode:
         raise BenchmarkError(f"the audit store does not verify: {done.stdout[:2000]}{done.stderr}")

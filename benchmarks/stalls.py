@@ -13,6 +13,7 @@ import msgspec
 
 from benchmarks.messages import call
 from benchmarks.rig import PATIENCE, BenchmarkError, Plan, Program, free_port, own_server, prepare_machine
+from benchmarks.sidecar import command_of
 from benchmarks.stall_inputs import Input, inputs
 from benchmarks.tables import number, print_table, progress
 
@@ -76,7 +77,7 @@ def measure(python: str, folder: Path, mebibytes: float, match: str) -> None:
             given = make()
             port = free_port()
             flags = ["--upstream", upstream, "--listen", port, "--admin", free_port(), "--console", "off"]
-            command = [python, "-m", "mcp_sidecar", "run", "--data-dir", folder / f"stalls-{port}", *flags]
+            command = [*command_of(python), "run", "--data-dir", folder / f"stalls-{port}", *flags]
             with Program("sidecar", command, folder, port) as sidecar:
                 longest, cpu = _longest_call(sidecar, given, folder / "reply")
                 peak = sidecar.peak_mb()

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import load
 from benchmarks.messages import INITIALIZE, INITIALIZED, Message, call, post
 from benchmarks.rig import CANNED_SERVER, LOAD_CORES, TOOLS, BenchmarkError, Plan, Program, free_port, pinned
-from benchmarks.sidecar import running_sidecar
+from benchmarks.sidecar import Sidecar, command_of, cpu_per_call, running_sidecar
 from benchmarks.tables import against, print_table, progress, spread
 
 _SERVER = pinned(CANNED_SERVER, LOAD_CORES)
@@ -17,45 +17,52 @@ _IN_FLIGHT = 32
 _STARTS = ("`import mcp`", "Wrapper", "Wrapper with OTLP")
 
 
-def run(plan: Plan, folder: Path, collector: int) -> None:
+def bridge_and_peer(plan: Plan, folder: Path, collector: int, python: str) -> dict[str, list[float]]:
+    """CPU µs a call: mcp-proxy's, and the bridge's in its own process and in all."""
     cpu: defaultdict[str, list[float]] = defaultdict(list)
-    memory: defaultdict[str, list[float]] = defaultdict(list)
-    start_up: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
-
-    def measure(name: str, program: Program, make_calls: Callable[[float], int]) -> int:
-        warm_up = make_calls(plan.seconds / 6)
-        before = program.cpu_seconds()
-        calls = make_calls(plan.seconds / 2)
-        cpu[name].append((program.cpu_seconds() - before) / calls * 1e6)
-        memory[name].append(program.resident_mb())
-        return warm_up + calls
-
     for turn in range(min(plan.rounds, 3)):
-        progress(f"stdio, round {turn + 1}")
+        progress(f"the bridge, round {turn + 1}")
         port = free_port()
         command = [TOOLS / "peers/bin/mcp-proxy", "--host", "127.0.0.1", "--port", port, "--", *_SERVER]
         with Program("mcp-proxy", command, folder, port) as program:
-            measure("mcp-proxy", program, _in_a_session(program))
+            cpu["mcp-proxy"].append(_cpu(plan, program, _in_a_session(program), None)[1])
+        with running_sidecar(python, collector, ["--", *_SERVER]) as bridge:
+            own, in_all = _cpu(plan, bridge.program, _in_a_session(bridge.program), bridge)
+        cpu["own"].append(own)
+        cpu["all"].append(in_all)
+    return cpu
+
+
+def _cpu(
+    plan: Plan, program: Program, make_calls: Callable[[float], int], sidecar: Sidecar | None
+) -> tuple[float, float]:
+    warm_up = make_calls(plan.seconds / 6)
+    calls, own, in_all = cpu_per_call(program, lambda: make_calls(plan.seconds), sidecar)
+    if sidecar:
+        sidecar.calls = warm_up + calls
+    return own, in_all
+
+
+def run(plan: Plan, folder: Path, collector: int) -> None:
+    figures: defaultdict[str, list[tuple[float, ...]]] = defaultdict(list)
+    start_up: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+    for turn in range(min(plan.rounds, 3)):
+        progress(f"the wrapper, round {turn + 1}")
         for version, python in plan.pythons.items():
-            with running_sidecar(python, collector, ["--", *_SERVER]) as bridge:
-                bridge.calls = measure(f"Bridge, Python {version}", bridge.program, _in_a_session(bridge.program))
             with running_sidecar(python, collector, ["--", *_SERVER], command="stdio") as wrapper:
-                wrapper.calls = measure(f"Wrapper, Python {version}", wrapper.program, _over_pipes(wrapper.program))
+                cpu = _cpu(plan, wrapper.program, _over_pipes(wrapper.program), wrapper)
+                figures[version].append((*cpu, wrapper.program.resident_mb()))
             for name, milliseconds in _start_ups(python, folder, collector).items():
                 start_up[version, name].append(milliseconds)
 
     print_table(
-        "stdio servers",
-        ["Proxy", "CPU µs a call", "Resident MB", "CPU as a share of mcp-proxy's", "Needed", "Goal", "Verdict"],
-        (
-            [name, spread(cpu[name]), spread(memory[name])]
-            + (list(against(cpu[name], cpu["mcp-proxy"], 0.1, 0.05)) if name.startswith("Bridge") else [""] * 4)
-            for name in sorted(cpu)
-        ),
+        "The stdio wrapper",
+        ["Build", "CPU µs a call", "With its children", "Resident MB"],
+        ([version, *map(spread, zip(*rounds, strict=True))] for version, rounds in figures.items()),
     )
     print_table(
         "Start-up in ms, to the answer to `initialize`",
-        ["Python", *_STARTS, "Wrapper as a share of the import", "Needed", "Goal", "Verdict"],
+        ["Build", *_STARTS, "Wrapper as a share of the import", "Needed", "Goal", "Verdict"],
         (
             [
                 version,
@@ -93,7 +100,7 @@ def _over_pipes(program: Program) -> Callable[[float], int]:
 
 def _start_ups(python: str, folder: Path, collector: int) -> dict[str, float]:
     """The wrapper's times include the start of its server."""
-    wrapper: list[object] = [python, "-m", "mcp_sidecar", "stdio", "--data-dir", folder / "wrapper", "--", *_SERVER]
+    wrapper: list[object] = [*command_of(python), "stdio", "--data-dir", folder / "wrapper", "--", *_SERVER]
     exporting = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector}"}
     importing: list[object] = [python, "-c", "import mcp; print(input().replace('params', 'result'), flush=True)"]
     times = {}

@@ -25,10 +25,18 @@ def spread(values: Sequence[float]) -> str:
     return middle if len(values) == 1 else f"{middle} ({number(min(values))} to {number(max(values))})"
 
 
-def against(ours: Sequence[float], theirs: Sequence[float], needed: float, goal: float) -> tuple[str, ...]:
+def against(
+    ours: Sequence[float], theirs: Sequence[float], needed: float | None, goal: float | None
+) -> tuple[str, ...]:
     """Cells: the ratio of the medians, the two targets, and the verdict."""
-    targets = (f"{needed:g}x", f"{goal:g}x")
+    targets = [f"{target:.2g}x" if target else "" for target in (needed, goal)]
     if min(statistics.median(ours), statistics.median(theirs)) <= 0:
         return "", *targets, "too noisy to tell"
     ratio = statistics.median(ours) / statistics.median(theirs)
-    return f"{ratio:.3g}x", *targets, "goal met" if ratio <= goal else "met" if ratio <= needed else "MISSED"
+    if goal and ratio <= goal:
+        verdict = "goal met"
+    elif needed:
+        verdict = "met" if ratio <= needed else "MISSED"
+    else:
+        verdict = "goal missed"
+    return f"{ratio:.3g}x", *targets, verdict
