@@ -110,11 +110,22 @@ def _check_hub(hub: RemoteHub, keys: PublicKeys, kept_elsewhere: list[Signed]) -
     return checker.finish(manifest, kept_elsewhere)
 
 
+def _conditions(wanted: Filter) -> Iterator[str]:
+    for name, value in msgspec.to_builtins(wanted).items():
+        if name not in ("since", "until"):
+            yield f"{name} {' or '.join(map(repr, value))}"
+            continue
+        try:
+            yield f"{name} {local_time(moment_of(value))}"
+        except (OverflowError, ValueError):  # the API takes times that no calendar has
+            yield f"{name} {value} ms after 1970"
+
+
 def _findings(evidence: Evidence) -> Iterator[str]:
     if evidence.covers and evidence.signed_at:
         yield f"The hub signed this at {local_time(evidence.signed_at)}, with key {evidence.signed_by}."
         if evidence.filter != Filter():
-            yield printable(f"It is filtered by {msgspec.json.encode(evidence.filter).decode()}.")
+            yield printable(f"It is filtered by: {'; '.join(_conditions(evidence.filter))}.")
         yield from coverage_lines("It lists", evidence.covers)
     notes = list(filter(None, map(instance_note, evidence.instances)))
     yield from notes[:LISTED]

@@ -26,7 +26,7 @@ _COLUMNS: dict[str, Callable[[Side], str]] = {
     "REJECTED": lambda side: percent(side.rejected_ratio),
     "BAD INPUT": lambda side: percent(side.invalid_input_ratio),
     "ERRORS": lambda side: percent(side.failed_ratio),
-    "ASKS": lambda side: percent(side.task_input_ratio),
+    "TASK INPUT": lambda side: percent(side.task_input_ratio),
     "P95": lambda side: duration(side.latency.p95_ms) if side.latency else "-",
     "P95 RESULT": lambda side: size(side.result_size.p95_bytes if side.result_size else None),
 }
@@ -82,13 +82,13 @@ def _print_comparison(comparison: Comparison) -> None:
     has_tasks = any(
         side.task_input_ratio is not None for tool in comparison.tools for side in (tool.before, tool.after)
     )
-    columns = {title: cell for title, cell in _COLUMNS.items() if title != "ASKS" or has_tasks}
+    columns = {title: cell for title, cell in _COLUMNS.items() if title != "TASK INPUT" or has_tasks}
     reading.print_table(
         ("TOOL", *columns, ""),
         [
             (
                 _name(tool, several),
-                *(f"{cell(tool.before)} -> {cell(tool.after)}" for cell in columns.values()),
+                *(_change(cell(tool.before), cell(tool.after)) for cell in columns.values()),
                 "WORSE" if tool.worse else "too few calls" if tool.too_few else "",
             )
             for tool in comparison.tools
@@ -96,6 +96,10 @@ def _print_comparison(comparison: Comparison) -> None:
     )
     for tool in comparison.tools:
         print_details(_name(tool, several), _details(tool))
+
+
+def _change(before: str, after: str) -> str:
+    return "-" if before == after == "-" else f"{before} -> {after}"
 
 
 def _name(tool: ToolComparison, with_server: bool) -> str:

@@ -112,7 +112,9 @@ def report_options(
             json_option,
             reading.from_option,
             click.option("-n", "--limit", type=limits, default=limit, show_default=True, help="Only the first N."),
-            click.option("--sort", type=click.Choice([*sorts], case_sensitive=False), help="The highest comes first."),
+            click.option(
+                "--sort", type=click.Choice([*sorts], case_sensitive=False), help="Highest first; names A to Z."
+            ),
         ):
             decorated = option(decorated)
         return decorated

@@ -106,6 +106,10 @@ def test_filtered_compressed_and_csv_exports_verify_and_claim_no_more_than_was_c
     (tmp_path / "all.csv").write_bytes((tmp_path / "all.csv").read_bytes().replace(b"acme", b"evil"))
     assert problems(tmp_path / "all.csv", key)[0][0] == "altered"
 
+    hub.run("audit", "export", "-o", tmp_path / "acme.jsonl", "--tenant", "acme", "--since", "2020-06-15T12:00")
+    said = command("audit", "verify", tmp_path / "acme.jsonl", "--public-key", key).stdout
+    assert "It is filtered by: tenant 'acme'; since 2020-06-15 12:00:00 " in said
+
 
 @pytest.mark.parametrize(
     ("statements", "expected"),
