@@ -301,7 +301,7 @@ class _Connection(HeadReader, asyncio.Protocol):
             raise ValueError("the parser would read a body that no client expects")
         if relay is None or self._is_interim:
             return
-        if relay.request.size and (status >= 300 or not relay.traceparent):
+        if relay.request.size and (status >= 300 or not relay.expects_body_read):
             self.owner = relay.client
         if b"location" in headers:
             fields += b"Location: %b\r\n" % self._public(headers[b"location"], status, relay)

@@ -62,6 +62,7 @@ class Relay:
         # The trace context to send on, in place of the client's.
         self.traceparent: bytes | None = None
         self.tracestate: str | None = None
+        self.expects_body_read = False  # the backend cannot have accepted this request without reading its body
         self.is_over = False
         self._budget = budget
         self._send = send

@@ -90,6 +90,7 @@ class ObservedRelay(Relay):
                 if context := tap.trace_context:
                     self.traceparent = context.traceparent.encode()
                     self.tracestate = context.tracestate
+                    self.expects_body_read = tap.sent.unread is None and self.request.method == b"POST"
             except Exception:
                 self._observer.failed()
 
