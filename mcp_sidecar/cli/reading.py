@@ -135,6 +135,8 @@ def open_trail(
         yield trail
         if trail.damaged:
             note(DAMAGE_WARNING)
+        if trail.has_unjoined_calls:
+            note("warning: so many calls crossed replicas that older ones may count as open too; pass --since")
         for log in logs:
             trail.damaged += len(log.damaged)
             if log.damaged:

@@ -2,13 +2,14 @@
 
 import sqlite3
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property, reduce
 
 from msgspec.structs import replace
 
 from mcp_sidecar.counting.derive import CallKey, merge
 from mcp_sidecar.counting.rows import SUMS, Row, Total
+from mcp_sidecar.model.clock import DAY, FOREVER
 from mcp_sidecar.store.rows import select, update
 from mcp_sidecar.store.rows.schema import create_tables
 from mcp_sidecar.store.rows.sqlite import SqliteDatabase
@@ -16,15 +17,21 @@ from mcp_sidecar.store.source import MAX_ANSWER_ROWS, Filter, Query
 
 IDS_PER_QUERY = 500  # they must fit in a URL
 
-_MAX_UNSETTLED = 20_000  # of each source, the latest
+_MAX_UNSETTLED = MAX_ANSWER_ROWS  # of each source, the latest
+# An ending that has no duration is dated by itself, and not by its call's start.
+_LOOK_BACK = DAY
 _CLOCK_DIFFERENCE = 60_000
 
 
 class SplitCalls:
-    def __init__(self, rows_of_all: Callable[[Query], Iterable[Row]]) -> None:
-        """`rows_of_all` asks every source."""
+    def __init__(self, rows_of_all: Callable[[Query], list[Row]], since: int) -> None:
+        """Those that matter from `since` on. `rows_of_all` asks every source."""
+        self.since = since
+        period = Filter(since=max(-FOREVER, since - _LOOK_BACK))
+        unsettled = rows_of_all(Query(period, findable=True, limit=_MAX_UNSETTLED))
+        self.is_cut_short = len(unsettled) >= _MAX_UNSETTLED  # perhaps, since no one source may have had so many
         parts: dict[CallKey, list[Row]] = {}
-        for row in rows_of_all(Query(findable=True, limit=_MAX_UNSETTLED)):
+        for row in unsettled:
             parts.setdefault((row.server, row.id), []).append(row)
         # An ending without a start may be the second of a call that another source holds whole.
         endings = sorted((rows[0] for rows in parts.values() if not any(row.has_start for row in rows)), key=_time)

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from mcp_sidecar.counting.figures import summed_by
 from mcp_sidecar.counting.rows import Row, Total
+from mcp_sidecar.model.clock import FOREVER
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import TERMINAL_EVENTS
 from mcp_sidecar.query.logs import STDIN, LogFile
@@ -109,6 +110,15 @@ def in_time_order(records: Iterable[Record]) -> Iterator[Record]:
     yield from waiting
 
 
+def _opened_when_needed(log: Iterable[Record]) -> Iterator[Record]:
+    """A merge takes the first record of every log at once, and a folder may have more files than can be open."""
+    if not (isinstance(log, LogFile) and Path(log.path).is_file()):  # a pipe cannot be read twice
+        yield from log
+    elif first := next(iter(log), None):
+        yield first
+        yield from islice(log, 1, None)
+
+
 @contextlib.contextmanager
 def imported(logs: Sequence[Iterable[Record]]) -> Iterator[LocalStore]:
     """Logs as a temporary store, so that every question is answered by the same code."""
@@ -120,7 +130,7 @@ def imported(logs: Sequence[Iterable[Record]]) -> Iterator[LocalStore]:
     with tempfile.TemporaryDirectory(prefix="mcp-sidecar-") as folder:
         keep_all = Settings(data_dir=Path(folder), retention=2.0**40, retention_size=2**60)
         with contextlib.closing(Writer(keep_all, "", "import")) as writer:
-            records = once(merged(logs))
+            records = once(merged([_opened_when_needed(log) for log in logs]))
             while some := list(islice(records, _IMPORT_EVENTS)):
                 events, lines = zip(*some, strict=True)
                 writer.write(events, lines)
@@ -138,6 +148,7 @@ class Trail:
         self.damaged = 0
         self.unavailable: dict[str, str] = {}  # the cause, by the source's name
         self._is_tolerant = tolerant
+        self._split: SplitCalls | None = None
 
     def records(self, wanted: Filter, backward: bool = False, deadline: float | None = None) -> Iterable[Record]:
         """Raises TimeoutError once `time.monotonic()` passes the deadline."""
@@ -180,8 +191,8 @@ class Trail:
         # What is first over all the sources need not be among the first few of any.
         of_each = replace(query, limit=max(query.limit, _MIN_TOTALS_OF_A_SOURCE))
         totals = [total for _, answer in self._ask(self._distinct, lambda s: s.totals(of_each)) for total in answer]
-        if self._split_calls:
-            totals += self._split_calls.corrections(query)
+        if split := self._split_calls(query):
+            totals += split.corrections(query)
         sums = summed_by(totals, attrgetter("start", *query.by)).values()
         kept = (total for total in sums if total.count or total.started or total.timed or total.sized)
         return sorted(kept, key=attrgetter(query.order, "last"), reverse=True)[: query.limit]
@@ -196,8 +207,8 @@ class Trail:
     def rows(self, query: Query) -> list[Row]:
         if len(self._distinct) == 1:
             return self._distinct[0].rows(query)
-        split = self._split_calls
-        rows = self._rows_of_all(replace(query, limit=min(MAX_ANSWER_ROWS, query.limit + len(split))))
+        split = self._split_calls(query)
+        rows = self._rows_of_all(replace(query, limit=min(MAX_ANSWER_ROWS, query.limit + len(split or ()))))
         if split:
             rows = [row for row in rows if row not in split] + split.rows(query)
         return sorted(rows, key=attrgetter("time", "id"), reverse=True)[: query.limit]
@@ -212,6 +223,11 @@ class Trail:
             stranded_calls=[call for status in statuses for call in status.stranded_calls],
             watched_calls=None if None in watched else [call for calls in watched for call in calls or ()],
         )
+
+    @property
+    def has_unjoined_calls(self) -> bool:
+        """More calls crossed replicas than could be joined, so older ones may count as both open and ended."""
+        return self._split is not None and self._split.is_cut_short
 
     def has_overlap(self) -> bool:
         """Whether different stores hold the same calls, as a hub and one of its sidecars do. It goes by a sample."""
@@ -239,9 +255,14 @@ class Trail:
         by_age = sorted(self._statuses, key=lambda pair: pair[1].last_time or 0)
         return list({status.store_id: source for source, status in by_age}.values())
 
-    @cached_property
-    def _split_calls(self) -> SplitCalls:
-        return SplitCalls(self._rows_of_all)
+    def _split_calls(self, query: Query) -> SplitCalls | None:
+        """They are looked for again only if a query reaches further back than those before it."""
+        if query.kinds and "call" not in query.kinds:
+            return None
+        since = -FOREVER if query.where.since is None else query.where.since
+        if self._split is None or since < self._split.since:
+            self._split = SplitCalls(self._rows_of_all, since)
+        return self._split
 
     def _rows_of_all(self, query: Query) -> list[Row]:
         return [row for _, rows in self._ask(self._distinct, lambda source: source.rows(query)) for row in rows]

@@ -246,10 +246,11 @@ def test_top_finds_a_small_run_among_many_calls_without_one(tmp_path):
 def test_trace_folds_a_loop_that_reconnects_but_not_a_call_made_twice(tmp_path):
     with Recorder(tmp_path) as recorder:
         for number in range(100):
+            time = ago(seconds=100 - number)
             for kind, method in enumerate(("initialize", "tools/list")):
-                ids = {"run_id": "loop", "span_id": f"{number:015x}{kind}"}
-                recorder.emit(**SUCCESS | {"event": "request.finished"}, method=method, **ids)
-            recorder.call(run_id="loop", arguments_ref="abc")
+                ids = {"run_id": "loop", "span_id": f"f{number:014x}{kind}"}
+                recorder.emit(**SUCCESS | {"event": "request.finished"}, time=time, method=method, **ids)
+            recorder.call(time=time, run_id="loop", arguments_ref="abc")
         payments = [recorder.call(tool="pay", run_id="twice", arguments_ref="def") for _ in range(2)]
     loop = command("trace", "loop", "--from", tmp_path).stdout
     assert len(loop.splitlines()) < 20

@@ -1,9 +1,12 @@
 """Stores that are damaged, restored, small or overlapping, and traffic with names that never repeat."""
 
 import contextlib
+import json
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 
 import pytest
 
@@ -130,3 +133,25 @@ def test_a_pattern_that_matches_no_source_does_not_fall_back_on_the_local_store(
         (tmp_path / name).mkdir()
     with pytest.raises(UsageError, match="is a log or a data folder"):
         command("tools", "--from", tmp_path / "empty-*", "--data-dir", tmp_path / "local")
+
+
+def test_a_folder_may_have_more_logs_than_can_be_open_at_once(tmp_path):
+    (tmp_path / "logs").mkdir()
+    lines = record(tmp_path / "data", 200).lines
+    for at in range(0, len(lines), 2):
+        (tmp_path / f"logs/{at}.log").write_bytes(b"\n".join(lines[at : at + 2]))
+    limited = ["sh", "-c", 'ulimit -n 64; exec "$@"', "sh", sys.executable, "-m", "mcp_sidecar"]
+    report = subprocess.run([*limited, "top", "--json", "--from", tmp_path / "logs"], capture_output=True, check=True)
+    assert json.loads(report.stdout)[0]["calls"] == 200
+
+
+def test_calls_that_crossed_replicas_are_joined_or_the_report_says_so(tmp_path, monkeypatch):
+    with Recorder(tmp_path / "a", "a") as first, Recorder(tmp_path / "b", "b") as second:
+        for days in range(20):
+            time = ago(days=days)
+            second.emit(time=time, duration_ms=0, **first.start(time) | SUCCESS)
+    (tool,) = answer("tools", "--from", tmp_path)
+    assert (tool["calls"], tool["open"]) == (20, 0)
+    monkeypatch.setattr("mcp_sidecar.query.split_calls._MAX_UNSETTLED", 10)
+    assert "crossed replicas" in command("tools", "--from", tmp_path).stderr
+    assert not command("tools", "--since", "1h", "--from", tmp_path).stderr
