@@ -4,6 +4,7 @@ import contextlib
 import logging
 import threading
 import time
+import warnings
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
@@ -17,6 +18,7 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans
 
 from mcp_sidecar import __version__
+from mcp_sidecar.export.lean_imports import without
 from mcp_sidecar.export.otlp.environment import Destination
 from mcp_sidecar.export.otlp.logs import encode_logs
 from mcp_sidecar.export.otlp.sender import ExportError, Sender
@@ -124,6 +126,8 @@ def _sender(destination: Destination) -> Sender:
 
         return GrpcSender(destination)
 
-    from mcp_sidecar.export.otlp.over_http import HttpSender
+    # requests would guess the charset of replies, and warns that it cannot. The SDK would describe the process.
+    with without("charset_normalizer", "chardet", "psutil"), warnings.catch_warnings(action="ignore"):
+        from mcp_sidecar.export.otlp.over_http import HttpSender
 
     return HttpSender(destination)
