@@ -56,8 +56,10 @@ def test_replicas_share_state_unless_told_not_to(values, url, runs_valkey):
 
 def test_settings_become_the_variables_that_the_sidecar_reads():
     settings = {"max-tracked": 1000000, "redact-key": ["iban", "pin"], "redact-pattern": ["a{1,2}", "b"]}
+    settings["verdict-rule"] = ["conflict=taken, sorry", "not_found=no such"]
     assert variables(render({"sidecar": {"settings": settings}})).items() >= {
         ("MCP_SIDECAR_MAX_TRACKED", "1000000"),
+        ("MCP_SIDECAR_VERDICT_RULE", "conflict=taken, sorry\nnot_found=no such"),
         ("MCP_SIDECAR_REDACT_KEY", "iban,pin"),
         ("MCP_SIDECAR_REDACT_PATTERN", "a{1,2}\nb"),
     }

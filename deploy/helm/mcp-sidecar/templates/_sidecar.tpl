@@ -97,7 +97,7 @@
 {{- end }}
 {{- range $setting, $value := $settings }}
 {{- if kindIs "slice" $value }}
-{{- $value = join (ternary "\n" "," (has $setting (list "redact-pattern" "rejection-rule"))) $value }}
+{{- $value = join (ternary "\n" "," (has $setting (list "redact-pattern" "rejection-rule" "verdict-rule"))) $value }}
 {{- else if not (kindIs "string" $value) }}
 {{- $value = toJson $value }}
 {{- end }}
