@@ -111,10 +111,10 @@ def test_the_client_gets_what_it_gets_directly_and_each_call_gets_its_event(benc
         assert chain[1]["input_methods"] == [method]
         assert (chain[-1]["outcome"], chain[-1]["rounds"]) == ("success", 1)
 
-    # These keep no sessions over HTTP, so nothing ties an older client's calls to its handshake.
-    is_anonymous = name in ("typescript2", "go_stateless") and route == "http" and revision != "2026-07-28"
+    # These keep no sessions over HTTP, so only the User-Agent names an older client.
+    by_user_agent = name in ("typescript2", "go_stateless") and route == "http" and revision != "2026-07-28"
     for chain in seen.chains:
-        assert ("client" not in chain[-1]) == is_anonymous
+        assert (chain[-1]["client"] in ("python-httpx", "node")) == by_user_agent
         assert chain[-1]["protocol_version"] == revision
 
     # Clients of both eras share this sidecar, and some servers describe a tool differently to each.
