@@ -1,6 +1,6 @@
 """`mcp-sidecar tools`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import click
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from mcp_sidecar.export.terminal import duration, printable
 from mcp_sidecar.query.changes import DefinitionChange, Period
 from mcp_sidecar.query.factors import factors_of_tool
 from mcp_sidecar.query.tool_report import ToolReport, report_tools
-from mcp_sidecar.store.source import Query
+from mcp_sidecar.store.source import Filter, Query
 
 _TOP = 3
 _LARGE_RESULT = 40_000  # some 10,000 tokens
@@ -42,31 +42,41 @@ def tools(request: Request, name: str | None) -> None:
     nothing = "No such tool has been listed or called." if name else "No tool has been listed or called."
     if name and not reports and request.trail.rows(Query(where, limit=1)):
         nothing = f"The server never confirmed that tool, so it counts as `{OTHER}`: see `mcp-sidecar tools {OTHER}`."
-    request.show(reports, lambda shown: _print(shown, reports, top=None if name else _TOP), nothing)
+
+    def print_text(shown: list[ToolReport]) -> None:
+        _print(shown, reports, top=None if name else _TOP)
+        if where == Filter(server=where.server, since=where.since, until=where.until):  # else some tools are missing
+            _print_list_size(reports)
+
+    request.show(reports, print_text, nothing)
     if strays := sum(max(0, sum(report.outcomes.values()) - report.calls) for report in reports):
         reading.note(f"These sources lack the start of {counted(strays, 'ended call')}, which CALLS leaves out.")
     if name and not reports:
         raise SystemExit(1)
 
 
-def _print(shown: list[ToolReport], reports: list[ToolReport], top: int | None) -> None:
+def _names(reports: list[ToolReport]) -> Callable[[ToolReport], str]:
     several = len({report.server for report in reports}) > 1
+    return lambda report: f"{report.server}/{report.tool}" if several else report.tool
 
-    def name_of(report: ToolReport) -> str:
-        return f"{report.server}/{report.tool}" if several else report.tool
 
+def _print(shown: list[ToolReport], reports: list[ToolReport], top: int | None) -> None:
+    name_of = _names(reports)
     header = ("TOOL", "CALLS", "REJECTED", "BAD INPUT", "ERRORS", "GAVE UP", "P95", "DEFINITION", "P95 RESULT")
     reading.print_table(
         (*header, "MAX RESULT", "LAST CHANGE"), [(name_of(each), *_row(each)) for each in shown], right=range(1, 10)
     )
     for report in shown:
         print_details(name_of(report), _explanation(report, top))
-    if top and (listed := sum(report.definition_bytes or 0 for report in reports)):
+
+
+def _print_list_size(reports: list[ToolReport]) -> None:
+    if listed := sum(report.definition_bytes or 0 for report in reports):
         click.echo(f"\nThe tool list takes {size(listed)}, an estimated {estimated_tokens(listed):,} tokens.")
-        if unused := [report for report in reports if report.never_called]:
-            tokens = sum(report.estimated_definition_tokens or 0 for report in unused)
-            names = printable(", ".join(map(name_of, unused)))
-            click.echo(f"Listed but never called, for an estimated {tokens:,} of them: {names}.")
+    if unused := [report for report in reports if report.never_called and report.definition_bytes]:
+        tokens = sum(report.estimated_definition_tokens or 0 for report in unused)
+        names = printable(", ".join(map(_names(reports), unused)))
+        click.echo(f"Listed but never called, for an estimated {tokens:,} of them: {names}.")
 
 
 def _row(report: ToolReport) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """For each tool: how its calls end, why it is rejected and for whom, what it costs the model, and what changed."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 
 from msgspec import Struct, field
@@ -65,21 +65,20 @@ def report_tools(trail: Trail, where: Filter) -> list[ToolReport]:
     reports: dict[ToolKey, ToolReport] = {}
     of_tools = Filter(server=where.server, tool=where.tool, until=where.until)
 
-    parts: dict[Callable[[ToolReport, Sequence[Total]], None], Query] = {
-        _add_endings: Query(where, by=("client", "outcome", "reason", "detail"), limit=MAX_TOTALS_BY_CLIENT),
-        _add_latency: Query(where, by=("time_bucket",)),
-        _add_result_size: Query(where, by=("size_bucket",)),
-        _add_inputs: Query(where, ("step",), by=("event",)),
-        _add_violations: Query(where, ("violation",), by=("detail", "client"), limit=MAX_TOTALS_BY_CLIENT),
-        _add_definition: Query(replace(of_tools, event=DEFINITION_EVENTS), ("note",), by=("detail",)),
-    }
-    queries = [replace(query, by=("server", "tool", *query.by)) for query in parts.values()]
-    called = set()
-    for add, query, totals in zip(parts, queries, trail.totals_of_each(queries), strict=True):
-        for key, of_tool in grouped_by(with_other_clients(trail, query, totals), tool_key).items():
-            if add is not _add_definition:
-                called.add(key)
-            add(reports.setdefault(key, ToolReport(*key)), of_tool)
+    def of_each_tool(totals: Iterable[Total]) -> Iterator[tuple[ToolReport, list[Total]]]:
+        for key, of_tool in grouped_by(totals, tool_key).items():
+            yield reports.setdefault(key, ToolReport(*key)), of_tool
+
+    counts, times, sizes, definitions = _ask(trail, where, of_tools)
+    for report, totals in of_each_tool(counts):
+        _add_counts(report, totals)
+    for report, totals in of_each_tool(times):
+        report.latency = figures.latency_of(totals)
+    for report, totals in of_each_tool(sizes):
+        report.result_size = figures.result_size_of(totals)
+    called = set(reports)
+    for report, totals in of_each_tool(definitions):
+        _add_definition(report, totals)
     for key, history in changes_of_tools(trail, of_tools).items():
         _add_history(reports.setdefault(key, ToolReport(*key)), history)
 
@@ -93,6 +92,32 @@ def report_tools(trail: Trail, where: Filter) -> list[ToolReport]:
     return sorted(listed, key=lambda each: (-each.failed - each.rejected, -each.calls, each.server, each.tool))
 
 
+def _ask(trail: Trail, where: Filter, of_tools: Filter) -> tuple[list[Total], list[Total], list[Total], list[Total]]:
+    """By tool: the counts, the times, the sizes and the definitions."""
+    by = ("server", "tool")
+    of_counts = Query(
+        where,
+        ("call", "step", "violation"),
+        by=(*by, "kind", "event", "client", "outcome", "reason", "detail"),
+        limit=MAX_TOTALS_BY_CLIENT,
+    )
+    of_definitions = Query(replace(of_tools, event=DEFINITION_EVENTS), ("note",), by=(*by, "detail"))
+    # Times and sizes each have a roll-up, but only for these filters. Otherwise one pass over the rows gives both.
+    has_rollups = where == replace(of_tools, since=where.since, release=where.release)
+    buckets = [("time_bucket",), ("size_bucket",)] if has_rollups else [("time_bucket", "size_bucket")]
+    of_buckets = [Query(where, by=(*by, *fields)) for fields in buckets]
+    counts, definitions, *in_buckets = trail.totals_of_each([of_counts, of_definitions, *of_buckets])
+    return with_other_clients(trail, of_counts, counts), in_buckets[0], in_buckets[-1], definitions
+
+
+def _add_counts(report: ToolReport, totals: Sequence[Total]) -> None:
+    of_kind = grouped_by(totals, attrgetter("kind"))
+    _add_endings(report, of_kind.get("call", ()))
+    _add_violations(report, of_kind.get("violation", ()))
+    if steps := of_kind.get("step"):
+        report.inputs = figures.input_figures_of(steps, report.calls)
+
+
 def _add_endings(report: ToolReport, totals: Sequence[Total]) -> None:
     report.count(totals)
     _add_clients(report, totals)
@@ -100,18 +125,6 @@ def _add_endings(report: ToolReport, totals: Sequence[Total]) -> None:
     if tried_again := sum(total.count for total in retries):
         put_right = sum(total.count for total in retries if total.outcome != "invalid_input")
         report.retries = Retries(tried_again, put_right, figures.rounded(put_right / tried_again))
-
-
-def _add_latency(report: ToolReport, totals: Sequence[Total]) -> None:
-    report.latency = figures.latency_of(totals)
-
-
-def _add_result_size(report: ToolReport, totals: Sequence[Total]) -> None:
-    report.result_size = figures.result_size_of(totals)
-
-
-def _add_inputs(report: ToolReport, totals: Sequence[Total]) -> None:
-    report.inputs = figures.input_figures_of(totals, report.calls)
 
 
 def _add_clients(report: ToolReport, totals: Sequence[Total]) -> None:

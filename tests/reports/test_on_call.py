@@ -276,6 +276,7 @@ def test_a_removed_tool_takes_no_room_in_the_list(tmp_path):
     report = command("tools", "--from", tmp_path).stdout
     assert "The tool list takes 400 B" in report
     assert "of them: kept." in report
+    assert "tool list" not in command("tools", "--tool", "kept", "--from", tmp_path).stdout
 
 
 def test_a_probe_that_an_older_server_calls_invalid_was_not_served(tmp_path):

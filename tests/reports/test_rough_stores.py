@@ -155,3 +155,19 @@ def test_calls_that_crossed_replicas_are_joined_or_the_report_says_so(tmp_path, 
     monkeypatch.setattr("mcp_sidecar.query.split_calls._MAX_UNSETTLED", 10)
     assert "crossed replicas" in command("tools", "--from", tmp_path).stderr
     assert not command("tools", "--since", "1h", "--from", tmp_path).stderr
+
+
+def test_a_report_that_has_much_to_count_first_says_so(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("mcp_sidecar.store.rows.local._LONG_BACKLOG_BYTES", 1000)
+    record(tmp_path, 50)
+    for _ in range(2):
+        assert calls_by_tool(tmp_path) == {"search": 50}
+    assert caplog.text.count("takes a while") == 1
+
+
+def test_a_filter_that_no_roll_up_has_gives_the_same_figures(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        for number in range(100):
+            measures = {"server_ms": 1.5 ** (number % 17), "result_bytes": 3 ** (number % 11)}
+            recorder.call(SUCCESS | measures if number % 9 else BAD_INPUT, ago(days=number % 3), tenant="acme")
+    assert answer("tools", "--tenant", "acme", "--from", tmp_path) == answer("tools", "--from", tmp_path)

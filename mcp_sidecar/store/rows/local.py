@@ -7,6 +7,7 @@ also moves the cursor, so an interruption loses nothing, and several processes c
 
 import contextlib
 import gc
+import logging
 import os
 import sqlite3
 import sys
@@ -36,6 +37,10 @@ from mcp_sidecar.store.rows.size import keep_to_size
 from mcp_sidecar.store.rows.source import DamageError
 from mcp_sidecar.store.rows.sqlite import SqliteDatabase
 
+log = logging.getLogger(__name__)
+
+# Of compressed events: some 150,000 calls, which take several seconds.
+_LONG_BACKLOG_BYTES = 20_000_000
 _EVENTS_AT_ONCE = 4000
 _SLOTS_AT_ONCE = 200
 _NEARLY_FULL = 0.8
@@ -133,6 +138,10 @@ def _catch_up(db: SqliteDatabase, store: sqlite3.Connection) -> None:
                 _start_over(db, store)
     (newest,) = store.execute("SELECT coalesce(max(id), 0) FROM batches").fetchone()
     expired_before, max_bytes = retention_of(store)
+    sql = "SELECT total(length(lines)) FROM batches WHERE id > ?"
+    (backlog,) = store.execute(sql, (counter(db, "batch"),)).fetchone()
+    if backlog > _LONG_BACKLOG_BYTES:
+        log.warning("Counting %.0f MB of stored events first, which takes a while.", backlog / 1e6)
     while counter(db, "batch") < newest:
         with transaction(db.connection):
             _add_batches(db, store, newest)
