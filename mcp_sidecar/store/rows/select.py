@@ -106,15 +106,15 @@ def rows(db: Database, query: Query) -> list[Row]:
         parameters += query.after
     found: list[Row] = []
 
-    def add(source: str) -> None:
-        sql = f'SELECT {quoted(Row.__struct_fields__)} FROM {source} AND {text} ORDER BY "time" DESC, id DESC LIMIT ?'
+    def add(source: str, time: str = '"time"') -> None:
+        sql = f"SELECT {quoted(Row.__struct_fields__)} FROM {source} AND {text} ORDER BY {time} DESC, id DESC LIMIT ?"
         found.extend(Row(*values) for values in db.execute(sql, [*parameters, query.limit]))
 
     # Calls that are still open are findable, and the few slots with later endings are known, so no scan is needed.
     only_open = query.match.get("outcome") == ("",)
     if query.findable or only_open:
-        # The sum keeps SQLite from preferring its index on time.
-        add(f'{ROWS.name} WHERE findable = 1 AND ended <= {until:d} AND "time" + 0 BETWEEN {since:d} AND {newest:d}')
+        time = '"time" + 0'  # the sum keeps SQLite from preferring its index on time
+        add(f"{ROWS.name} WHERE findable = 1 AND ended <= {until:d} AND {time} BETWEEN {since:d} AND {newest:d}", time)
     else:
         add(f'{ROWS.name} WHERE ended <= {until:d} AND "time" BETWEEN {since:d} AND {newest:d}')
     for first, last in _with_later_endings(db, since, newest, until):
