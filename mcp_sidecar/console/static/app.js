@@ -1,6 +1,6 @@
 // The frame around every view. `views/index.js` says what a view is.
 
-import { FILTERS, go, href, pick, useRoute } from "./route.js";
+import { FILTERS, href, pick, redirect, useRoute } from "./route.js";
 import { FilterChips, FilterFields } from "./shell/filters.js";
 import { Header } from "./shell/header.js";
 import { useLive } from "./shell/live.js";
@@ -20,7 +20,7 @@ async function load(route, { ask }) {
   const period = periodOf(route.params, about, view?.period ?? {});
   const scope = { ...pick(route.params, FILTERS), since: period.since, until: period.until };
   const context = { ...route, about, period, scope };
-  const data = view && about.last_time ? await view.load(ask, context) : undefined;
+  const data = route.view && view && about.last_time ? await view.load(ask, context) : undefined;
   return { about, period, view, data, isFinal: period.isPaused && about.now - period.until > SETTLED_MS };
 }
 
@@ -48,7 +48,7 @@ function App() {
 
   // The first page depends on the servers, so a link must name the one that was shown.
   useEffect(() => {
-    if (!route.view && live.answer) go(href(firstView(route, about), "", route.params), { replace: true });
+    if (!route.view && live.answer) redirect(route, href(firstView(route, about), "", route.params));
   }, [route, live.answer]);
 
   const needsToken = live.error?.status === 401;
@@ -61,7 +61,7 @@ function App() {
       ${needsToken && html`<${TokenForm} onGiven=${() => setTokensGiven(tokensGiven + 1)} />`}
       ${!needsToken && view && about && !isEmpty && html`<${Toolbar} view=${view} title=${title} context=${context} />`}
       <div id="content" class=${isOutdated ? "outdated" : ""} aria-busy=${!live.answer && !live.error}>
-        ${!needsToken && answer && html`<${Content} key=${page} view=${view} context=${context} />`}
+        ${!needsToken && answer && route.view && html`<${Content} key=${page} view=${view} context=${context} />`}
       </div>
     </main>
   `;

@@ -2,7 +2,7 @@
 
 import { queryOf } from "./api.js";
 import { parseSpan } from "./time.js";
-import { listen, useEffect, useState } from "./ui.js";
+import { listen, useLayoutEffect, useState } from "./ui.js";
 
 /** These filters narrow every view. */
 export const FILTERS = ["server", "tool", "tenant", "subject", "client", "release"];
@@ -34,6 +34,7 @@ export function route() {
   // Grafana's links give both ends of the period.
   if (since && params.until > since) params.range ??= `${params.until - since}ms`;
   return {
+    hash: location.hash,
     view,
     subject: decodeLeniently(subject),
     params,
@@ -67,11 +68,16 @@ export function go(url, { replace = false, state = {} } = {}) {
   dispatchEvent(new Event(NAVIGATED));
 }
 
+/** Gives a route another address, unless the reader has moved on since it was drawn. */
+export function redirect(from, url, state) {
+  if (from.hash === location.hash && from.state.typed === route().state.typed) go(url, { replace: true, state });
+}
+
 export const change = (changes, options) =>
   go(hrefWith(changes), { ...options, state: pick(route().state, ["typed"]) });
 
 export function useRoute() {
   const [current, setCurrent] = useState(route);
-  useEffect(() => listen(["popstate", "hashchange", NAVIGATED], () => setCurrent(route())), []);
+  useLayoutEffect(() => listen(["popstate", "hashchange", NAVIGATED], () => setCurrent(route())), []);
   return current;
 }

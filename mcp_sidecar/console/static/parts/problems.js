@@ -23,7 +23,7 @@ const KINDS = {
   slow: { tone: "warn", short: "slow", long: "are slow", filter: {} },
 };
 
-export const LEVELS = {
+const LEVELS = {
   down: { label: "Down", tone: "bad" },
   failing: { label: "Failing", tone: "bad" },
   degraded: { label: "Degraded", tone: "warn" },
@@ -31,7 +31,7 @@ export const LEVELS = {
   idle: { label: "No traffic", tone: "quiet" },
 };
 
-export const problemFilter = ({ kind }) => KINDS[kind].filter ?? { outcome: kind };
+const problemFilter = ({ kind }) => KINDS[kind].filter ?? { outcome: kind };
 
 export function problemBadge(problem, tool, params) {
   const { tone, short, filter } = KINDS[problem.kind];
@@ -48,7 +48,7 @@ export function causeText({ reason, reason_count, count }) {
 /** Health is only known for as long as there is traffic, so a server that has gone quiet is never shown as green. */
 export function levelOf(health, period) {
   const isQuiet = health.level === "healthy" && period.until - health.last_traffic > QUIET_MS;
-  return isQuiet ? { label: "Quiet", tone: "quiet", isQuiet } : LEVELS[health.level];
+  return isQuiet ? { label: "Quiet", tone: "quiet" } : LEVELS[health.level];
 }
 
 /** What the level rests on, or another of the server's problems, in one sentence. */

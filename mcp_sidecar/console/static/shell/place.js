@@ -17,7 +17,7 @@ export function usePlace(route, page, isDrawn) {
       if (place.wanted === undefined) history.replaceState({ ...history.state, scrollY }, "");
     };
     const stops = [
-      listen(["click", "submit", "beforeunload"], save),
+      listen(["click", "beforeunload"], save),
       listen(["popstate"], () => clearTimeout(timer)),
       listen(["scroll"], () => {
         clearTimeout(timer);

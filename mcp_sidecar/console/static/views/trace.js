@@ -4,7 +4,7 @@ import { counted, duration, number, sum } from "../format.js";
 import { Card, Notice, Stat, when } from "../parts/blocks.js";
 import { CallDetails, ID_NAMES } from "../parts/call-details.js";
 import { Legend, Waterfall, isOpen, keyOf, lengthOf, nameOf, spanOf } from "../parts/waterfall.js";
-import { go, href } from "../route.js";
+import { href, redirect } from "../route.js";
 import { html, useEffect } from "../ui.js";
 
 const GAPS_SHOWN = 5;
@@ -34,7 +34,7 @@ export function Page(context) {
   useEffect(() => {
     if ((story?.id ?? "") === context.subject) return;
     const url = href("trace", story?.id, { call: params.call ?? (named && keyOf(named)) });
-    go(url, { replace: true, state: { typed: story ? "" : typed } });
+    redirect(context, url, { typed: story ? "" : typed });
   }, [story?.id]);
   if (!story) return html`<${NotFound} typed=${typed} period=${period} />`;
 
