@@ -66,7 +66,8 @@ public class JavaServer {
       }
       default -> {
         var transport = HttpServletStreamableServerTransportProvider.builder().build();
-        start(McpServer.sync(transport));
+        // When tools run on other threads, a busy machine cuts some replies short, with no proxy in between.
+        start(McpServer.sync(transport).immediateExecution(true));
         serve(transport);
       }
     }
