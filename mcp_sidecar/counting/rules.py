@@ -1,21 +1,23 @@
 """What an event adds to which figure. The metrics, the commands and the console all count by these rules."""
 
+from typing import Final
+
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.outcomes import REJECTED, VERDICTS
 
 # The label for names that would otherwise grow without bound.
-OTHER = "_other"
+OTHER: Final = "_other"
 
-REJECTED_OUTCOMES = frozenset(REJECTED)
+REJECTED_OUTCOMES: Final = frozenset(REJECTED)
 # The calls that spend the error budget. A declined call is in neither this nor the rejected ratio.
-FAILED_OUTCOMES = frozenset({"tool_error", "unavailable", "unknown"})
+FAILED_OUTCOMES: Final = frozenset({"tool_error", "unavailable", "unknown"})
 # Of those, a reply that was too large to read says nothing of the server.
-FAILED_REASONS = frozenset(each.reason for each in VERDICTS.values() if each.outcome in FAILED_OUTCOMES) - {
+FAILED_REASONS: Final = frozenset(each.reason for each in VERDICTS.values() if each.outcome in FAILED_OUTCOMES) - {
     "not_inspected"
 }
-REJECTED_REASONS = frozenset(each.reason for each in VERDICTS.values() if each.outcome in REJECTED_OUTCOMES)
+REJECTED_REASONS: Final = frozenset(each.reason for each in VERDICTS.values() if each.outcome in REJECTED_OUTCOMES)
 # The client stopped waiting for the answer.
-GAVE_UP_REASONS = frozenset({"client_disconnected", "client_cancelled", "stream_closed"})
+GAVE_UP_REASONS: Final = frozenset({"client_disconnected", "client_cancelled", "stream_closed"})
 
 
 def is_counted(event: Event) -> bool:

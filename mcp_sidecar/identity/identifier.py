@@ -3,7 +3,7 @@
 import hashlib
 import re
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from mcp_sidecar.identity import claims as jwt_claims
 from mcp_sidecar.identity.credentials import api_key, credentials_of, decode_basic, split_authorization
@@ -19,14 +19,14 @@ from mcp_sidecar.settings import Settings
 if TYPE_CHECKING:
     from mcp_sidecar.identity.verifier import Verifier
 
-_ANONYMOUS = Identity()
-_NEVER = 0.0
-_RECHECK_SECONDS = 30  # a token that is not valid yet may become so
-_CACHE_BYTES = 8 << 20
-_BYTES_AN_ENTRY = 600
-_MOST_HEADER_SETS = 256
-_LONGEST_HEADER_SET = 2048
-_QUESTION_MARK = ord("?")
+_ANONYMOUS: Final = Identity()
+_NEVER: Final = 0.0
+_RECHECK_SECONDS: Final = 30  # a token that is not valid yet may become so
+_CACHE_BYTES: Final = 8 << 20
+_BYTES_AN_ENTRY: Final = 600
+_MOST_HEADER_SETS: Final = 256
+_LONGEST_HEADER_SET: Final = 2048
+_QUESTION_MARK: Final = ord("?")
 
 
 class Identifier:

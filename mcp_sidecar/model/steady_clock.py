@@ -1,9 +1,10 @@
 """A clock that never jumps. Durations and deadlines go by it, and only what is written out goes by the wall clock."""
 
 import time
+from typing import Final
 
-_EPOCH = time.time() - time.monotonic()
-_SMALLEST_JUMP = 0.25  # less may be only the pause between reading the two clocks
+_EPOCH: Final = time.time() - time.monotonic()
+_SMALLEST_JUMP: Final = 0.25  # less may be only the pause between reading the two clocks
 _offset = 0.0
 
 

@@ -4,20 +4,20 @@ import contextlib
 import ctypes
 import platform
 from pathlib import Path
-from typing import Protocol
+from typing import Final, Protocol
 
 from mcp_sidecar.model.health import Health
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_CONTAINER_LIMITS: Final = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # Each exchange may always hold this much, so that a few large bodies cannot blind us to all the small ones.
-_ALLOWANCE = 16384
+_ALLOWANCE: Final = 16384
 # A body may exist twice for as long as its exchange lasts: whole, and spliced or on its way out. While it is
 # being read, which happens to one at a time, there may be a third copy.
-_LASTING_COPIES = 2
-_M_TRIM_THRESHOLD = -1
-_M_MMAP_THRESHOLD = -3
-_LARGEST_REUSED = 2 << 20
-_MOST_KEPT_FREE = 16 << 20
+_LASTING_COPIES: Final = 2
+_M_TRIM_THRESHOLD: Final = -1
+_M_MMAP_THRESHOLD: Final = -3
+_LARGEST_REUSED: Final = 2 << 20
+_MOST_KEPT_FREE: Final = 16 << 20
 
 
 def container_limit() -> int | None:

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections import deque
 from io import BytesIO
-from typing import cast
+from typing import Final, cast
 
 import httptools
 
@@ -12,20 +12,27 @@ from mcp_sidecar.net.connections import Connections
 from mcp_sidecar.net.http_message import FULL_READ, HOP_BY_HOP, HeadReader, HttpRequest
 from mcp_sidecar.net.relay import Relay
 
-_WITHHELD = HOP_BY_HOP | {b"host", b"content-length", b"expect", b"traceparent", b"tracestate", b"x-forwarded-for"}
-_REREAD = _WITHHELD - {b"connection", b"upgrade"}
-_UNUSUAL = frozenset({b"transfer-encoding", b"upgrade", b"expect"})
-_SMALL_WRITE = 16384
+_WITHHELD: Final = HOP_BY_HOP | {
+    b"host",
+    b"content-length",
+    b"expect",
+    b"traceparent",
+    b"tracestate",
+    b"x-forwarded-for",
+}
+_REREAD: Final = _WITHHELD - {b"connection", b"upgrade"}
+_UNUSUAL: Final = frozenset({b"transfer-encoding", b"upgrade", b"expect"})
+_SMALL_WRITE: Final = 16384
 # A head of up to this size is always read. A larger one, and any that waits behind another request, needs the budget.
-_SMALL_HEAD = 8192
+_SMALL_HEAD: Final = 8192
 # Besides its length, a head takes about this much memory for each field and for the request itself.
-_FIELD_BYTES = 100
-_REQUEST_BYTES = 1024
-_NO_PARSER = httptools.HttpRequestParser(None)
+_FIELD_BYTES: Final = 100
+_REQUEST_BYTES: Final = 1024
+_NO_PARSER: Final = httptools.HttpRequestParser(None)
 # A body that is too large is refused at its first bytes, which name the request, or after this long without them.
-_FIRST_BYTES_SECONDS = 0.5
+_FIRST_BYTES_SECONDS: Final = 0.5
 # In a drain, a client that has just been answered has this long to send its next call, and be told to leave.
-_BETWEEN_CALLS_SECONDS = 1.0
+_BETWEEN_CALLS_SECONDS: Final = 1.0
 
 
 class _Refusal(Exception):
@@ -93,7 +100,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
                 rest = self._feed(rest)
             if self._unparsed > self._settings.max_headers:
                 raise self._head_too_large()
-            if self._fields or self._head_held or self._unparsed > _SMALL_HEAD:
+            if self._names or self._head_held or self._unparsed > _SMALL_HEAD:
                 self._hold_unfinished_head()
         except _Refusal as refusal:
             self._refuse(refusal)
@@ -109,7 +116,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
     def _hold_unfinished_head(self) -> None:
         self._budget.give_back(self._head_held)
         self._head_held = 0
-        size = self._unparsed + len(self._target) + _FIELD_BYTES * len(self._fields) // 2
+        size = self._unparsed + len(self._target) + _FIELD_BYTES * len(self._names)
         if size > _SMALL_HEAD:
             self._take_for_head(size)
             self._head_held = size
@@ -218,8 +225,8 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self._unparsed = 0
         if request is None or (b"upgrade" in request.headers and self._parser.should_upgrade()):
             return
-        if self._fields:
-            self.take_head()
+        if self._names:  # trailers
+            self._drop_fields()
         request.is_complete = True
         self._receiving = None
         self._timeout_reply = None
@@ -291,7 +298,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self._is_discarding = True
         self._budget.give_back(self._head_held)
         self._head_held = 0
-        self._fields = []
+        self._drop_fields()
         if request and not (self.relay and self.relay.request is request):
             self._budget.give_back(request.held)
 

@@ -3,16 +3,17 @@
 import functools
 import re
 from collections.abc import Iterable
+from typing import Final
 from urllib.parse import urlsplit
 
 from mcp_sidecar.net.host_guard import HostNames, host_name, ip_literal, is_loopback
 from mcp_sidecar.settings.values import Upstream
 
-_ABSOLUTE_URL = re.compile(rb"(?:https?:)?//([^/?#\s]*)", re.IGNORECASE)
-_ENDPOINT_LINE = re.compile(rb"((?:\xef\xbb\xbf)?data: ?)(https?://[^/?#\s]*)(?=/)")
-_MAX_ENDPOINT_LINE = 1024
+_ABSOLUTE_URL: Final = re.compile(rb"(?:https?:)?//([^/?#\s]*)", re.IGNORECASE)
+_ENDPOINT_LINE: Final = re.compile(rb"((?:\xef\xbb\xbf)?data: ?)(https?://[^/?#\s]*)(?=/)")
+_MAX_ENDPOINT_LINE: Final = 1024
 # From a container, the last two are the developer's own machine, where servers expect to be called localhost.
-_THIS_MACHINE = ("0.0.0.0", "::", "host.docker.internal", "host.containers.internal")
+_THIS_MACHINE: Final = ("0.0.0.0", "::", "host.docker.internal", "host.containers.internal")
 
 
 def _is_this_host(name: str) -> bool:

@@ -1,15 +1,15 @@
 """The head of an HTTP/1.1 message, as both legs of the relay read it from httptools."""
 
 from io import BytesIO
-from itertools import compress
+from typing import Final
 
 # These describe one connection, so each leg writes its own (RFC 9110, 7.6.1).
-HOP_BY_HOP = frozenset(
+HOP_BY_HOP: Final = frozenset(
     {b"connection", b"keep-alive", b"proxy-connection", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
 )
-LAST_CHUNK = b"0\r\n\r\n"
-FULL_READ = 250_000  # about as much as the event loop reads at once, so more is likely to be waiting
-_MOST_REMEMBERED = 2048
+LAST_CHUNK: Final = b"0\r\n\r\n"
+FULL_READ: Final = 250_000  # about as much as the event loop reads at once, so more is likely to be waiting
+_MOST_REMEMBERED: Final = 2048
 
 Headers = dict[bytes, bytes]  # by lower-case name, with repeated fields joined
 
@@ -40,18 +40,19 @@ class HttpRequest:
 class _Layout:
     """What follows from the names of a head's fields, which a peer repeats from one message to the next."""
 
-    def __init__(self, keys: list[bytes], passes: list[bool], template: bytes) -> None:
-        self.keys = keys
-        self.passes = passes
-        self.template = template  # of the lines that pass on
+    def __init__(self, names: list[bytes], withheld: frozenset[bytes]) -> None:
+        self.names = names
+        self.keys = [name.lower() for name in names]
+        self._passing = [index for index, key in enumerate(self.keys) if key not in withheld]
+        self._prefixes = [name + b": " for name in names]
 
-
-def _layout_of(names: tuple[bytes, ...], withheld: frozenset[bytes]) -> _Layout:
-    keys = [name.lower() for name in names]
-    passes = [key not in withheld for key in keys]
-    return _Layout(
-        keys, passes, b"".join([name.replace(b"%", b"%%") + b": %b\r\n" for name in compress(names, passes)])
-    )
+    def lines_that_pass(self, values: list[bytes]) -> bytes:
+        parts = []
+        for index in self._passing:
+            parts.append(self._prefixes[index])
+            parts.append(values[index])
+            parts.append(b"\r\n")
+        return b"".join(parts)
 
 
 class HeadReader:
@@ -59,29 +60,36 @@ class HeadReader:
 
     def __init__(self, withheld: frozenset[bytes]) -> None:
         self._withheld = withheld
-        self._fields: list[bytes] = []  # names and values in turn
-        self._names: tuple[bytes, ...] = ()
-        self._layout = _Layout([], [], b"")
+        self._names: list[bytes] = []
+        self._values: list[bytes] = []
+        self._layout = _Layout([], withheld)
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self._fields += (name, value)
+        self._names.append(name)
+        self._values.append(value)
 
     def take_head(self) -> tuple[Headers, bytes]:
-        """The fields read since the last call. Call it at a chunked body's end too, to drop the trailers."""
-        names, values, self._fields = tuple(self._fields[::2]), self._fields[1::2], []
+        """The fields read since the last call."""
+        names = self._names
+        values = self._values
+        self._drop_fields()
         layout = self._layout
-        if names != self._names:
-            layout = _layout_of(names, self._withheld)
+        if names != layout.names:
+            layout = _Layout(names, self._withheld)
             if sum(map(len, names)) < _MOST_REMEMBERED:
-                self._names, self._layout = names, layout
-        headers = dict(zip(layout.keys, values))  # noqa: B905  # a keyword makes zip slow
+                self._layout = layout
+        headers = {key: values[index] for index, key in enumerate(layout.keys)}
         if len(headers) < len(values):
             headers = _with_repeats_joined(layout.keys, values)
         connection = headers.get(b"connection")
         if connection and connection != b"keep-alive":
             named = {name.strip() for name in connection.lower().split(b",")} - {b"content-length"}
-            layout = _layout_of(names, self._withheld | named)
-        return headers, layout.template % tuple(compress(values, layout.passes))
+            layout = _Layout(names, self._withheld | named)
+        return headers, layout.lines_that_pass(values)
+
+    def _drop_fields(self) -> None:
+        self._names = []
+        self._values = []
 
 
 def _with_repeats_joined(keys: list[bytes], values: list[bytes]) -> Headers:

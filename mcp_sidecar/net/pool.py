@@ -7,7 +7,7 @@ import socket
 import ssl
 import sys
 import time
-from typing import cast
+from typing import Final, cast
 
 import httptools
 
@@ -21,12 +21,12 @@ from mcp_sidecar.settings.values import Upstream
 
 log = logging.getLogger(__name__)
 
-_WITHHELD = HOP_BY_HOP | {b"location"}
-_FRAMING = (b"content-length", b"transfer-encoding")
-_MAX_REPLY_HEAD = 1 << 20
-_SMALL_BODY = 16384
-_MOST_RESERVED = 256
-_NO_PARSER = httptools.HttpResponseParser(None)
+_WITHHELD: Final = HOP_BY_HOP | {b"location"}
+_FRAMING: Final = (b"content-length", b"transfer-encoding")
+_MAX_REPLY_HEAD: Final = 1 << 20
+_SMALL_BODY: Final = 16384
+_MOST_RESERVED: Final = 256
+_NO_PARSER: Final = httptools.HttpResponseParser(None)
 
 
 class Pool:
@@ -322,8 +322,8 @@ class _Connection(HeadReader, asyncio.Protocol):
             self._relay.reply_body(chunk)
 
     def on_message_complete(self) -> None:
-        if self._fields:
-            self.take_head()
+        if self._names:  # trailers
+            self._drop_fields()
         relay = self._relay
         self._unparsed = 0
         if relay is None or self._is_interim:

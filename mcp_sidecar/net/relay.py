@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import Protocol
+from typing import Final, Protocol
 
 from mcp_sidecar.net.budget import Budget
 from mcp_sidecar.net.http_message import LAST_CHUNK, Headers, HttpRequest, chunked
 
-_PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
+_PHRASES: Final = {status.value: status.phrase.encode() for status in HTTPStatus}
 
 
 class Leg(Protocol):

@@ -1,6 +1,7 @@
 """Reads an HTTP body, an SSE event or a stdio line once, with a bounded amount of work, and edits it."""
 
 import random
+from typing import Final
 
 from msgspec import Raw
 
@@ -9,16 +10,16 @@ from mcp_sidecar.protocol.messages import Request, as_request, read_items, read_
 from mcp_sidecar.protocol.splice import Edit, offset_of, spliced
 from mcp_sidecar.protocol.views import ABSENT, NO_PARAMS, Message, ShortenedMessage
 
-LARGE = 65536  # above this, a message is shortened before it is read
+LARGE: Final = 65536  # above this, a message is shortened before it is read
 # What is left after that is passed over several times, so its work is limited. Work is counted in bytes of plain text.
 # Punctuation, digits, escapes and white space take a parser several times as long.
-_MOST_WORK = 24 << 20
-_MARK_WORK = 7
-_MOST_LEFT = 12 << 20
-_NOT_MARKS = bytes(set(range(256)) - set(b'[]{},:"\\ \t\r\n0123456789'))
-_MOST_REPAIRED = 2 << 20
-_MOST_BRACKETS = 16_000_000
-_SAMPLE_STEP = 251
+_MOST_WORK: Final = 24 << 20
+_MARK_WORK: Final = 7
+_MOST_LEFT: Final = 12 << 20
+_NOT_MARKS: Final = bytes(set(range(256)) - set(b'[]{},:"\\ \t\r\n0123456789'))
+_MOST_REPAIRED: Final = 2 << 20
+_MOST_BRACKETS: Final = 16_000_000
+_SAMPLE_STEP: Final = 251
 
 
 class Body:

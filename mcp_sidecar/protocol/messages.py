@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import Any, Final, TypeVar, cast
 
 import msgspec
 from msgspec import Raw, Struct
@@ -18,9 +18,9 @@ from mcp_sidecar.protocol.views import (
     ShortenedMessage,
 )
 
-MAX_BATCH = 1000
-_UNREADABLE = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
-_ARRAY = re.compile(rb"\s*+\[")
+MAX_BATCH: Final = 1000
+_UNREADABLE: Final = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
+_ARRAY: Final = re.compile(rb"\s*+\[")
 
 View = TypeVar("View")
 
@@ -76,16 +76,16 @@ def reader(kind: type[View], otherwise: View, with_limits: Decode | None = None)
 
 
 # Each of these builds some tens of megabytes at most.
-_decode_items = with_value_limit(_decoder(list[Raw]), b",", 200_000)
-read_items = reader(list[Raw], [], _decode_items)
-read_members = reader(dict[str, Raw], {}, with_value_limit(_decoder(dict[str, Raw]), b",", 200_000))
-read_value: Callable[[Raw], Any] = reader(Any, None, with_value_limit(_decoder(Any), b",[{", 200_000))
+_decode_items: Final = with_value_limit(_decoder(list[Raw]), b",", 200_000)
+read_items: Final = reader(list[Raw], [], _decode_items)
+read_members: Final = reader(dict[str, Raw], {}, with_value_limit(_decoder(dict[str, Raw]), b",", 200_000))
+read_value: Final[Callable[[Raw], Any]] = reader(Any, None, with_value_limit(_decoder(Any), b",[{", 200_000))
 
-read_meta = reader(Meta, NO_META)
-read_params = reader(Params, NO_PARAMS)
+read_meta: Final = reader(Meta, NO_META)
+read_params: Final = reader(Params, NO_PARAMS)
 
 _decode_body, _decode_message = _decoder(Message | list[Raw]), field_by_field(Message, read_value)
-_read_message = reader(Message, Message(), _decode_message)
+_read_message: Final = reader(Message, Message(), _decode_message)
 
 
 def _decode_body_with_limits(body: bytes) -> Any:

@@ -2,16 +2,16 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Final, TypeVar
 
 from msgspec import Raw
 
 from mcp_sidecar.protocol.messages import read_value, text
 
-TASKS_EXTENSION = "extensions.io.modelcontextprotocol/tasks"
-_MAX_DESCRIPTION_BYTES = 4096
-_MAX_TEXT = 256
-_MAX_CAPABILITIES = 32
+TASKS_EXTENSION: Final = "extensions.io.modelcontextprotocol/tasks"
+_MAX_DESCRIPTION_BYTES: Final = 4096
+_MAX_TEXT: Final = 256
+_MAX_CAPABILITIES: Final = 32
 
 Value = TypeVar("Value")
 

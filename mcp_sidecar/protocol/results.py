@@ -1,5 +1,7 @@
 """Reads what servers answer: results, errors and tasks, in every revision."""
 
+from typing import Final
+
 from msgspec import Raw
 
 from mcp_sidecar.protocol.messages import read_items, read_members, read_value, reader, text
@@ -14,17 +16,17 @@ from mcp_sidecar.protocol.views import (
     Task,
 )
 
-TERMINAL_TASK_STATES = frozenset({"completed", "failed", "cancelled"})
-_MAX_BLOCKS = 32
-_MAY_BE_UNFINISHED = b"\\u0123456789abcdefABCDEF" + bytes(range(128, 256))
+TERMINAL_TASK_STATES: Final = frozenset({"completed", "failed", "cancelled"})
+_MAX_BLOCKS: Final = 32
+_MAY_BE_UNFINISHED: Final = b"\\u0123456789abcdefABCDEF" + bytes(range(128, 256))
 
 
-read_result = reader(Result, Result())
-read_listing = reader(Listing, Listing())
-read_greeting = reader(Greeting, Greeting())
-read_task = reader(Task, Task())
-read_error = reader(Error, Error())
-_read_block = reader(Block, Block())
+read_result: Final = reader(Result, Result())
+read_listing: Final = reader(Listing, Listing())
+read_greeting: Final = reader(Greeting, Greeting())
+read_task: Final = reader(Task, Task())
+read_error: Final = reader(Error, Error())
+_read_block: Final = reader(Block, Block())
 
 
 def error_in(message: Message | Task) -> Error | None:
@@ -33,7 +35,7 @@ def error_in(message: Message | Task) -> Error | None:
 
 
 def content_blocks(result: Result) -> list[Block]:
-    return list(map(_read_block, read_items(result.content)[:_MAX_BLOCKS]))
+    return [_read_block(item) for item in read_items(result.content)[:_MAX_BLOCKS]]
 
 
 def content_types(blocks: list[Block]) -> tuple[str, ...] | None:
@@ -50,7 +52,7 @@ def first_text(blocks: list[Block]) -> str | None:
 
 
 def raw_start(raw: Raw, size: int) -> bytes:
-    return bytes(memoryview(raw)[:size])
+    return memoryview(raw)[:size].tobytes()
 
 
 def text_start(raw: Raw, size: int) -> str:

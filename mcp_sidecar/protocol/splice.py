@@ -1,6 +1,7 @@
 """Edits a message by replacing bytes in place, so that everything else arrives exactly as it was sent."""
 
 import ctypes
+from typing import Final
 
 import msgspec
 from msgspec import Raw
@@ -11,24 +12,25 @@ from mcp_sidecar.protocol.views import NO_META, NO_PARAMS
 # Replace the bytes from the first offset up to the second.
 Edit = tuple[int, int, bytes | memoryview]
 
-_get_buffer = ctypes.pythonapi["PyObject_GetBuffer"]
-_release_buffer = ctypes.pythonapi["PyBuffer_Release"]
+_get_buffer: Final = ctypes.pythonapi["PyObject_GetBuffer"]
+_get_buffer.argtypes = (ctypes.py_object, ctypes.c_void_p, ctypes.c_int)
+_release_buffer: Final = ctypes.pythonapi["PyBuffer_Release"]
 _release_buffer.restype = None
 # Room for a Py_buffer, whose first member is the address of the data. Only the event loop uses it.
-_buffer = (ctypes.c_void_p * 16)()
-_buffer_address = ctypes.c_void_p(ctypes.addressof(_buffer))
+_buffer: Final = (ctypes.c_void_p * 16)()
+_buffer_address: Final = ctypes.c_void_p(ctypes.addressof(_buffer))
 
 
 def _address(data: bytes | Raw) -> int:
-    _get_buffer(ctypes.py_object(data), _buffer_address, 0)
+    _get_buffer(data, _buffer_address, 0)
     address = _buffer[0] or 0
     _release_buffer(_buffer_address)
     return address
 
 
 # In CPython an id is an address, and the data of a bytes object follows its header.
-_SAMPLE = b"any"
-_BYTES_HEADER = _address(_SAMPLE) - id(_SAMPLE)
+_SAMPLE: Final = b"any"
+_BYTES_HEADER: Final = _address(_SAMPLE) - id(_SAMPLE)
 
 
 def offset_of(value: Raw, source: bytes) -> int | None:

@@ -1,11 +1,12 @@
 """Server-sent events, as the HTML standard frames them (section 9.2.6), from chunks cut at any byte."""
 
 from io import BytesIO
+from typing import Final
 
 from msgspec import Struct
 
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-_LINE_COST = 128  # what holding and joining one more line takes, besides its bytes
+_BYTE_ORDER_MARK: Final = b"\xef\xbb\xbf"
+_LINE_COST: Final = 128  # what holding and joining one more line takes, besides its bytes
 
 
 class SseEvent(Struct, gc=False):

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import re
+from typing import Final
 from urllib.parse import unquote_to_bytes
 
 from mcp_sidecar.net.budget import Budget
@@ -14,17 +15,17 @@ from mcp_sidecar.proxy.requests import Sent, messages_in, unread
 from mcp_sidecar.settings import Settings
 
 # A compressed body may grow by this factor, so that a few bytes on the wire cannot cause much work.
-MAX_RATIO = 100
-_DECODED_ALLOWANCE = 1 << 20  # and by this much, whatever its size
-_DECODED_IN_PLACE = 16384  # more goes to a thread, where the libraries release the GIL
+MAX_RATIO: Final = 100
+_DECODED_ALLOWANCE: Final = 1 << 20  # and by this much, whatever its size
+_DECODED_IN_PLACE: Final = 16384  # more goes to a thread, where the libraries release the GIL
 
-_CHARSET = re.compile(rb"""charset([^;,]*)""")
-_UTF8 = frozenset({b"utf-8", b"utf8"})
-_ASCII_SUPERSETS = _UTF8 | {b"us-ascii", b"iso-8859-1", b"latin1", b"windows-1252"}
+_CHARSET: Final = re.compile(rb"""charset([^;,]*)""")
+_UTF8: Final = frozenset({b"utf-8", b"utf8"})
+_ASCII_SUPERSETS: Final = _UTF8 | {b"us-ascii", b"iso-8859-1", b"latin1", b"windows-1252"}
 # The start of a JSON object or array in UTF-8, UTF-16 or UTF-32, or nothing but what may come before one.
-_JSON_START = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]{0,4096}+[\s\0\xef\xbb\xbf\xfe\xff{\[]")
-_USUAL_ENDPOINTS = frozenset({b"mcp", b"sse", b"message", b"messages"})
-_MCP_HEADERS = frozenset({b"mcp-session-id", b"mcp-method", b"mcp-name"})
+_JSON_START: Final = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]{0,4096}+[\s\0\xef\xbb\xbf\xfe\xff{\[]")
+_USUAL_ENDPOINTS: Final = frozenset({b"mcp", b"sse", b"message", b"messages"})
+_MCP_HEADERS: Final = frozenset({b"mcp-session-id", b"mcp-method", b"mcp-name"})
 
 
 class RequestReader:

@@ -2,6 +2,7 @@
 
 import re
 from io import BytesIO
+from typing import Final
 from urllib.parse import unquote_to_bytes, urljoin, urlsplit
 
 from msgspec import Raw
@@ -25,17 +26,17 @@ from mcp_sidecar.tracking.call import Call
 from mcp_sidecar.tracking.exchange import NOBODY, Stream
 
 # With any of these, a changed body would no longer verify.
-_SIGNS_BODY = frozenset(
+_SIGNS_BODY: Final = frozenset(
     {b"content-digest", b"repr-digest", b"digest", b"content-md5", b"signature", b"signature-input"}
     | {b"x-signature", b"x-hub-signature", b"x-hub-signature-256", b"x-amz-content-sha256", b"x-amz-date"}
 )
-_SESSION_IN_QUERY = re.compile(rb"[?&]session[_-]?id=([^&#]+)", re.IGNORECASE)
-_RESOURCE_METADATA = b"/.well-known/oauth-protected-resource"
-_ERROR_TEXT_BYTES = 65536
-_SMALL_MESSAGE = 2048
-_MOST_PARTS = 64
-_MOST_EVENTS_QUEUED = 256
-_LINE_COST = 128  # in bytes: a line of an event stream costs far more to read than its length
+_SESSION_IN_QUERY: Final = re.compile(rb"[?&]session[_-]?id=([^&#]+)", re.IGNORECASE)
+_RESOURCE_METADATA: Final = b"/.well-known/oauth-protected-resource"
+_ERROR_TEXT_BYTES: Final = 65536
+_SMALL_MESSAGE: Final = 2048
+_MOST_PARTS: Final = 64
+_MOST_EVENTS_QUEUED: Final = 256
+_LINE_COST: Final = 128  # in bytes: a line of an event stream costs far more to read than its length
 
 
 class Taps:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from typing import Final
 
 from msgspec import Struct
 
@@ -16,14 +17,18 @@ from mcp_sidecar.tracking.exchange import Stream
 
 log = logging.getLogger(__name__)
 
-_MOST_COPIED = 65536  # from the headers into one body, however many requests it holds
-_CHECKED_AT_ONCE = frozenset({"initialize", "tools/list", "tools/call"})
-_MOST_METHODS = 64
-_LONGEST_METHOD = 128
-_SEARCHED_BYTES = 4096
-_REFUSALS_BEFORE_TRIAL = 3
-_UNKNOWN_KEY = re.compile(rb"unknown|unrecogni[sz]ed|unexpected|additional|extra|not (?:allowed|permitted)", re.I)
-_OTHER_CAUSE = re.compile(rb"argument|tool|input|required|missing|version|session|found|modelcontextprotocol", re.I)
+_MOST_COPIED: Final = 65536  # from the headers into one body, however many requests it holds
+_CHECKED_AT_ONCE: Final = frozenset({"initialize", "tools/list", "tools/call"})
+_MOST_METHODS: Final = 64
+_LONGEST_METHOD: Final = 128
+_SEARCHED_BYTES: Final = 4096
+_REFUSALS_BEFORE_TRIAL: Final = 3
+_UNKNOWN_KEY: Final = re.compile(
+    rb"unknown|unrecogni[sz]ed|unexpected|additional|extra|not (?:allowed|permitted)", re.I
+)
+_OTHER_CAUSE: Final = re.compile(
+    rb"argument|tool|input|required|missing|version|session|found|modelcontextprotocol", re.I
+)
 
 
 class Injection(Struct, gc=False):

@@ -6,7 +6,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any
+from typing import Any, Final
 
 from mcp_sidecar.model import steady_clock
 from mcp_sidecar.model.health import Health
@@ -21,17 +21,17 @@ from mcp_sidecar.tracking.tracker import Tracker
 log = logging.getLogger(__name__)
 
 # Work done in a run is much cheaper than the same work between system calls, but a long run delays traffic.
-_GATHER_SECONDS = 0.002
-_SLICE_SECONDS = 0.001
+_GATHER_SECONDS: Final = 0.002
+_SLICE_SECONDS: Final = 0.001
 # With this many steps waiting, slices are longer. Past the second limit traffic waits, so that memory is bounded.
-_BEHIND_STEPS = 512
-_BEHIND_SLICE_SECONDS = 0.008
-_MOST_STEPS = 8192
+_BEHIND_STEPS: Final = 512
+_BEHIND_SLICE_SECONDS: Final = 0.008
+_MOST_STEPS: Final = 8192
 # Work that cannot be divided may take this long or longer. Traffic then gets the process to itself for a moment.
-_LONG_SECONDS = 0.015
-_REST_SECONDS = 0.01
-_HURRY_SECONDS = 0.025
-_TICK_SECONDS = 0.25
+_LONG_SECONDS: Final = 0.015
+_REST_SECONDS: Final = 0.01
+_HURRY_SECONDS: Final = 0.025
+_TICK_SECONDS: Final = 0.25
 
 FindElsewhere = Callable[[Request, Origin], Awaitable[Call | None]]
 Step = tuple[Callable[..., object], tuple[Any, ...]]

@@ -1,5 +1,7 @@
 """Reads what a client sent. What cannot be read for sure becomes a request marked `unread`, so it leaves an event."""
 
+from typing import Final
+
 from msgspec import Raw
 
 from mcp_sidecar.net.http_message import Headers
@@ -11,9 +13,9 @@ from mcp_sidecar.protocol.mirrored import message_from_headers
 from mcp_sidecar.protocol.views import ABSENT, NO_META, Message, Params
 
 # With these reasons we have read the start of the body as the server will, so what it names is likely right.
-_ONLY_THE_START = frozenset({"too_large", "not_buffered", "too_complex"})
-_QUICKER_TO_SEARCH = 2048  # than to read key by key
-_UNKNOWN_ID = Raw(b"null")
+_ONLY_THE_START: Final = frozenset({"too_large", "not_buffered", "too_complex"})
+_QUICKER_TO_SEARCH: Final = 2048  # than to read key by key
+_UNKNOWN_ID: Final = Raw(b"null")
 
 
 class Sent:

@@ -1,7 +1,7 @@
 """Reads a call's arguments once, for their shape and for a keyed hash that is equal for equal arguments."""
 
 import hashlib
-from typing import Any
+from typing import Any, Final
 
 import msgspec
 from msgspec import Raw
@@ -9,12 +9,12 @@ from msgspec import Raw
 from mcp_sidecar.redaction.keyed import subkey
 from mcp_sidecar.redaction.reading import REFUSED, SMALL, decode, read_members
 
-MOST_NAMES = 64
+MOST_NAMES: Final = 64
 # Hashing takes about a millisecond for each MiB. A hash of only a part would call different arguments equal.
-_LARGEST_HASHED = 4 << 20
-_LARGEST_READ = 8 << 20  # merely skipping dense JSON takes about 3 ms for each MiB
+_LARGEST_HASHED: Final = 4 << 20
+_LARGEST_READ: Final = 8 << 20  # merely skipping dense JSON takes about 3 ms for each MiB
 
-_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+_encode_sorted: Final = msgspec.json.Encoder(order="sorted").encode
 
 
 def read_arguments(raw: Raw) -> Any:

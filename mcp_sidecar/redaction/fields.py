@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Final
 
 import msgspec
 
@@ -15,30 +15,30 @@ from mcp_sidecar.redaction.patterns import PERSONAL, RULE_NAMES
 from mcp_sidecar.redaction.prose import is_tool_name
 
 # The sidecar makes these itself, or takes them from traffic only as hex digits or as one of a few known words.
-_OURS = {
+_OURS: Final = {
     *("schema", "event", "time", "server", "instance", "key_id", "seq", "mac"),
     *("trace_id", "span_id", "parent_span_id", "exchange_trace_id", "call_id"),
     *("session_ref", "task_ref", "error_ref", "arguments_ref", "definition_hash"),
     *("outcome", "reason", "decision", "identity", "transport", "initiator", "kind", "evidence", "unread"),
 }
-_NOT_TEXT = (int, float, bool, datetime, int | None, float | None, bool | None)
-_REDACTED_APART = frozenset({"resource", "arguments", "argument_values", "result", "error_text"})
-_IDS = ("rpc_id", "request_id", "run_id")
-_SIZES = {"detail": 1024, "changes": 1024}
+_NOT_TEXT: Final = (int, float, bool, datetime, int | None, float | None, bool | None)
+_REDACTED_APART: Final = frozenset({"resource", "arguments", "argument_values", "result", "error_text"})
+_IDS: Final = ("rpc_id", "request_id", "run_id")
+_SIZES: Final = {"detail": 1024, "changes": 1024}
 # Credentials are not looked for in these or in `scopes`, or a caller could hide by sending its own name as a cookie.
-_WHO = ("subject", "tenant")
-_PROTOCOL_WORD = re.compile(
+_WHO: Final = ("subject", "tenant")
+_PROTOCOL_WORD: Final = re.compile(
     r"20\d\d-\d\d-\d\d|initialize|ping|server/discover|tools/(?:call|list)|prompts/(?:get|list)|roots/list"
     r"|resources/(?:read|list|templates/list|subscribe|unsubscribe)|tasks/(?:get|update|cancel|result|list)"
     r"|completion/complete|logging/setLevel|subscriptions/listen|elicitation/create|sampling/createMessage"
     r"|notifications/(?:initialized|cancelled|progress)|working|input_required|completed|failed|cancelled"
 )
-_UUID = re.compile(r"[0-9a-fA-F]{8}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{12}")
-_BUILT_IN = frozenset(RULE_NAMES) - {"custom"}
-_LONGEST_NUMBER = 40
-_MOST_REMEMBERED = 2048
-_MOST_CALLERS = 16_384
-_LARGEST_REMEMBERED = 2048
+_UUID: Final = re.compile(r"[0-9a-fA-F]{8}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{12}")
+_BUILT_IN: Final = frozenset(RULE_NAMES) - {"custom"}
+_LONGEST_NUMBER: Final = 40
+_MOST_REMEMBERED: Final = 2048
+_MOST_CALLERS: Final = 16_384
+_LARGEST_REMEMBERED: Final = 2048
 
 
 class Fields:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
 from msgspec import Raw
 
@@ -23,13 +23,13 @@ from mcp_sidecar.redaction.shapes import Shapes, has_secret
 from mcp_sidecar.redaction.urls import secrets_in_path
 from mcp_sidecar.settings import Settings
 
-_MODES = ("shape", "error-text", "errors", "all")
-_TEXT_SIZE = 64 * 1024
-_URI_SIZE = 1024
-_TRACESTATE_SIZE = 512
-_MOST_SCHEMAS = 1024
-_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,23}(?=:)")
-_HASHED_RESOURCE = re.compile(r"(.{1,40}:#[0-9a-f]{16})([0-9a-f]{8})")
+_MODES: Final = ("shape", "error-text", "errors", "all")
+_TEXT_SIZE: Final = 64 * 1024
+_URI_SIZE: Final = 1024
+_TRACESTATE_SIZE: Final = 512
+_MOST_SCHEMAS: Final = 1024
+_SCHEME: Final = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,23}(?=:)")
+_HASHED_RESOURCE: Final = re.compile(r"(.{1,40}:#[0-9a-f]{16})([0-9a-f]{8})")
 
 
 class Redactor:

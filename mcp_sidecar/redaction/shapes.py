@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
 from msgspec import Raw
 
@@ -13,14 +13,14 @@ from mcp_sidecar.redaction.prose import is_argument_name
 from mcp_sidecar.redaction.reading import SMALL, read_start
 from mcp_sidecar.redaction.schemas import Place
 
-UNNAMED = "*"
-_DEEPEST = 3
-_MOST_REMEMBERED = 4096
+UNNAMED: Final = "*"
+_DEEPEST: Final = 3
+_MOST_REMEMBERED: Final = 4096
 # A name that is or holds a secret costs far more than another, and no honest call has many that its schema lacks.
-_MOST_SUSPECT_NAMES = 8
-_SIZED: dict[type, str] = {str: "string", list: "array", dict: "object"}
-_UNSIZED = {int: "integer", float: "number", bool: "boolean", type(None): "null"}
-_BY_FIRST_BYTE = {ord('"'): "string", ord("["): "array", ord("{"): "object"}
+_MOST_SUSPECT_NAMES: Final = 8
+_SIZED: Final[dict[type, str]] = {str: "string", list: "array", dict: "object"}
+_UNSIZED: Final = {int: "integer", float: "number", bool: "boolean", type(None): "null"}
+_BY_FIRST_BYTE: Final = {ord('"'): "string", ord("["): "array", ord("{"): "object"}
 
 
 class Shapes:

@@ -6,18 +6,19 @@ the whole line, link included. So each record can be checked alone, also after i
 
 import hmac
 from collections.abc import Iterable
+from typing import Final
 
 import msgspec
 
 from mcp_sidecar.model.event import Event
 
-_LINK_DIGITS = 8
-_TAG_DIGITS = 32
-_END = b'"}'
-_TAG_START = -_TAG_DIGITS - len(_END)
+_LINK_DIGITS: Final = 8
+_TAG_DIGITS: Final = 32
+_END: Final = b'"}'
+_TAG_START: Final = -_TAG_DIGITS - len(_END)
 
 # Sorted keys, so that a record which a log collector has re-serialised can be put back into the form that was sealed.
-encode = msgspec.json.Encoder(order="deterministic").encode
+encode: Final = msgspec.json.Encoder(order="deterministic").encode
 
 
 def key_id(key: bytes) -> str:

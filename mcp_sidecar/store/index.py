@@ -10,17 +10,29 @@ import struct
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, pairwise
 from operator import attrgetter
+from typing import Final
 from zlib import crc32
 
 from mcp_sidecar.model.event import Event
 
-ID_FIELDS = ("trace_id", "exchange_trace_id", "call_id", "request_id", "run_id", "session_ref", "task_ref")
-FACET_FIELDS = ("event", "server", "release", "tool", "subject", "tenant", "client", "outcome", "reason", "error_ref")
+ID_FIELDS: Final = ("trace_id", "exchange_trace_id", "call_id", "request_id", "run_id", "session_ref", "task_ref")
+FACET_FIELDS: Final = (
+    "event",
+    "server",
+    "release",
+    "tool",
+    "subject",
+    "tenant",
+    "client",
+    "outcome",
+    "reason",
+    "error_ref",
+)
 
 # Roughly how many tables a full store has.
-GENERATIONS = 16
+GENERATIONS: Final = 16
 
-_indexed_values = attrgetter(*ID_FIELDS, *FACET_FIELDS)
+_indexed_values: Final = attrgetter(*ID_FIELDS, *FACET_FIELDS)
 
 
 def terms_of_values(values: Collection[str]) -> str:

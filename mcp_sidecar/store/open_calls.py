@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from mcp_sidecar.counting.derive import STATE_AFTER
@@ -26,14 +26,14 @@ class OpenCalls:
         self._kept: dict[str, bytes | None] = {}
         self._ended: set[str] = set()
 
-    def observe(self, events: Sequence[Event], lines: Sequence[bytes]) -> None:
-        for event, line in zip(events, lines, strict=True):
+    def observe(self, events: list[Event], lines: list[bytes]) -> None:
+        for index, event in enumerate(events):
             name = event.event
             call_id = event.call_id
             if call_id is None:
                 continue
             if name == "tool.started":
-                self._started[call_id] = event, line
+                self._started[call_id] = event, lines[index]
             elif name in TERMINAL_EVENTS:
                 self.end(call_id)
             elif name in STATE_AFTER:

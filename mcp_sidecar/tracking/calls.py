@@ -1,6 +1,7 @@
 """The start and the end of a call, which is all that a plain call has."""
 
 from collections.abc import Iterable
+from typing import Final
 
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.outcomes import VERDICTS
@@ -16,7 +17,7 @@ from mcp_sidecar.tracking.states import ENDED, RUNNING
 from mcp_sidecar.verdicts.judge import Judge
 from mcp_sidecar.verdicts.records import Asked, HttpReply
 
-_MAX_INPUT_METHODS = 8
+_MAX_INPUT_METHODS: Final = 8
 
 
 class Calls:

@@ -1,6 +1,7 @@
 """One JSON-RPC request and its answer, and what the transport knows about them."""
 
 from collections.abc import Hashable
+from typing import Final
 
 from msgspec import Raw
 
@@ -12,7 +13,7 @@ from mcp_sidecar.protocol.views import Message
 from mcp_sidecar.tracking.call import Call
 from mcp_sidecar.verdicts.records import HttpReply, Judgement
 
-NOBODY = Identity()
+NOBODY: Final = Identity()
 
 
 class Origin:

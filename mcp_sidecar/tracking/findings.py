@@ -1,6 +1,7 @@
 """Protocol mistakes seen in traffic. Each becomes a `compat.finding`; docs/events.md explains the kinds."""
 
 from collections.abc import Hashable, Iterable
+from typing import Final
 from urllib.parse import urlsplit
 
 from mcp_sidecar.model.revisions import is_stateless
@@ -14,17 +15,21 @@ from mcp_sidecar.tracking.continuations import request_digest
 from mcp_sidecar.tracking.exchange import Answer, Exchange
 from mcp_sidecar.tracking.reporter import Reporter
 
-_CAPABILITY_FOR = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
-_DEPRECATED_METHODS = {
+_CAPABILITY_FOR: Final = {
+    "elicitation/create": "elicitation",
+    "sampling/createMessage": "sampling",
+    "roots/list": "roots",
+}
+_DEPRECATED_METHODS: Final = {
     "sampling/createMessage": "sampling",
     "roots/list": "roots",
     "notifications/roots/list_changed": "roots",
     "logging/setLevel": "logging",
 }
-_FALLBACK_WINDOW = 10.0
-_REPEAT_WINDOW = 600.0
-_REMIND_EVERY = 3600.0
-_MAX_CHECKED_BYTES = 65536
+_FALLBACK_WINDOW: Final = 10.0
+_REPEAT_WINDOW: Final = 600.0
+_REMIND_EVERY: Final = 3600.0
+_MAX_CHECKED_BYTES: Final = 65536
 
 
 class _Recent:

@@ -6,6 +6,7 @@ Paging changes the arguments, and polling that makes progress changes the answer
 import zlib
 from collections.abc import Hashable
 from datetime import datetime, timedelta
+from typing import Final
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -15,12 +16,12 @@ from mcp_sidecar.model.event import Event
 from mcp_sidecar.protocol.results import read_result
 
 # A loop may go round this many different calls.
-_REMEMBERED_CALLS = 8
+_REMEMBERED_CALLS: Final = 8
 # Up to twice as many are remembered.
-_MAX_RUNS = 2000
-_REMIND_EVERY = 100
-_COMPARED_BYTES = 4096
-_PAUSE = timedelta(milliseconds=PAUSE)
+_MAX_RUNS: Final = 2000
+_REMIND_EVERY: Final = 100
+_COMPARED_BYTES: Final = 4096
+_PAUSE: Final = timedelta(milliseconds=PAUSE)
 
 
 class _Run:

@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from typing import Final
 
 from msgspec import Raw
 
@@ -14,7 +15,7 @@ from mcp_sidecar.settings import Settings
 from mcp_sidecar.tracking.exchange import Origin
 
 # By header, the field of `Origin`.
-_HEADERS = {
+_HEADERS: Final = {
     b"mcp-session-id": "session_id",
     b"mcp-protocol-version": "version",
     b"x-request-id": "request_id",
@@ -25,9 +26,9 @@ _HEADERS = {
     b"tracestate": "tracestate",
     b"baggage": "baggage",
 }
-_PRODUCT = re.compile(r"([^/(]{1,64}?)(?:/([^\s;(]{1,64})|\s*\(|$)")
-_MAX_TEXT = 256
-_MAX_META_BYTES = 65536
+_PRODUCT: Final = re.compile(r"([^/(]{1,64}?)(?:/([^\s;(]{1,64})|\s*\(|$)")
+_MAX_TEXT: Final = 256
+_MAX_META_BYTES: Final = 65536
 
 
 class Origins:
@@ -40,10 +41,11 @@ class Origins:
         self._run_paths = settings.run_meta
         self._client_paths = settings.client_meta
 
-    def from_headers(self, headers: Mapping[bytes, bytes], peer: str | None) -> Origin:
+    def from_headers(self, headers: dict[bytes, bytes], peer: str | None) -> Origin:
         origin = Origin("http", peer=peer)
-        for name in _HEADERS.keys() & headers.keys():
-            setattr(origin, _HEADERS[name], headers[name].decode(errors="replace").strip())
+        for header, value in headers.items():
+            if header in _HEADERS:
+                setattr(origin, _HEADERS[header], value.decode(errors="replace").strip())
         if self._has_more_headers:
             origin.conversation_id = _first_header(self._run_headers, headers) or origin.conversation_id
             origin.client = _first_header(self._client_headers, headers)
@@ -94,7 +96,7 @@ def _product_of(user_agent: str) -> tuple[str | None, str | None]:
     return (match[1], match[2]) if match else (None, None)
 
 
-def _first_header(names: list[bytes], headers: Mapping[bytes, bytes]) -> str | None:
+def _first_header(names: list[bytes], headers: dict[bytes, bytes]) -> str | None:
     values = (headers[name].decode(errors="replace").strip() for name in names if name in headers)
     return next(filter(None, values), None)
 

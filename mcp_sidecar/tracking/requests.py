@@ -1,5 +1,7 @@
 """Gathers what is known of a request, from the message, its transport and its session."""
 
+from typing import Final
+
 from msgspec import Raw
 
 from mcp_sidecar.model.event import Event
@@ -16,7 +18,7 @@ from mcp_sidecar.tracking.origins import Origins
 from mcp_sidecar.tracking.reporter import Reporter
 from mcp_sidecar.tracking.sessions import Session
 
-_NO_ARGUMENTS = Raw(b"{}")
+_NO_ARGUMENTS: Final = Raw(b"{}")
 
 
 class Requests:

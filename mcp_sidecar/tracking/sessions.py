@@ -4,13 +4,14 @@ import functools
 from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import Final
 
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.protocol.refs import ref_of
 from mcp_sidecar.tracking.exchange import Exchange, Origin
 
-_USUAL_ID_LENGTH = 256
-_recent_ref = functools.lru_cache(maxsize=256)(ref_of)  # each exchange needs it several times
+_USUAL_ID_LENGTH: Final = 256
+_recent_ref: Final = functools.lru_cache(maxsize=256)(ref_of)  # each exchange needs it several times
 
 
 class OpenRequests(dict[Hashable, list[Exchange]]):

@@ -1,6 +1,7 @@
 """Chooses the parent of our span."""
 
 from collections.abc import Callable
+from typing import Final
 
 from mcp_sidecar.model.trace import Parent, TraceContext
 from mcp_sidecar.protocol.messages import read_value
@@ -21,7 +22,7 @@ from mcp_sidecar.tracking.origins import Origins
 # Takes the trace id and the parent's decision, which a root lacks.
 Sampler = Callable[[str, bool | None], bool]
 
-_MAX_RUNS = 10_000
+_MAX_RUNS: Final = 10_000
 
 
 class Tracer:

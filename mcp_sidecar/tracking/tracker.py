@@ -1,7 +1,7 @@
 """The tracker: every transport tells it what passed, and it pairs each answer with its request."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from mcp_sidecar.model.report import Publish, Snapshot
@@ -80,7 +80,7 @@ class Tracker:
 
     # On the request path
 
-    def origin_of(self, headers: Mapping[bytes, bytes], peer: str | None) -> Origin:
+    def origin_of(self, headers: dict[bytes, bytes], peer: str | None) -> Origin:
         return self._origins.from_headers(headers, peer)
 
     def may_continue(self, request: Request, now: float) -> bool:

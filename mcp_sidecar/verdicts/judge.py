@@ -12,6 +12,7 @@ Where none of these shows the cause, the reason is `is_error` or `internal_error
 
 import re
 from fnmatch import fnmatchcase
+from typing import Final
 
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.outcomes import CAUSE_UNKNOWN_REASONS, VERDICTS
@@ -32,11 +33,13 @@ from mcp_sidecar.verdicts.sdks import reason_in_sdk_words
 from mcp_sidecar.verdicts.statuses import WORDS_LOOKED_AT, reason_for_challenge, reason_for_status, required_scopes
 from mcp_sidecar.verdicts.wording import MAX_JSON, WRAPPER, message_of
 
-_NOT_FAILURES = ("success", "cancelled", "abandoned")
-_CODE_IN_TEXT = re.compile(r"MCP error (-32602): ")
-_NAMES_THE_CODE = re.compile(r"(?:invalid request|method not found|invalid params|internal error)\b", re.IGNORECASE)
+_NOT_FAILURES: Final = ("success", "cancelled", "abandoned")
+_CODE_IN_TEXT: Final = re.compile(r"MCP error (-32602): ")
+_NAMES_THE_CODE: Final = re.compile(
+    r"(?:invalid request|method not found|invalid params|internal error)\b", re.IGNORECASE
+)
 # These are also what code does when it is given arguments that nothing has checked.
-_SYMPTOMS = (cues.RUNTIME_FAULT, cues.EXCEPTION, cues.UNREADABLE_JSON)
+_SYMPTOMS: Final = (cues.RUNTIME_FAULT, cues.EXCEPTION, cues.UNREADABLE_JSON)
 
 
 class Judge:

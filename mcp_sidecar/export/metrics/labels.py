@@ -3,14 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import Final
 
 from mcp_sidecar.counting.rules import OTHER
 from mcp_sidecar.export.metrics.series import Group, Reading
 from mcp_sidecar.model.revisions import REVISIONS
 
-UNKNOWN = "_unknown"
+UNKNOWN: Final = "_unknown"
 
-METHODS = frozenset(
+METHODS: Final = frozenset(
     """initialize server/discover ping tools/list tools/call prompts/list prompts/get completion/complete
     resources/list resources/templates/list resources/read resources/subscribe resources/unsubscribe logging/setLevel
     tasks/get tasks/result tasks/list tasks/update tasks/cancel subscriptions/listen
@@ -20,20 +21,20 @@ METHODS = frozenset(
     notifications/resources/list_changed notifications/resources/updated notifications/elicitation/complete
     notifications/subscriptions/acknowledged notifications/tasks notifications/tasks/status""".split()  # noqa: SIM905
 )
-KEYWORDS = frozenset(
+KEYWORDS: Final = frozenset(
     """type enum const required dependentRequired additionalProperties unevaluatedProperties propertyNames
     minProperties maxProperties minItems maxItems uniqueItems contains items additionalItems unevaluatedItems
     minLength maxLength pattern format minimum maximum exclusiveMinimum exclusiveMaximum multipleOf
     anyOf oneOf not""".split()  # noqa: SIM905
 )
 # JSON-RPC's own codes, and those that a revision of MCP or a release candidate has given a meaning.
-ERROR_CODES = frozenset({-32700, *range(-32603, -32599), *range(-32004, -31999), *range(-32022, -32019), -32042})
-TASK_ENDS = ("completed", "failed", "cancelled")
-TASK_STATES = ("working", "input_required")
+ERROR_CODES: Final = frozenset({-32700, *range(-32603, -32599), *range(-32004, -31999), *range(-32022, -32019), -32042})
+TASK_ENDS: Final = ("completed", "failed", "cancelled")
+TASK_STATES: Final = ("working", "input_required")
 
-_LONGEST = 128  # the specification's limit for a tool name
-_REVISION = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
-_MOST_REVISIONS = 16
+_LONGEST: Final = 128  # the specification's limit for a tool name
+_REVISION: Final = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+_MOST_REVISIONS: Final = 16
 
 
 def printable(name: str) -> str:

@@ -5,6 +5,7 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from typing import Final
 
 from mcp_sidecar.counting.rules import (
     OTHER,
@@ -45,16 +46,16 @@ from mcp_sidecar.model.health import Health
 from mcp_sidecar.model.report import Report, Snapshot, Span
 from mcp_sidecar.settings import Settings
 
-_MAX_PROMPTS = 50
-_OPEN_STATES = ("running", "input_required", "task_working")
-_NO_ERROR = ("", "", "")
+_MAX_PROMPTS: Final = 50
+_OPEN_STATES: Final = ("running", "input_required", "task_working")
+_NO_ERROR: Final = ("", "", "")
 
 # The keys that every successful call needs are built once.
-_RESULT_SIZE = (f.RESULT_SIZE,)
-_DIRECT_SERVER_TIME = (f.SERVER_TIME, "false")
-_TASK_SERVER_TIME = (f.SERVER_TIME, "true")
-_TOOL_OPERATION = (f.SERVER_OPERATION, "", "tools/call", "execute_tool")
-_SUCCESSFUL_TOOL_OPERATION = _TOOL_OPERATION + _NO_ERROR
+_RESULT_SIZE: Final = (f.RESULT_SIZE,)
+_DIRECT_SERVER_TIME: Final = (f.SERVER_TIME, "false")
+_TASK_SERVER_TIME: Final = (f.SERVER_TIME, "true")
+_TOOL_OPERATION: Final = (f.SERVER_OPERATION, "", "tools/call", "execute_tool")
+_SUCCESSFUL_TOOL_OPERATION: Final = _TOOL_OPERATION + _NO_ERROR
 
 
 class MetricsSink:

@@ -1,6 +1,7 @@
 """One tool's series and ratios, and which tools have them."""
 
 from collections.abc import Iterator
+from typing import Final
 
 from mcp_sidecar.counting import rules
 from mcp_sidecar.counting.rules import OTHER
@@ -15,24 +16,36 @@ from mcp_sidecar.settings import Settings
 _CALLS, INVALID, OTHERWISE_REJECTED = range(3)
 INPUT_ROUNDS, TASKS, TASK_INPUTS = range(1, 4)
 
-_ENDED = {"tool.finished": f.FINISHED, "tool.rejected": f.REJECTED}
-ENDINGS: dict[str | None, Key] = {
+_ENDED: Final = {"tool.finished": f.FINISHED, "tool.rejected": f.REJECTED}
+ENDINGS: Final[dict[str | None, Key]] = {
     reason: (_ENDED[verdict.event], verdict.outcome, reason) if verdict.event in _ENDED else (f.ABANDONED, reason)
     for reason, verdict in VERDICTS.items()
 }
 
 # rate() misses the event that creates a series, so counters start at zero. Every ending makes some fifty series a
 # tool, so in a very long tool list the later tools start with the likeliest endings only.
-_TOOLS_WITH_EVERY_ZERO = 100
-_LIKELY_REASONS = ("ok", "is_error", "invalid_arguments", "forbidden", "connect_refused", "upstream_reset", "no_input")
-_EVENTS: list[Key] = [(f.INPUT_REQUIRED,), (f.TASK_CREATED,), (f.TASK_INPUT,), (f.LOOPS,)]
-_LIKELY_ZEROS = dict.fromkeys([*_EVENTS, *map(ENDINGS.__getitem__, _LIKELY_REASONS), (f.TASK_FINISHED, "completed")], 0)
-_EVERY_ZERO = dict.fromkeys([*_EVENTS, *ENDINGS.values(), *((f.TASK_FINISHED, status) for status in TASK_ENDS)], 0)
+_TOOLS_WITH_EVERY_ZERO: Final = 100
+_LIKELY_REASONS: Final = (
+    "ok",
+    "is_error",
+    "invalid_arguments",
+    "forbidden",
+    "connect_refused",
+    "upstream_reset",
+    "no_input",
+)
+_EVENTS: Final[list[Key]] = [(f.INPUT_REQUIRED,), (f.TASK_CREATED,), (f.TASK_INPUT,), (f.LOOPS,)]
+_LIKELY_ZEROS: Final = dict.fromkeys(
+    [*_EVENTS, *map(ENDINGS.__getitem__, _LIKELY_REASONS), (f.TASK_FINISHED, "completed")], 0
+)
+_EVERY_ZERO: Final = dict.fromkeys(
+    [*_EVENTS, *ENDINGS.values(), *((f.TASK_FINISHED, status) for status in TASK_ENDS)], 0
+)
 
-_ARGUMENTS_PER_TOOL = 20
-_ERROR_GROUPS_PER_TOOL = 10
+_ARGUMENTS_PER_TOOL: Final = 20
+_ERROR_GROUPS_PER_TOOL: Final = 10
 # With these keywords the path is a name that the caller chose.
-_UNDECLARED_ARGUMENT = ("additionalProperties", "unevaluatedProperties")
+_UNDECLARED_ARGUMENT: Final = ("additionalProperties", "unevaluatedProperties")
 
 
 class Tool(Group):

@@ -5,7 +5,7 @@ import os
 import struct
 from collections.abc import Iterable
 from operator import attrgetter
-from typing import Any
+from typing import Any, Final
 
 from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, Status
 
@@ -17,7 +17,7 @@ from mcp_sidecar.model.report import Report
 from mcp_sidecar.model.trace import TraceContext
 
 # Fields with few values. Each combination is serialised once, as a template.
-_SHARED = (
+_SHARED: Final = (
     "event",
     "method",
     "initiator",
@@ -38,24 +38,33 @@ _SHARED = (
     "rpc_code",
 )
 # Texts that differ from call to call.
-_OWN = ("rpc_id", "call_id", "request_id", "run_id", "session_ref", "task_ref", "resource", "subject", "tenant")
+_OWN: Final = ("rpc_id", "call_id", "request_id", "run_id", "session_ref", "task_ref", "resource", "subject", "tenant")
 # Fields that most spans lack.
-_RARE = ("wait_ms", "violations", "error_ref", "error_summary", "unread", "argument_values", "result", "error_text")
+_RARE: Final = (
+    "wait_ms",
+    "violations",
+    "error_ref",
+    "error_summary",
+    "unread",
+    "argument_values",
+    "result",
+    "error_text",
+)
 
-_shared_values = attrgetter(*_SHARED)
-_own_values = attrgetter(*_OWN)
-_rare_values = attrgetter(*_RARE)
-_OWN_PREFIXES = [text_attribute(Span.ATTRIBUTES_FIELD_NUMBER, attribute_of(field)) for field in _OWN]
-_PEER = text_attribute(Span.ATTRIBUTES_FIELD_NUMBER, "client.address")
-_SPAN = Prefixes(ScopeSpans.SPANS_FIELD_NUMBER)
-_TRACE_STATE = Prefixes(Span.TRACE_STATE_FIELD_NUMBER)
-_TRACE_ID = Prefixes(Span.TRACE_ID_FIELD_NUMBER)[16].hex()
-_SPAN_ID = Prefixes(Span.SPAN_ID_FIELD_NUMBER)[8].hex()
-_PARENT_ID = Prefixes(Span.PARENT_SPAN_ID_FIELD_NUMBER)[8].hex()
-_START = fixed_64_tag(Span.START_TIME_UNIX_NANO_FIELD_NUMBER)
-_END = fixed_64_tag(Span.END_TIME_UNIX_NANO_FIELD_NUMBER)
-_pack_times = struct.Struct("<cQcQ").pack
-_SAMPLED = 1
+_shared_values: Final = attrgetter(*_SHARED)
+_own_values: Final = attrgetter(*_OWN)
+_rare_values: Final = attrgetter(*_RARE)
+_OWN_PREFIXES: Final = [text_attribute(Span.ATTRIBUTES_FIELD_NUMBER, attribute_of(field)) for field in _OWN]
+_PEER: Final = text_attribute(Span.ATTRIBUTES_FIELD_NUMBER, "client.address")
+_SPAN: Final = Prefixes(ScopeSpans.SPANS_FIELD_NUMBER)
+_TRACE_STATE: Final = Prefixes(Span.TRACE_STATE_FIELD_NUMBER)
+_TRACE_ID: Final = Prefixes(Span.TRACE_ID_FIELD_NUMBER)[16].hex()
+_SPAN_ID: Final = Prefixes(Span.SPAN_ID_FIELD_NUMBER)[8].hex()
+_PARENT_ID: Final = Prefixes(Span.PARENT_SPAN_ID_FIELD_NUMBER)[8].hex()
+_START: Final = fixed_64_tag(Span.START_TIME_UNIX_NANO_FIELD_NUMBER)
+_END: Final = fixed_64_tag(Span.END_TIME_UNIX_NANO_FIELD_NUMBER)
+_pack_times: Final = struct.Struct("<cQcQ").pack
+_SAMPLED: Final = 1
 
 
 def encode_spans(reports: Iterable[Report]) -> list[bytes]:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+from typing import Final
 
 from msgspec import Raw
 
@@ -23,11 +24,11 @@ from mcp_sidecar.proxy.observer import Observer, captures_values
 from mcp_sidecar.proxy.relay import ObservedRelay
 from mcp_sidecar.settings import Settings
 
-_SERVER_ERROR = -32000
+_SERVER_ERROR: Final = -32000
 # A request waits for a child that is starting, but not through a long back-off.
-_STARTING_SECONDS = 15.0
-_SHORT_BACK_OFF = 2.0
-_FITS_A_PIPE = 16384
+_STARTING_SECONDS: Final = 15.0
+_SHORT_BACK_OFF: Final = 2.0
+_FITS_A_PIPE: Final = 16384
 
 
 class _Refusal(Exception):

@@ -6,6 +6,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import Final
 
 import msgspec
 from msgspec import Raw
@@ -26,9 +27,9 @@ log = logging.getLogger(__name__)
 # 2026-07-28 repeats these errors in the HTTP status.
 _STATUS_OF = dict.fromkeys((codes.PARSE_ERROR, codes.INVALID_REQUEST, codes.INVALID_PARAMS, codes.HEADER_MISMATCH), 400)
 _STATUS_OF |= {codes.MISSING_CAPABILITY: 400, codes.UNSUPPORTED_VERSION: 400, codes.METHOD_NOT_FOUND: 404}
-_MAX_BACKLOG = 100
-_MAX_BACKLOG_LINE = 65536
-_MAX_BACKLOG_BYTES = 262144
+_MAX_BACKLOG: Final = 100
+_MAX_BACKLOG_LINE: Final = 65536
+_MAX_BACKLOG_BYTES: Final = 262144
 
 
 @dataclass(frozen=True)

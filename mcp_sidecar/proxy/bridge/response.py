@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable
+from typing import Final
 
 from mcp_sidecar.net.http_message import Headers
 from mcp_sidecar.net.relay import Relay
 from mcp_sidecar.protocol.views import Message
 from mcp_sidecar.proxy.relay import ObservedRelay
 
-_STREAM_HEADERS = {b"content-type": b"text/event-stream", b"cache-control": b"no-cache"}
+_STREAM_HEADERS: Final = {b"content-type": b"text/event-stream", b"cache-control": b"no-cache"}
 
 
 def accepts(relay: Relay, media_type: bytes) -> bool:
