@@ -66,7 +66,7 @@ _FACETS: dict[str, dict[str, Any]] = {
     "id": {"help": "A trace, call, request, run, task or session id."},
     "event": {"help": "An event name, such as tool.rejected."},
     "server": {"help": "A sidecar's --name."},
-    "instance": {"help": "One run of one sidecar."},
+    "instance": {"help": "One sidecar process, from its start to its stop."},
     "release": {"help": "A server's release."},
     "method": {"help": "A method, such as resources/read."},
     "tool": {"help": "A tool's name."},

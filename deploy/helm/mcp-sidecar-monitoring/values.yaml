@@ -24,7 +24,7 @@ thresholds:
   minTasks: 10
   # A tool's calls rejected for invalid input.
   invalidInputRatio: 0.2
-  # How many times its own past day a ratio must be to count as rising.
+  # A ratio is rising when it is this many times its value over the past day.
   riseFactor: 3
   # The lowest invalid-input ratio that can count as rising.
   riseFloor: 0.05
@@ -32,11 +32,11 @@ thresholds:
   deniedRatio: 0.25
   # A server's calls rejected for a protocol error.
   protocolErrorRatio: 0.1
-  # Either of those two, among requests of every method.
+  # Denials, or protocol errors, among requests of every method.
   refusedRequestRatio: 0.5
-  # Requests for input a task; or a call, if that is also rising.
+  # Requests for input per task. Also per call, if that ratio is rising.
   inputRatio: 0.5
-  # Rounds of input a call, whatever its past.
+  # Rounds of input per call, whether or not that ratio is rising.
   inputRounds: 1.5
   # The share of finished calls that should not fail.
   successObjective: 0.99

@@ -42,7 +42,9 @@ _ERROR_LABELS = "error_type rpc_status_code rpc_response_status_code"
 # Calls
 STARTED = _counter("mcp_tool_started_total", "tool", "Calls, including those that are then rejected.")
 FINISHED = _counter("mcp_tool_finished_total", "tool outcome reason", "Calls that were accepted and ended.")
-REJECTED = _counter("mcp_tool_rejected_total", "tool outcome reason", "Calls refused before the tool ran.")
+REJECTED = _counter(
+    "mcp_tool_rejected_total", "tool outcome reason", "Calls refused by the server, the tool or its backend."
+)
 ABANDONED = _counter("mcp_tool_abandoned_total", "tool reason", "Calls whose client never came back.")
 INPUT_REQUIRED = _counter("mcp_tool_input_required_total", "tool", "Rounds of input asked for outside a task.")
 OPEN_CALLS = _gauge("mcp_tool_open_calls", "tool state", "Calls that have not ended.")
