@@ -1,9 +1,11 @@
 """Each report gives the same answer from SQLite, from PostgreSQL and from the logs."""
 
+import difflib
 import json
 import random
 import urllib.request
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 
 from tests.audit.records import BAD_INPUT, DENIED, SUCCESS, command
 from tests.console.running import console
@@ -88,7 +90,7 @@ def test_every_report(start_hub, database, tmp_path):
         for question in questions:
             expected, *others = (command(*question, "--json", "--from", url).stdout for url in urls)
             assert len(expected) > 20, question
-            assert others == [expected] * 2, question
+            assert_same(question, expected, others)
         for view in (
             "servers",
             "overview",
@@ -102,7 +104,13 @@ def test_every_report(start_hub, database, tmp_path):
             "clients",
         ):
             expected, *others = (get(f"{url}/api/{view}?since={ms(since)}&until={ms(until)}") for url in urls)
-            assert others == [expected] * 2, view
+            assert_same(view, expected, others)
+
+
+def assert_same(question, expected, others):
+    for name, other in zip(("PostgreSQL", "SQLite"), others, strict=True):
+        changes = difflib.unified_diff(expected.splitlines(), other.splitlines(), "logs", name, lineterm="")
+        assert not (shown := "\n".join(islice(changes, 40))), f"{question}\n{shown}"
 
 
 def ms(moment):
@@ -111,4 +119,4 @@ def ms(moment):
 
 def get(url):
     with urllib.request.urlopen(url) as response:
-        return json.load(response)
+        return json.dumps(json.load(response), indent=1)

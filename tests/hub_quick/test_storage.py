@@ -77,12 +77,14 @@ def test_bad_records_are_refused_one_by_one_and_odd_ones_are_kept(start_hub):
 def test_events_are_found_by_any_id_and_filter_across_many_pages(start_hub):
     hub = start_hub()
     sealer = Sealer()
-    for number in range(220):  # each is a batch of its own, since they are sent one by one
-        sealer.calls(time=ago(minutes=300 - number), run_id=f"run-{number % 2}", tenant=f"tenant-{number}")
-        hub.send(sealer.lines[-2:])
+    start = ago(hours=5)
+    minutes = [start + timedelta(minutes=number) for number in range(220)]
+    for number, time in enumerate(minutes):  # each minute is a batch of its own
+        sealer.calls(time=time, run_id=f"run-{number % 2}", tenant=f"tenant-{number}")
+    hub.send(sealer.lines)
     assert hub.lines("--tool", "search") == sealer.lines
     assert hub.lines("--id", "run-1", "--tenant", "tenant-7", "--tenant", "tenant-8") == sealer.lines[14:16]
-    assert hub.lines("--since", "290.5m", "--until", "288.5m") == sealer.lines[20:24]
+    assert hub.lines("--since", minutes[10].isoformat(), "--until", minutes[11].isoformat()) == sealer.lines[20:24]
     assert hub.run("events", "--json", "--limit", 430).stdout_bytes.splitlines() == sealer.lines[10:]
 
 

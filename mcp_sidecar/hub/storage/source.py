@@ -13,7 +13,7 @@ from mcp_sidecar.store.rows.schema import Database, counter, placeholders
 from mcp_sidecar.store.rows.source import RowSource
 from mcp_sidecar.store.source import Filter, Page, Status
 
-_MAX_STRANDED_CALLS = 1000
+_MAX_STRANDED_CALLS = 10_000
 
 
 class HubSource(RowSource):
@@ -51,7 +51,7 @@ class HubSource(RowSource):
             )
             stranded = db.execute(
                 "SELECT id FROM activity WHERE findable = 1 AND kind = 'call' AND ended = 0 AND instance IN"
-                " (SELECT instance FROM instances WHERE has_stop = 1 OR last_heard BETWEEN 1 AND ?) LIMIT ?",
+                " (SELECT instance FROM instances WHERE has_stop = 1 OR last_heard < ?) LIMIT ?",
                 (now_ms() - self._silent_after, _MAX_STRANDED_CALLS),
             )
         return Status(self._hub_id, first, last, [call_id for (call_id,) in stranded])
