@@ -15,7 +15,7 @@ from mcp_sidecar.protocol.views import ABSENT
 KEPT_TEXT = 32768  # of a content block's text; smaller values are left in place
 _BLOCKS_SEARCHED = 64
 _LONGEST_ESCAPE = len(rb"\ud83d\ude00")
-_PLACEHOLDER = b'"(too large to be read)"'
+PLACEHOLDER = b'"(too large to be read)"'
 
 
 class _Block(Struct, gc=False):
@@ -58,7 +58,7 @@ class Bulk(Struct, gc=False):
     """A large value, and the JSON that takes its place."""
 
     value: Raw
-    replacement: bytes = _PLACEHOLDER
+    replacement: bytes = PLACEHOLDER
     is_arguments: bool = False
     is_tool_output: bool = False
 
@@ -100,4 +100,4 @@ def _start_of_string(value: Raw) -> bytes:
         except ValueError:
             continue
         return candidate
-    return _PLACEHOLDER
+    return PLACEHOLDER

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from mcp_sidecar.model.revisions import is_stateless
 from mcp_sidecar.protocol import error_codes as codes
+from mcp_sidecar.protocol.bulk import PLACEHOLDER
 from mcp_sidecar.protocol.messages import read_members, read_value
 from mcp_sidecar.protocol.peers import TASKS_EXTENSION
 from mcp_sidecar.protocol.results import supported_versions
@@ -121,6 +122,8 @@ class Findings:
     def _check_output(self, exchange: Exchange, tool: Tool, result: Result, answer: Answer) -> None:
         edition = tool.editions.get(revision_of(exchange))
         if not (edition and edition.output) or len(result.structured_content) > _MAX_CHECKED_BYTES:
+            return
+        if bytes(result.structured_content) == PLACEHOLDER:  # it was too large to be read
             return
         if not result.structured_content:
             self._report(exchange, answer.at, "output_schema_violation", "structuredContent is missing")

@@ -98,7 +98,8 @@ def _fingerprint(event: Event, result: Raw | None) -> Hashable:
         view = memoryview(result)
         return event.result_bytes, zlib.crc32(view[-_COMPARED_BYTES:], zlib.crc32(view[:_COMPARED_BYTES]))
     parts = read_result(result)
-    return zlib.crc32(parts.structured_content, zlib.crc32(parts.content))
+    # The size also covers what was left out of a large reply when it was read.
+    return event.result_bytes, zlib.crc32(parts.structured_content, zlib.crc32(parts.content))
 
 
 def _finding(ended: Event) -> Event:

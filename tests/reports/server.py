@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+from types import MappingProxyType
 
 from tests.audit.upstream import Upstream
 from tests.support import messages
@@ -14,10 +15,11 @@ class Obliging(Upstream):
     """Answers with what the test has put in `reply`."""
 
     reply = None
+    definition = MappingProxyType({})  # more members for every tool
 
     def answer(self, method, params):
         if method == "tools/list":
-            return {"tools": [messages.tool(name) for name in TOOLS]}
+            return {"tools": [messages.tool(name, **self.definition) for name in TOOLS]}
         return self.reply
 
 
@@ -32,7 +34,8 @@ class Client:
             connection.request("POST", "/mcp", json.dumps(message), {"Content-Type": "application/json"} | headers)
             connection.getresponse().read()
 
-    def list_tools(self):
+    def list_tools(self, **definition):
+        self._server.definition = definition
         self.send(messages.stateless("tools/list"))
 
     def call(self, tool="search", reply=None, arguments=None, **headers):

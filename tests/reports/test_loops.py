@@ -39,3 +39,14 @@ def test_tools_says_how_often_the_next_try_puts_a_rejection_right(proxied):
     retries = {report["tool"]: report["retries"] for report in answer("tools", "--from", sidecar.data_dir)}
     assert retries["search"] == {"tried_again": 3, "put_right": 2, "put_right_ratio": 0.6667}
     assert retries["fetch"] is None
+
+
+def test_a_large_structured_result_that_grows_is_neither_a_loop_nor_a_breach_of_its_schema(proxied):
+    sidecar, client = proxied()
+    client.list_tools(outputSchema={"type": "object"})
+    for number in range(23):
+        client.call(reply=m.text_result(structuredContent={"log": "x" * (300_000 + number)}), X_Run_Id="tailing")
+    sidecar.wait_for("tool.finished", count=23)
+    client.call(reply=m.text_result(structuredContent="no object"))
+    (finding,) = sidecar.wait_for("compat.finding")
+    assert (finding["kind"], finding.get("run_id")) == ("output_schema_violation", None)
