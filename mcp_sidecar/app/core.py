@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _FLUSH_SECONDS = 4.0
-_BYTES_TRACKED = 8192  # a waiting call, a request that waits on its session, and a session
+_BYTES_TRACKED = 8192  # the memory of one waiting call, one unanswered request and one session
 
 
 @dataclasses.dataclass
@@ -73,7 +73,7 @@ class Core:
             except _CannotBind as error:
                 if settings.console != Settings.console:
                     raise
-                log.warning("no console: %s", error)  # nobody asked for this port, and traffic matters more
+                log.warning("no console: %s", error)  # the default port is taken; traffic matters more
             else:
                 self.exits.push_async_callback(console.close)
                 urls["console"] = console.url
@@ -167,7 +167,7 @@ async def running_core(
 
 
 def _within_container(settings: Settings) -> Settings:
-    """Half the container's memory may go to buffers, so what is remembered gets a quarter."""
+    """Half the container's memory may go to buffers, so open calls and sessions get a quarter."""
     fitting = (container_limit() or sys.maxsize) // 4 // _BYTES_TRACKED
     return dataclasses.replace(settings, max_tracked=min(settings.max_tracked, fitting))
 

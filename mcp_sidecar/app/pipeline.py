@@ -23,10 +23,10 @@ class Pipeline:
         self._loops = Loops()
         self._slice: list[Redacted] = []
         self.sinks: list[Sink] = []
-        self._held = 0  # reports that wait in the slice without causing a flush
+        self._held = 0  # 1 while `sidecar.started` is held back, until the start has succeeded
 
     def begin(self, blank: Event) -> None:
-        """Makes `sidecar.started` the first record. It waits for another, so that a start which fails leaves none."""
+        """Makes `sidecar.started` the first record. It is held back, so that a start which fails leaves no record."""
         self.publish(Report(replace(blank, event=SIDECAR_STARTED)), Payload())
         self._held = 1
 

@@ -33,7 +33,7 @@ class Span:
 
 
 class Report:
-    """Every exchange ends with exactly one report that has a span."""
+    """An event on its way to the sinks. Every exchange ends with exactly one report that has a span."""
 
     def __init__(self, event: Event, span: Span | None = None, line: bytes = b"", is_sampled: bool = False) -> None:
         self.event = event

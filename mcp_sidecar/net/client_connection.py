@@ -57,7 +57,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self._receiving: HttpRequest | None = None  # the request whose body is arriving
         self._queue = deque[tuple[HttpRequest, _Refusal | None]]()
         self._in_head = False
-        self._is_discarding = False  # what else the client sends
+        self._is_discarding = False  # whether we ignore whatever else the client sends
         self._is_reading = True
         self.is_writable = True
         self._timeout_reply: _Refusal | None = None  # without one, the connection just closes at its deadline
@@ -68,7 +68,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self.peer: str | None = None
         self.has_been_served = False
         self.quiet_since = shared.now
-        self._head_held = 0  # of the budget, for a head that is still arriving
+        self._head_held = 0  # the bytes of the budget that an unfinished head takes
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -86,7 +86,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             self._budget.give_back(request.held)
         self._queue.clear()
         self.relay = None
-        self._parser = _NO_PARSER  # ours refers back to us
+        self._parser = _NO_PARSER  # the parser refers back to this connection, which would be a cycle
 
     # Reading
 
@@ -375,7 +375,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
 
     @property
     def is_busy(self) -> bool:
-        """For a drain, which also ends an idle stream here."""
+        """Whether a drain must wait for this connection. Asking also ends a stream that no call waits on."""
         if self._transport.get_write_buffer_size() or self._receiving or (self._target and not self._is_discarding):
             return True
         if self.relay:

@@ -1,4 +1,4 @@
-"""What a sink is, and the bounded queue that keeps its I/O away from traffic."""
+"""A bounded queue and a thread, which keep a sink's I/O away from traffic."""
 
 import logging
 import threading

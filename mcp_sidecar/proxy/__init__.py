@@ -1,1 +1,1 @@
-"""Bytes and I/O: HTTP and stdio."""
+"""Shows HTTP and stdio traffic to the tracker, and bridges HTTP clients to stdio servers."""

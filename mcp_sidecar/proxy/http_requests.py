@@ -16,8 +16,8 @@ from mcp_sidecar.settings import Settings
 
 # A compressed body may grow by this factor, so that a few bytes on the wire cannot cause much work.
 MAX_RATIO: Final = 100
-_DECODED_ALLOWANCE: Final = 1 << 20  # and by this much, whatever its size
-_DECODED_IN_PLACE: Final = 16384  # more goes to a thread, where the libraries release the GIL
+_DECODED_ALLOWANCE: Final = 1 << 20  # it may always grow by this much, whatever its size
+_DECODED_IN_PLACE: Final = 16384  # a larger body goes to a thread, where the libraries release the GIL
 
 _CHARSET: Final = re.compile(rb"""charset([^;,]*)""")
 _UTF8: Final = frozenset({b"utf-8", b"utf8"})

@@ -50,7 +50,7 @@ class Taps:
         self.injector = Injector(settings)
         self.max_inspect = settings.max_inspect
         self.keeps_results = captures_values(settings)
-        self.sse_sessions: set[str] = set()  # those of the 2024-11-05 transport whose stream is open
+        self.sse_sessions: set[str] = set()  # the sessions of the HTTP+SSE transport whose stream is open
 
 
 class HttpTap:
@@ -65,14 +65,14 @@ class HttpTap:
         self._reply = BytesIO()
         self._decoder: Decoder | None = None
         self._sse: SseParser | None = None
-        self._held = 0  # of the budget, for the reply
+        self._held = 0  # the bytes of the budget that the copy of the reply takes
         self._may_decode = 0
         self._is_reading = False
         self._is_listening = False
         self._has_skipped = False
-        self.is_told_of_messages = False  # by a backend that has read them already, so the reply's bytes are not read
+        self.is_told_of_messages = False  # set by the bridge, which hands over messages that it has parsed
         self.has_backlog = False  # the last chunk had so many events that the next should wait for the observer
-        self.edits: list[Edit] = []  # of the request's body
+        self.edits: list[Edit] = []  # what is spliced into the request's body
         self.sent = taps.reader.read(request, body, decoded)
         now = steady_clock.now()
         origin = self._tracker.origin_of(request.headers, peer)
@@ -84,14 +84,14 @@ class HttpTap:
     # The request path
 
     async def continued_anywhere(self) -> list[Call | None] | None:
-        """None where this replica's own calls are all there is to look at."""
+        """Looks for the continued call at the other replicas too. None if only this one's calls need be looked at."""
         find_elsewhere = self._observer.find_elsewhere
         if find_elsewhere is None or len(self.sent.requests) != 1:
             return None
         return [await find_elsewhere(self.sent.requests[0], self.stream.origin)]
 
     def place(self, continued: list[Call | None] | None) -> bytes:
-        """Start observing. Returns the body to forward."""
+        """Gives each request its place in a trace, and queues it for the tracker. Returns the body to forward."""
         sent = self.sent
         if self.may_continue and continued is None:
             continued = self._observer.continued_calls(sent, self.stream)
@@ -104,7 +104,7 @@ class HttpTap:
 
     @property
     def trace_context(self) -> TraceContext | None:
-        """That of the first request, once it is placed."""
+        """The trace context of the first request. None until `place` has been called."""
         return self.stream.arrivals[0].context if self.stream.arrivals else None
 
     @property
@@ -219,7 +219,7 @@ class HttpTap:
         elif self.sent.requests and self._taps.injector.is_unsure_of(self.sent.requests[0].method):
             self._observer.hurry()  # so that the next request is not edited if this one's edit was refused
 
-    # Later, in order
+    # Steps that the observer runs later, in order
 
     def _received(self) -> None:
         origin = self.stream.origin

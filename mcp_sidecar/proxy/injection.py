@@ -17,7 +17,7 @@ from mcp_sidecar.tracking.exchange import Stream
 
 log = logging.getLogger(__name__)
 
-_MOST_COPIED: Final = 65536  # from the headers into one body, however many requests it holds
+_MOST_COPIED: Final = 65536  # bytes of tracestate and baggage copied into one body, however many requests it holds
 _CHECKED_AT_ONCE: Final = frozenset({"initialize", "tools/list", "tools/call"})
 _MOST_METHODS: Final = 64
 _LONGEST_METHOD: Final = 128
@@ -42,7 +42,7 @@ class Injection(Struct, gc=False):
 class Injector:
     """Stops for good on either of two kinds of evidence. No request is ever resent.
 
-    - An error calls the key that we added unknown.
+    - An error says that the key which we added is unknown.
     - Edited requests of one method are refused without a cause, an unedited one succeeds, and the next edited one is
       refused again.
     """
@@ -50,7 +50,7 @@ class Injector:
     def __init__(self, settings: Settings) -> None:
         self._is_on = settings.inject == "both"
         self.accepted: set[str] = set()  # the methods of which an edited request has succeeded
-        self._refusals: dict[str, int] = {}  # by method, those without a cause
+        self._refusals: dict[str, int] = {}  # by method, how many refusals named no cause
         self._passed_trial: set[str] = set()
 
     def edits(self, body: Body, stream: Stream) -> list[Edit]:
@@ -99,7 +99,7 @@ class Injector:
         return False
 
     def blames_edit(self, injection: Injection, words: bytes, is_invalid: bool) -> bool:
-        """The same, for the words of a refusal. `is_invalid`: its code or status calls the request malformed."""
+        """Whether a refusal's words blame our edit. `is_invalid` means that its code or status says "malformed"."""
         method = injection.method
         key = injection.added_key
         if key and key in words and _UNKNOWN_KEY.search(words) and b"io.modelcontextprotocol/" not in words:

@@ -20,7 +20,7 @@ from mcp_sidecar.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
-# Work done in a run is much cheaper than the same work between system calls, but a long run delays traffic.
+# Steps cost much less back to back than between system calls, so they are gathered. Short slices let traffic through.
 _GATHER_SECONDS: Final = 0.002
 _SLICE_SECONDS: Final = 0.001
 # With this many steps waiting, slices are longer. Past the second limit traffic waits, so that memory is bounded.
@@ -72,7 +72,7 @@ class Observer:
         self.catch_up()
 
     def divide(self, parts: list[Step]) -> None:
-        """For a step with much to do: these run in its place, with traffic served between them."""
+        """Splits the running step: `parts` run next, in order, and traffic may be served between them."""
         self._steps.extendleft(reversed(parts))
 
     def catch_up(self) -> None:

@@ -14,7 +14,7 @@ from mcp_sidecar.protocol.views import ABSENT, NO_META, Message, Params
 
 # With these reasons we have read the start of the body as the server will, so what it names is likely right.
 _ONLY_THE_START: Final = frozenset({"too_large", "not_buffered", "too_complex"})
-_QUICKER_TO_SEARCH: Final = 2048  # than to read key by key
+_QUICKER_TO_SEARCH: Final = 2048  # up to this size, searching a body is quicker than reading it key by key
 _UNKNOWN_ID: Final = Raw(b"null")
 
 
@@ -24,14 +24,14 @@ class Sent:
     def __init__(
         self, requests: list[Request], answers: list[Message], body: Body | None = None, unread: str | None = None
     ) -> None:
-        self.requests = requests  # and notifications
+        self.requests = requests  # notifications too
         self.answers = answers
         self.body = body  # set if it was read for sure, and is the bytes on the wire
-        self.unread = unread  # why it was not
+        self.unread = unread  # why it could not be read for sure
 
     @property
     def is_unknown(self) -> bool:
-        """We have not even the method, so no answer can tell us how it ended."""
+        """Whether even the method is unknown, in which case no answer can tell us how it ended."""
         return self.unread is not None and not self.requests[0].method
 
 

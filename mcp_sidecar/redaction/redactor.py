@@ -123,7 +123,7 @@ class Redactor:
 
     def _mode_for(self, event: Event, payload: Payload) -> str:
         """The capture mode that applies to this event: `shape` where its tool's mode takes nothing from it."""
-        if event.event == "tool.started":  # or every later event of the call would repeat the values
+        if event.event == "tool.started":  # later events copy this one, and would all repeat the values
             return "shape"
         if event.tool is None:
             unknown_tool = event.call_id is not None or event.task_ref is not None

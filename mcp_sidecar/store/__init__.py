@@ -1,1 +1,1 @@
-"""The audit trail: the keyed chain, the store, and the questions that are asked of them."""
+"""The audit trail: the keyed chain, the stored events, the rows derived from them, and saved calls."""

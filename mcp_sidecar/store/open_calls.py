@@ -1,4 +1,4 @@
-"""Calls that have started and not ended, so that the next process can finish their story."""
+"""Calls that have started and not ended, so that the next process can carry them on or end them."""
 
 import contextlib
 import logging

@@ -28,7 +28,7 @@ class Calls:
         self._judge = judge
 
     def start(self, exchange: Exchange, *, is_uncorrelated: bool = False) -> None:
-        """An uncorrelated call is a retry whose start another replica may have counted."""
+        """Opens the call and publishes its start. An uncorrelated one may have begun at another replica."""
         event = exchange.event
         context = exchange.context
         call = Call(context.span_id, event, exchange.started, context.sampled, None, exchange.size, exchange.payload)

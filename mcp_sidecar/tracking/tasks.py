@@ -116,7 +116,7 @@ class Tasks:
     # What the server says
 
     def lost(self, call: Call, poll: Exchange, answer: Answer) -> None:
-        """The server denies the task. It denies it to strangers too, so only its caller's poll counts."""
+        """The server does not know the task. It tells other callers that too, so only its creator's poll counts."""
         if call.task and call.task.caller == _caller_of(poll) and call.state not in _OVER:
             ending = Answer(answer.at, "task_lost", rpc_code=answer.rpc_code)
             self._waiting.end(call, ending, poll, last_known_time(call, answer.at))
