@@ -51,7 +51,7 @@ class Origins:
             origin.client = _first_header(self._client_headers, headers)
             origin.other_trace_headers = {
                 name.decode(): headers[name].decode(errors="replace").strip()
-                for name in self._other_trace_headers & headers.keys()
+                for name in self._other_trace_headers.intersection(headers)
             }
         return origin
 
