@@ -127,7 +127,7 @@ def open_trail(
     sources, logs = find_sources(settings, origins, may_be_empty)
     with contextlib.ExitStack() as stack:
         # Totals cannot tell a call that two sources hold from two calls. Records can.
-        if for_totals and sources and (logs or Trail(sources).has_overlap()):
+        if for_totals and sources and (logs or Trail(sources, tolerant=True).has_overlap()):
             sources = [stack.enter_context(imported([*logs, Trail(sources).records(Filter())]))]
         elif logs:
             sources.append(stack.enter_context(imported(logs)))

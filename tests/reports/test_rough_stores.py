@@ -10,7 +10,9 @@ import sys
 
 import pytest
 
+from mcp_sidecar.cli.reading import open_trail
 from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.settings import Settings
 from mcp_sidecar.store.rows import job
 from tests.audit.records import BAD_INPUT, SUCCESS, Recorder, ago, answer, command
 
@@ -171,3 +173,13 @@ def test_a_filter_that_no_roll_up_has_gives_the_same_figures(tmp_path):
             measures = {"server_ms": 1.5 ** (number % 17), "result_bytes": 3 ** (number % 11)}
             recorder.call(SUCCESS | measures if number % 9 else BAD_INPUT, ago(days=number % 3), tenant="acme")
     assert answer("tools", "--tenant", "acme", "--from", tmp_path) == answer("tools", "--from", tmp_path)
+
+
+def test_a_source_that_is_down_stops_a_report_but_not_the_start_of_a_console(tmp_path, unused_tcp_port):
+    for replica in "ab":
+        record(tmp_path / replica, 1, replica)
+    origins = [str(tmp_path), str(unused_tcp_port)]
+    with open_trail(Settings(data_dir=tmp_path), origins, for_totals=True) as trail:
+        assert len(trail.sources) == 3
+    with pytest.raises(UsageError, match="cannot reach"):
+        calls_by_tool(*origins)
