@@ -1,5 +1,12 @@
 """Parts of the page that many tests look at."""
 
+import pytest
+
+# For tests of what the server says, where a second browser would add time and prove nothing more.
+chromium_only = pytest.mark.parametrize(
+    "browser", [pytest.param("chromium", marks=pytest.mark.xdist_group("chromium"))], indirect=True, scope="session"
+)
+
 
 def stat(page, label):
     return page.locator(".stat").filter(has=page.get_by_text(label, exact=True)).locator("strong")

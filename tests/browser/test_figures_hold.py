@@ -7,11 +7,12 @@ from playwright.sync_api import expect
 
 from tests.audit.records import SUCCESS, Recorder, ago
 from tests.audit.upstream import TASK_ID, call, send
-from tests.browser.pages import card, freshness, listed, open_view, stat
+from tests.browser.pages import card, chromium_only, freshness, listed, open_view, stat
 from tests.console.running import console
 from tests.console.traffic import calls
 
 
+@chromium_only
 def test_a_task_that_was_answered_and_left_has_one_server_time(page, start):
     sidecar = start("--abandon-after", "2s", "--only-replica", "on")
     call(sidecar, "task")

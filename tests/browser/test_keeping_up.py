@@ -6,7 +6,7 @@ import signal
 from playwright.sync_api import expect
 
 from tests.audit.upstream import call
-from tests.browser.pages import freshness, listed
+from tests.browser.pages import chromium_only, freshness, listed
 from tests.console.running import console
 
 
@@ -31,6 +31,7 @@ def test_rows_keep_still_under_a_pointer_or_a_selection_and_the_page_says_so(pag
     expect(freshness(page)).to_contain_text("Held")
 
 
+@chromium_only
 def test_a_sidecar_that_hangs_or_stops_is_never_live(page, start):
     sidecar = start()
     call(sidecar, "first")

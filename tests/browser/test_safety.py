@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from tests.audit.records import BAD_INPUT, Recorder, ago
 from tests.audit.upstream import call
-from tests.browser.pages import open_view
+from tests.browser.pages import chromium_only, open_view
 from tests.console.running import console
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -59,6 +59,7 @@ def test_every_view_fits_a_narrow_window_with_odd_names(page, tmp_path):
         shows(f"{odd} is missing")
 
 
+@chromium_only
 def test_a_sidecar_without_a_store_says_so(page, start):
     page.goto(start("--store", "off").console_url)
     expect(page.get_by_role("alert")).to_contain_text("--store off")

@@ -6,9 +6,10 @@ from playwright.sync_api import expect
 
 from tests.audit.records import Recorder, ago
 from tests.audit.upstream import TASK_ID, call, finish_task, send
-from tests.browser.pages import card, listed, open_view, stat
+from tests.browser.pages import card, chromium_only, listed, open_view, stat
 from tests.console.running import console
 from tests.console.traffic import CRASHED, calls
+from tests.hub_quick.running import Hub, Sealer
 from tests.support import messages as m
 from tests.support.valkey import Valkey
 from tests.support.wire import Upstream, post
@@ -83,6 +84,7 @@ def test_with_valkey_a_waiting_task_is_listed_until_another_replica_ends_it(page
         expect(stat(page, "Open now")).to_have_text("0")
 
 
+@chromium_only
 def test_the_calls_of_a_dead_sidecar_do_not_wait_for_ever(page, start):
     sidecar = start()
     call(sidecar, "task")
@@ -95,6 +97,7 @@ def test_the_calls_of_a_dead_sidecar_do_not_wait_for_ever(page, start):
         expect(page.locator("tbody tr")).to_contain_text("its sidecar stopped")
 
 
+@chromium_only
 def test_with_several_servers_the_first_page_has_them_all_worst_first(page, tmp_path):
     with Recorder(tmp_path, "one", "fine") as fine, Recorder(tmp_path, "two", "troubled") as troubled:
         calls(fine, 50)
@@ -106,3 +109,12 @@ def test_with_several_servers_the_first_page_has_them_all_worst_first(page, tmp_
         expect(page.locator("tbody .badge")).to_have_text(["Failing", "Healthy"])
         page.get_by_role("link", name="fine").click()
         expect(stat(page, "Tool calls")).to_have_text("50")
+
+
+@chromium_only
+def test_on_a_hub_a_sidecar_that_went_silent_is_named(page, tmp_path):
+    with Hub("--silent-after", "1s", data_dir=tmp_path) as hub:
+        hub.send(Sealer("pod-7").emit("sidecar.started").calls(3).lines, instance="pod-7")
+        page.goto(hub.console_url)
+        expect(stat(page, "Tool calls")).to_have_text("3")
+        expect(page.locator("#content .banner")).to_contain_text("pod-7 of shop has gone silent. Its record ends at")
