@@ -124,7 +124,7 @@ def _conditions(wanted: Filter) -> Iterator[str]:
 def _findings(evidence: Evidence) -> Iterator[str]:
     if evidence.covers and evidence.signed_at:
         yield f"The hub signed this at {local_time(evidence.signed_at)}, with key {evidence.signed_by}."
-        if evidence.filter != Filter():
+        if evidence.filter is not None and evidence.filter != Filter():
             yield printable(f"It is filtered by: {'; '.join(_conditions(evidence.filter))}.")
         yield from coverage_lines("It lists", evidence.covers)
     notes = list(filter(None, map(instance_note, evidence.instances)))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from mcp_sidecar.cli import reading
 from mcp_sidecar.cli.audit_output import Progress
@@ -45,10 +46,13 @@ _HELP = {
 
 
 @click.group(invoke_without_command=True, short_help="Keep one history for a fleet of sidecars.")
-@with_settings(*_SETTINGS, helps=_HELP, **_DEFAULTS)
+@with_settings(*_SETTINGS, helps=_HELP, without_flags=(), **_DEFAULTS)
 def hub(settings: Settings) -> int | None:
     """Receive the events of every sidecar that has --hub, and serve the console and query API for them all."""
-    if click.get_current_context().invoked_subcommand:
+    context = click.get_current_context()
+    if context.invoked_subcommand:
+        if any(context.get_parameter_source(name) is ParameterSource.COMMANDLINE for name in context.params):
+            raise UsageError(f"put the options after `hub {context.invoked_subcommand}`")
         return None
     from mcp_sidecar.app.core import run_loop
     from mcp_sidecar.app.hub import run_hub

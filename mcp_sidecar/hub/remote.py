@@ -9,6 +9,7 @@ import msgspec
 
 from mcp_sidecar.export.shipping.wire import Failure
 from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.query.remote import cause_of
 
 Answer = TypeVar("Answer")
 
@@ -62,6 +63,9 @@ class RemoteHub:
                 if response.status != 200:
                     raise self._refusal(response.status, await response.read())
                 return await read(response)
+        except aiohttp.ClientConnectorError as error:
+            cause = cause_of(error)
+            raise UsageError(f"cannot reach {self.url} ({cause}): is that a running hub's --console?") from None
         except (aiohttp.ClientError, TimeoutError, asyncio.IncompleteReadError) as error:
             raise UsageError(f"cannot read from {self.url}: {str(error) or 'it does not answer'}") from None
 

@@ -24,6 +24,13 @@ _NOT_A_CONSOLE = "is not a sidecar's console: use its --console address, by defa
 _decode = msgspec.json.Decoder(Event).decode
 
 
+def cause_of(error: Exception) -> str:
+    """The system's words where it has any, since aiohttp's repeat the address twice."""
+    if isinstance(error, OSError) and error.errno and error.errno > 1:
+        return os.strerror(error.errno)
+    return str(error)
+
+
 class WirePage(Struct):
     """A page as JSON. The events are the sealed bytes themselves."""
 
@@ -79,9 +86,7 @@ class RemoteStore:
         except TimeoutError:
             raise UsageError(f"{self.name} did not answer within {seconds} s") from None
         except (aiohttp.ClientError, ValueError) as error:
-            cause = (
-                os.strerror(error.errno) if isinstance(error, OSError) and error.errno and error.errno > 1 else error
-            )
+            cause = cause_of(error)
             raise UsageError(f"cannot reach {self.name} ({cause}): is that a running sidecar's --console?") from None
         if status != 200:
             raise UsageError(f"{self.name} {self._refusal(status, body)}")

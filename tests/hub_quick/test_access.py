@@ -127,3 +127,15 @@ def test_both_ports_serve_tls(start_hub, start_sidecar, tmp_path):
     trusting = ssl.create_default_context(cafile=tmp_path / "ca.pem")
     with urllib.request.urlopen(f"{hub.console_url}/api/hub/instances", context=trusting) as response:
         assert [each["state"] for each in json.load(response)] == ["stopped"]
+
+
+def test_options_before_a_subcommand_are_refused_and_not_ignored():
+    with pytest.raises(UsageError, match="put the options after `hub instances`"):
+        command("hub", "--console-token", "secret", "instances")
+
+
+def test_a_hub_that_is_down_is_said_to_be():
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        with pytest.raises(UsageError, match=r"\(Connection refused\): is that a running hub's --console\?"):
+            command("hub", "instances", "--from", bound.getsockname()[1])
