@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 # 2026-07-28 repeats these errors in the HTTP status.
 _STATUS_OF = dict.fromkeys((codes.PARSE_ERROR, codes.INVALID_REQUEST, codes.INVALID_PARAMS, codes.HEADER_MISMATCH), 400)
 _STATUS_OF |= {codes.MISSING_CAPABILITY: 400, codes.UNSUPPORTED_VERSION: 400, codes.METHOD_NOT_FOUND: 404}
+_MOST_GATHERED: Final = 16384
 _MAX_BACKLOG: Final = 100
 _MAX_BACKLOG_LINE: Final = 65536
 _MAX_BACKLOG_BYTES: Final = 262144
@@ -67,6 +68,7 @@ class Channel:
         self._is_shared = is_shared
         self._child: Child | None = None
         self._unsent: list[bytes] = []
+        self._unsent_bytes = 0
         self._open: dict[Hashable, _Open] = {}
         self._by_token: dict[Hashable, _Open] = {}
         self._numbers = itertools.count(1)
@@ -89,8 +91,7 @@ class Channel:
             self._fail_all(502, "connect_failed", "the server process could not be started")
         else:
             self._child.stdout_closed.add_done_callback(lambda _: self.stop())
-            self._child.write(b"".join(self._unsent))
-            self._unsent.clear()
+            self._flush()
             if self._is_stopped:
                 self.stop()
             status = await self._child.ended
@@ -111,6 +112,7 @@ class Channel:
 
     def stop(self) -> None:
         self._is_stopped = True
+        self._flush()
         if self._child and not self._stopping:
             self._stopping = asyncio.create_task(self._child.stop())
 
@@ -126,17 +128,27 @@ class Channel:
 
     @property
     def unwritten(self) -> int:
-        return self._child.unwritten if self._child else sum(map(len, self._unsent))
+        return self._child.unwritten if self._child else self._unsent_bytes
 
     # To the child
 
     def write(self, message: bytes) -> None:
         # In valid JSON a raw line break is only ever white space.
         line = message.replace(b"\n", b" ").replace(b"\r", b" ") + b"\n"
-        if self._child:
-            self._child.write(line)
-        else:
-            self._unsent.append(line)
+        self._unsent.append(line)
+        self._unsent_bytes += len(line)
+        if self._unsent_bytes > _MOST_GATHERED:
+            self._flush()
+        elif len(self._unsent) == 1:
+            # Requests that arrive together share one write, which wakes the child once.
+            asyncio.get_running_loop().call_soon(self._flush)
+
+    def _flush(self) -> None:
+        if self._child and self._unsent:
+            lines = b"".join(self._unsent)
+            self._unsent = []
+            self._unsent_bytes = 0
+            self._child.write(lines)
 
     def ask(self, outgoing: Outgoing, request: Request, response: Response) -> None:
         key = id_key(request.id)
