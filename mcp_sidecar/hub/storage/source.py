@@ -13,7 +13,7 @@ from mcp_sidecar.store.rows.schema import Database, counter, placeholders
 from mcp_sidecar.store.rows.source import RowSource
 from mcp_sidecar.store.source import Filter, Page, Status
 
-_MAX_STRANDED_CALLS = 10_000
+_MAX_OPEN_CALLS = 10_000
 
 
 class HubSource(RowSource):
@@ -49,12 +49,15 @@ class HubSource(RowSource):
             ((first, last),) = db.execute(
                 "SELECT (SELECT min(first_time) FROM batches), (SELECT max(last_time) FROM batches)"
             )
-            stranded = db.execute(
-                "SELECT id FROM activity WHERE findable = 1 AND kind = 'call' AND ended = 0 AND instance IN"
-                " (SELECT instance FROM instances WHERE has_stop = 1 OR last_heard < ?) LIMIT ?",
-                (now_ms() - self._silent_after, _MAX_STRANDED_CALLS),
+            # The calls of an imported instance are neither stranded nor watched, just as when its log is read.
+            calls = db.execute(
+                "SELECT id, has_stop = 0 AND last_heard >= ? FROM activity JOIN instances USING (instance)"
+                " WHERE findable = 1 AND kind = 'call' AND ended = 0 AND last_heard > 0 LIMIT ?",
+                (now_ms() - self._silent_after, _MAX_OPEN_CALLS),
             )
-        return Status(self._hub_id, first, last, [call_id for (call_id,) in stranded])
+        stranded = [call_id for call_id, is_running in calls if not is_running]
+        watched = [call_id for call_id, is_running in calls if is_running]
+        return Status(self._hub_id, first, last, stranded, watched if len(calls) < _MAX_OPEN_CALLS else None)
 
     def instances(self, servers: Sequence[str], since: int, limit: int) -> list[InstanceStatus]:
         """Those with a record or a heartbeat since then, the latest first."""
