@@ -2,7 +2,7 @@
 # Installs the benchmark's peers into .tools/bench. Running it again installs only what is missing.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-tools=$PWD/.tools/bench
+tools=$(realpath -m .tools/bench)
 python=${PYTHON:-python3}
 mkdir -p "$tools/bin"
 PATH=$PATH:/usr/sbin
@@ -17,7 +17,8 @@ provide() {
       exit 2
     fi
     micromamba create -q -y -p "$tools/conda/$program" -c conda-forge "$package" >&2
-    found=$tools/conda/$program/bin/$program
+    # nginx is in sbin. The script in bin does not work through a link.
+    found=$(PATH=$tools/conda/$program/sbin:$tools/conda/$program/bin command -v "$program")
   fi
   ln -sf "$found" "$tools/bin/$program"
 }
