@@ -1,3 +1,3 @@
 """A reverse proxy that makes any MCP server observable."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -18,4 +18,4 @@ images:
     newTag: "1.0"
   - name: registry.example.com/mcp-sidecar
     newName: registry.example.com/mcp-sidecar
-    newTag: "0.1.0"
+    newTag: "0.2.0"

@@ -1,4 +1,4 @@
-# The mcp-sidecar image, such as registry.example.com/mcp-sidecar:0.1.0. Required.
+# The mcp-sidecar image, such as registry.example.com/mcp-sidecar:0.2.0. Required.
 image: ""
 imagePullSecrets: []
 # Of the Service and the other objects; else the release's name.

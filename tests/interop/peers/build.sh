@@ -13,7 +13,7 @@ build_go() {
 
 build_rust() {
   local target=${XDG_CACHE_HOME:-$HOME/.cache}/mcp-sidecar-tests/cargo
-  cargo build -q --locked --manifest-path "$here/rust/Cargo.toml" --target-dir "$target"
+  cargo build -q --manifest-path "$here/rust/Cargo.toml" --target-dir "$target"
   install "$target/debug/rust_server" "$tools/bin/"
 }
 
