@@ -148,6 +148,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self._receiving = None
         if request is None:
             raise _Refusal(501, "invalid_request", "this upgrade is not supported")
+        self._budget.give_back(request.held)
         kept = (b"%b: %b\r\n" % (name, request.headers[name]) for name in request.headers.keys() & _REREAD)
         start = b"%b %b HTTP/1.%d\r\n" % (request.method, request.target, not request.is_http10)
         closing = b"" if request.keep_alive else b"Connection: close\r\n"

@@ -14,6 +14,7 @@ SEEDS = [
     http_request(CALL, {"Mcp-Session-Id": "s", "traceparent": f"00-{'1' * 32}-{'2' * 16}-01", "baggage": "a=b"}) * 2,
     http_request(headers={"Transfer-Encoding": "chunked"}) + chunk(CALL) + chunk(b" " * 300) + b"0\r\nA: b\r\n\r\n",
     http_request(CALL, {"Connection": "Upgrade", "Upgrade": "h2c"}) + http_request(method="DELETE"),
+    http_request(method="DELETE") + http_request(CALL, {"Connection": "Upgrade", "Upgrade": "h2c"}),
     http_request(m.call(), {"Expect": "100-continue", "Mcp-Method": "tools/call", "Mcp-Name": "search"}),
     b"GET /mcp?a=b HTTP/1.0\r\nConnection: keep-alive\r\n\r\n" + http_request([m.old_call(), m.result()]),
 ]
