@@ -12,7 +12,7 @@ from benchmarks.rig import TOOLS, Program, free_port
 ENVOY_SPAN_BATCH = 512
 
 _NGINX = """
-daemon off; master_process off; pid {name}.pid; error_log stderr;
+user root; daemon off; master_process off; pid {name}.pid; error_log stderr;
 events {{ worker_connections 4096; }}
 http {{
     access_log off; keepalive_requests 1000000000; default_type application/json;

@@ -1,5 +1,7 @@
 """Nothing that goes wrong with telemetry fails or stalls a call, and a shutdown loses none."""
 
+import gzip
+import json
 import signal
 import sys
 import threading
@@ -14,11 +16,12 @@ from tests.support.sidecar import PATIENCE, eventually, run_cli
 from tests.support.wire import SSE_HEAD, http_request, succeed
 
 BREAK = """
-import importlib, sys
-module, owner, method = sys.argv.pop(1).rsplit(".", 2)
+import pkgutil, sys
+module, _, path = sys.argv.pop(1).partition(":")
+owner, _, name = path.rpartition(".")
 def broken(*_, **__):
     raise RuntimeError("this text may hold a secret")
-setattr(getattr(importlib.import_module(module), owner), method, broken)
+setattr(pkgutil.resolve_name(f"{module}:{owner}"), name, broken)
 from mcp_sidecar.cli.main import main
 main()
 """
@@ -42,16 +45,23 @@ def test_with_stdout_unread_calls_go_on_and_drops_are_counted(tmp_path):
 @pytest.mark.parametrize(
     "broken",
     [
-        "mcp_sidecar.proxy.http_tap.HttpTap.__init__",
-        "mcp_sidecar.proxy.http_tap.HttpTap.body",
-        "mcp_sidecar.tracking.tracker.Tracker.place",
-        "mcp_sidecar.tracking.tracker.Tracker.replied",
-        "mcp_sidecar.store.chain.Chain.seal",
+        # A compiled function cannot be replaced, so each stage is broken by way of an uncompiled one that it calls.
+        pytest.param("mcp_sidecar.protocol.ambiguity:is_plainly_unambiguous", id="reading the request"),
+        pytest.param("mcp_sidecar.protocol.trace_context:new_trace_id", id="placing it in a trace"),
+        pytest.param("mcp_sidecar.protocol.codings:Decoder.decode", id="reading the reply"),
+        pytest.param("mcp_sidecar.verdicts.hidden:may_be_failure", id="judging it"),
+        pytest.param("hmac:HMAC.copy", id="sealing the events"),
     ],
 )
 def test_a_bug_in_the_observer_fails_no_call(tmp_path, broken):
     with Rig(data_dir=tmp_path, command=(sys.executable, "-c", BREAK, broken)) as rig:
-        assert [rig.post(m.call(id=id)).json["id"] for id in (1, 2)] == [1, 2]
+        rig.serve(
+            lambda request, peer: peer.reply(
+                gzip.compress(json.dumps(m.text_result(id=request.json["id"])).encode()),
+                headers={"Content-Encoding": "gzip"},
+            )
+        )
+        assert [json.loads(gzip.decompress(rig.post(m.call(id=id)).body))["id"] for id in (1, 2)] == [1, 2]
         assert rig.sidecar.metric("mcp_sidecar_errors_total", component="observer") >= 2
         assert "secret" not in rig.sidecar.wait_for_log("RuntimeError")[0]
 
