@@ -8,7 +8,7 @@ from http import HTTPStatus
 from mcp_sidecar.verdicts import cues
 from mcp_sidecar.verdicts.cues import Cue
 from mcp_sidecar.verdicts.echoes import Sent, occurrences
-from mcp_sidecar.verdicts.wording import plain, without_advice
+from mcp_sidecar.verdicts.wording import ECHO, plain, without_advice
 
 _BY_STATUS = {
     401: "unauthenticated",
@@ -37,7 +37,7 @@ _NAMES_A_STATUS = re.compile(
 )
 _MAY_BE_A_STATUS = re.compile(
     r"(?:^|\n|\b(?:(?<!exit )code|error|exception|failed(?: with)?|failure|returned(?: an?)?|responded(?: with)?"
-    r"|answered|got|received|success|(?:get|post|put|patch|delete) (?:url|path|/\w{1,40})"
+    r"|answered|said|ended with|got|received|success|(?:get|post|put|patch|delete) (?:url|path|/\w{1,40})"
     r"|response|api|(?:error|failed|could not|unable to)\b[^\n]{0,60}[:(\[]))\W{0,4}$"
 )
 # ClickHouse and MongoDB number their own errors, and some of those numbers are statuses too.
@@ -53,11 +53,21 @@ _CALLS_A_VALUE_INVALID = re.compile(r"(?:error: )?invalid (?!argument|param|inpu
 _UNDEFINED_NAME = re.compile(r"\b(\w{1,60})'? is not defined")
 _PARSER_WORDS = re.compile(r"is not valid json|invalid character|end of json input")
 _ONLY_A_KEY = re.compile(r"(?:^|: )(?:'\w{1,60}'|0)$")  # how Python prints a KeyError
+_LOOKED_UP = re.compile(r"(?:^|KeyError: |: (?='))'?([^'\n]{1,100})'?$")
 _INTERNAL_SERVER_ERROR = re.compile(r"[^\n]{4}\W{0,3}\binternal server error")
 
 # Some APIs answer 400 or 403 to everything, and give the real cause in words.
 _DESPITE_403 = (cues.RATE_LIMIT, cues.MISSING_SCOPE)
-_DESPITE_400 = (*_DESPITE_403, cues.CREDENTIALS, cues.PERMISSION, cues.SYNTAX, cues.REQUIREMENT, cues.MISSING)
+_DESPITE_400 = (
+    cues.NAMED_ARGUMENT,
+    *_DESPITE_403,
+    cues.CREDENTIALS,
+    cues.PERMISSION,
+    cues.SYNTAX,
+    cues.REQUIREMENT,
+    cues.MISSING,
+)
+_VALIDATION = (cues.NAMED_ARGUMENT, cues.REQUIREMENT, cues.REFUSAL)
 _CALLS_IT_INVALID = re.compile(r"validation|invalid|not supported")
 
 
@@ -84,13 +94,15 @@ def _in_context(cue: Cue | None, message: str, text: str, sent: Sent) -> Cue | N
     """Some words blame the caller only if they are about something that the caller sent."""
     if cue in (None, *cues.WEAK) and _finds(_INTERNAL_SERVER_ERROR, text, sent):
         return cues.BACKEND_FAULT  # alone, these words may be the server's own; after a prefix they are quoted
+    if cue in (None, cues.EXCEPTION) and (key := _LOOKED_UP.search(message[-200:])) and key[1] in sent.values:
+        return cues.MISSING  # the tool looked a value up, and passed on the exception as it was
     if cue is cues.UNREADABLE_JSON and _is_about_an_argument(text, sent):
         return cues.SYNTAX
     if cue is cues.MISSING and _CALLS_A_VALUE_INVALID.match(text) and ":" in text:
         return cues.REFUSAL  # as in `Invalid timezone: no such zone`
     if cue is cues.REFUSAL and (undefined := _UNDEFINED_NAME.search(message)) and not sent.has_text(undefined[1]):
         return cues.RUNTIME_FAULT
-    if cue in (cues.REQUIREMENT, cues.REFUSAL) and _FROM_A_VALIDATOR.search(text) and not _names_input(message, sent):
+    if cue in _VALIDATION and _FROM_A_VALIDATOR.search(text) and not _names_input(message, sent):
         # A validator that refuses no argument was checking something else, such as a backend's reply.
         return cues.BAD_RESPONSE if sent.declared_names else None
     if cue is None and _ONLY_A_KEY.search(message[-70:]):
@@ -109,7 +121,7 @@ def _finds(pattern: re.Pattern[str], text: str, sent: Sent) -> bool:
 def _is_about_an_argument(text: str, sent: Sent) -> bool:
     """JSON that does not parse is either an argument or something that the tool fetched."""
     has_json = any(value.lstrip().startswith(("{", "[")) for value in sent.values)
-    return has_json or bool(_ABOUT_INPUT.search(_PARSER_WORDS.sub("", text)))
+    return has_json or ECHO in text or bool(_ABOUT_INPUT.search(_PARSER_WORDS.sub("", text)))
 
 
 def _names_input(message: str, sent: Sent) -> bool:

@@ -36,13 +36,21 @@ _BACKEND = (
 _THING = (
     r"(?:table|column|database|schema|relation|index|collection|field|file|directory|folder|branch|revision|commit|ref"
     r"|user|project|repository|repo|channel|topic|queue|bucket|resource|entity|record|document|sheet|page|object|id"
-    r"|identifier|job|task|session|container|image|model|package|library|device|node|metric|symbol|ticker|city|prompt)"
+    r"|identifier|job|task|session|container|image|model|package|library|device|node|metric|ticker|city|prompt)"
+    r"(?! (?:type|format|mode)\b)"
 )
 
+# These name an argument, which may itself be called `timeout` or `permission`.
+NAMED_ARGUMENT = Cue(
+    "named argument",
+    "invalid_arguments",
+    r"missing required (?:param|parameter|argument)s?|invalid (?:value|type) for|(?:number|string) must (?:be|contain)",
+    r"^(?:error: )?invalid (?!api|auth|access|token|cred|path)\w{1,20}(?: \w{1,20})?[.:][^\n]{0,60} (?:must be|one of)",
+)
 RATE_LIMIT = Cue(
     "rate limit",
     "rate_limited",
-    r"rate ?limit(?:ed|ing)?(?! (?:must|should|is required|rules?|polic(?:y|ies)|config\w{0,8}|remaining|reset)\b)",
+    r"rate ?limit(?:ed|ing|s)?(?! (?:must|should|is required|rules?|polic(?:y|ies)|config\w{0,8}|remaining|reset)\b)",
     r"too many (?:\w{1,20} )?(?:requests|connections|clients|calls|attempts|queries)|throttl(?:ed|ing)|slow ?down",
     r"resource (?:has been )?exhausted|request limit exceeded|throughput exceeded|rate exceeded|over (?:query )?limit",
     rf"quota{_GAP}(?:exceeded|exhausted|reached)|(?:exceed(?:ed|s)?|reached|insufficient|over|out of){_GAP}quota",
@@ -53,6 +61,9 @@ RATE_LIMIT = Cue(
     r"max (?:user connections|(?:connections|questions|queries|updates) per hour|number of clients reached)",
     r"connection slots are reserved|rejected execution|retry after \d{1,6}|limit exceeded exception|flood wait",
     rf"exceeds?{_GAP}usage limit|requests too (?:quickly|fast)|(?:allowance|credits|quota) {_IS}used up",
+    r"wait \d{1,6} ?\w{0,7} before|(?:going|requests) too fast|credit balance is too low|too frequent(?:ly)?",
+    r"run out of (?!memory|space|disk)\w{1,20}",
+    r"limit exceeded\W{1,3}(?:retry|try again)|max(?:imum)? (?:number of )?(?:requests|calls) (?:reached|exceeded)",
 )
 MISSING_SCOPE = Cue(
     "missing scope",
@@ -75,6 +86,10 @@ CREDENTIALS = Cue(
     r"(?:login|log in|sign in) (?:failed|required)|must be (?:logged|signed) in|could not be authenticated",
     rf"signature does not match|unrecognized client|{_COULD_NOT} (?:locate|load|validate) credentials|28p01",
     rf"{_CREDENTIAL} {_IS}(?:disabled|deactivated|inactive)|(?:log|sign) in again|missing token|re ?authenticate",
+    r"(?:session|signature|login) (?:has )?expired|please (?:authenticate|log ?in|sign in)|login was refused",
+    r"jwt malformed|no (?:auth|authentication|token) (?:configured|available|provided)|authentication (?:is )?needed",
+    r"key is not valid for this api|not allowed token|(?:wrong|incorrect) user ?name",
+    r"need to (?:be )?(?:sign|log)(?:ged|ed)? in",
 )
 PERMISSION = Cue(
     "permission",
@@ -82,7 +97,7 @@ PERMISSION = Cue(
     rf"(?:permissions?|access|authori[sz]ation|request|operation|command) {_IS}denied|denied (?:to|for|by)",
     r"forbidden(?! char)|eacces|eperm|erofs|noperm|not permitted|not authori[sz]ed|unauthori[sz]ed|42501",
     r"(?:insufficient|not enough|no|missing|lacks?|lacking|without|inadequate|invalid) (?:\w{1,12} ){0,2}"
-    r"(?:permissions?|privileges?|rights)",
+    r"(?:permissions?|privileges?|rights)(?! (?:level|type|name|value|found)s?\b)",
     r"account (?:is |has been )?(?:inactive|disabled|suspended|locked|deactivated)|payment required|not entitled",
     r"(?<!stream is )not (?:write?able|readable)|you (?:cannot|may not) (?:see|view|access)",
     r"insufficient (?:access|role)|no access|(?:permission|authori[sz]ation|security) (?:error|exception|failed)",
@@ -92,6 +107,10 @@ PERMISSION = Cue(
     r"must be (?:an? |the )?(?:owner|admin|administrator|superuser|member)|not (?:a member|in channel)",
     r"(?:you|user|account|role|token|key) (?:\S{1,60} )?(?:is |are )?not allowed|row level security",
     r"not have the (?:required|necessary) (?:roles?|scopes?)|(?:only available|not available) (?:on|in)[^\n]{1,30}plan",
+    r"not (?:grant|give) access|access refused|only (?:the |an? )?(?:\w{1,12} )?(?:admin\w{0,9}|owners?) (?:can|may)",
+    r"upgrade your (?:plan|account|subscription)|requires? an? (?:\w{1,12} ){1,2}(?:licen[cs]e|plan|subscription)",
+    r"(?:is|are) not allowed to (?:access|perform|view|edit|delete|create|do)",
+    rf"access{_GAP}not granted|lacks access|restricted action|anonymous users|licen[cs]e has expired",
 )
 POLICY = Cue(
     "policy",
@@ -105,8 +124,8 @@ POLICY = Cue(
     r"(?:path|directory) traversal|(?:allow|white|block|black|deny) ?list(?:ed)?",
     rf"(?:{_IS}blocked|disallowed|prohibited|restricted)(?= ?(?:by|for|due|in|to|command|[.:,\n]|$))",
     r"(?:security|policy) (?:violation|policy|reasons|restrictions?)|(?:violates|against|by)(?: \w{1,20}){0,2} policy",
-    r"(?:commands?|operations?|quer(?:y|ies)|statements?|actions?|tools?|access|paths?|director(?:y|ies)|domains?"
-    rf"|hosts?|urls?|writes?|writing|mutations?|delet(?:e|ion)|insert|update|drop|ddl|dml){_GAP}"
+    r"(?<!empty )(?:commands?|operations?|quer(?:y|ies)|statements?|actions?|tools?|access|paths?|director(?:y|ies)"
+    rf"|domains?|hosts?|urls?|writes?|writing|mutations?|delet(?:e|ion)|insert|update|drop|ddl|dml){_GAP}"
     r"(?:not allowed|(?:is|are|been) disabled|not enabled)",
     r"(?:dangerous|unsafe|destructive) (?:sql )?(?:command|operation|query|statement|pattern|keyword)s?",
     r"protected branch|(?:branch|resource) is protected|to (?:disable|turn off) this|robots\.txt",
@@ -115,6 +134,12 @@ POLICY = Cue(
     rf"only{_FEW}(?:queries|statements|commands) are (?:allowed|permitted)",
     r"not in the list of allowed (?!values)\w{1,20}",
     r"allow (?:writes?|mutations?|destructive)",
+    r"(?:is|are|been) (?:banned|disabled (?:on|for|by|in))|(?:uploads|features?) (?:are |is )?disabled|ssrf",
+    rf"(?:outside|longer within)(?: of)?{_FEW}(?:configured|allowed|root|data) (?:\w{{1,12}} )?(?:dir|folder)\w{{0,6}}",
+    r"(?:private|internal|loopback) ip|requests? to \S{1,80} (?:is|are) not allowed|(?:sql|command) injection",
+    r"(?:write|modifying|destructive) (?:queries|operations|statements) are not supported|modifies data",
+    r"blocked (?:url|host|domain|path)|unsafe path|must be (?:within|inside|under) path",
+    r"(?:is|are) (?:password )?protected|excluded by",
 )
 RUNTIME_FAULT = Cue(
     "runtime fault",
@@ -129,6 +154,10 @@ RUNTIME_FAULT = Cue(
     r"panic(?:ked)?|segmentation fault|sigsegv|stack overflow|maximum (?:call stack|recursion)|interface conversion",
     r"argument must be of type[^\n]{0,80}received undefined|invalid time value|circular structure",
     r"object cannot be interpreted as|\(\) (?:missing \d required positional|takes \d positional)|nil class",
+    r"object does not support item|\.\W?init\W{0,2}\(\)|init \(\) (?:got|missing|takes)|argument after \*{1,2} must be",
+    r"dictionary update sequence|invalid (?:array|string) length|body is unusable|runtime error: (?:index|slice)",
+    r"running event loop|event loop is closed|used in 'await'|was never awaited|before initialization",
+    r"assignment to constant|know how to serialize|unwrap\(\)|expected string or bytes",
 )
 TIMEOUT = Cue(
     "timeout",
@@ -136,8 +165,9 @@ TIMEOUT = Cue(
     r"timed ?out|e(?:socket)?timedout|deadline (?:exceeded|expired)|took too long|(?:did )?not respond(?:ing)?",
     r"time ?out (?:error|exception|exceeded|expired|reached|occurred|after|while|waiting|of \d{1,9} ?m?s?|\d{1,9}ms)",
     r"(?:read|write|connect|connection|request|gateway|socket|statement|query|i/o|pool|wait|to|headers) time ?out",
-    r"(?<!invalid )(?<!['\"`])time ?out(?![=\"'`]| (?:must|should|is|value|parameter|cannot)\b)",
+    r"(?<!invalid )(?<!['\"`])time ?out(?![=\"'`]| (?:must|should|is|value|parameter|cannot|ms|seconds|config)\b)",
     r"(?:execution time|time limit) exceeded|abort error|(?:operation|request|signal) (?:was |is )?aborted",
+    r"exceeded (?:the )?(?:deadline|\d{1,9} ?(?:ms|seconds|minutes))",
 )
 CONNECTION = Cue(
     "connection",
@@ -149,7 +179,8 @@ CONNECTION = Cue(
     r"name or service not known|name (?:resolution|not resolved)|nodename nor servname|dns (?:error|lookup)",
     r"connect (?:error|call failed|exception)|(?:error|failed) (?:\d{1,5} )?(?:while )?connecting|dial (?:tcp|unix)",
     r"connection attempts failed|max retries exceeded|no route to host|unreachable|not reachable|lost connection",
-    rf"connection to{_GAP}(?:refused|failed|lost|closed)|closed (?:the )?connection|other side closed|no connection",
+    rf"connection to{_GAP}(?:refused|failed|lost|closed)|closed (?:the )?connection|other side closed",
+    r"no connection(?! (?:adapters|with|named|found))",
     r"fetch failed|failed to fetch(?= ?(?:[.\n]|$))|socket (?:hang up|closed|error)|network (?:error|failure|issue)",
     r"network request failed|(?:process|runner|worker) (?:has )?(?:terminated|died)|type error: terminated",
     r"(?:server|remote|peer) disconnected|remote protocol error|has gone away|incomplete read|premature close",
@@ -160,6 +191,9 @@ CONNECTION = Cue(
     r"(?:ssl|tls) (?:error|handshake)",
     r"connect enoent|max retries per request|transport failure|routing information|sqlstate\W{0,2}08\d{3}",
     r"could not (?:receive|send) data|stream is not writeable|browser has been closed",
+    r"aggregate error$|error: terminated$|accepting tcp|proxy error|ended prematurely|stream has been aborted",
+    r"(?:socket|topology|pool|channel) (?:is|was) (?:closed|not open)|eof occurred in violation|^unexpected eof$",
+    r"connection (?:is )?not (?:established|available|open)|server closed|err (?:connection|network|socket)",
 )
 OUTAGE = Cue(
     "outage",
@@ -169,6 +203,7 @@ OUTAGE = Cue(
     r"(?:code ?[=:] ?|status code\.|14 )unavailable|(?:is|are) (?:starting up|shutting down)|in recovery mode",
     r"all shards failed|master not discovered|no (?:available|living|reachable|healthy) \w{1,20}|clusterdown",
     r"loading the dataset|circuit (?:breaker|breaking)|database is locked",
+    r"no (?:brokers|nodes|servers|hosts) (?:are )?available|upstream request failed|under heavy load",
 )
 BAD_RESPONSE = Cue(
     "bad response",
@@ -177,6 +212,8 @@ BAD_RESPONSE = Cue(
     r"response (?:validation|body)? ?(?:failed|error|is not)",
     rf"{_COULD_NOT} (?:parse|decode|unmarshal|read){_FEW}response",
     r"unexpected token (?:'<'|<)|invalid character '<'|unexpected mimetype|(?:decoding|parsing) response",
+    r"(?:response|reply) (?:has no|is missing|did not (?:contain|include))|unexpected payload",
+    r"non json (?:response|body)|missing field `\w{1,60}` at line|sequence item \d{1,9}",
 )
 DAMAGE = Cue(
     "damage",
@@ -191,6 +228,10 @@ DAMAGE = Cue(
     r"i/o error|input/output error|no module named|cannot find module|module not found|import error",
     r"spawn \S{1,80} enoent|executable (?:file )?(?:not found|does not exist)",
     r"not a valid [\w ]{1,20}database|file format cannot be determined|error tokenizing data|ended unexpectedly",
+    r"while decompressing|magic (?:bytes|number)|invalid load key|malformed database|no columns to parse",
+    rf"mismatched tag|not appear to be json|{_COULD_NOT} parse (?:the )?(?:config|state|data)\w{{0,8}} file",
+    r"command not found|(?:is|are) not installed",
+    r"in the archive|no \w{1,8} header found|atom not found|invalid root reference|bad x ?ref",
 )
 SYNTAX = Cue(
     "syntax",
@@ -203,6 +244,8 @@ SYNTAX = Cue(
     r"cannot query field|group by clause|is ambiguous|ambiguous (?:column|reference)|operator does not exist",
     r"wrongtype|wrong (?:number of arguments|type|kind)|nothing to repeat|bad escape",
     r"did not find expected|has (?:more|fewer) \w{1,20} than|has no where clause",
+    r"strict mode violation|not a valid selector|no connection adapters",
+    r"undefined (?:function|symbol)|there is no parameter|returned by a subquery|no time ?zone found",
 )
 REQUIREMENT = Cue(
     "requirement",
@@ -224,11 +267,15 @@ MISSING = Cue(
     r"not (?:have an? (?:resource type|\w{1,20} (?:named|called))|in (?:the )?(?:index|list|schema cache))",
     r"cache miss|no rows in result",
     r"does not match any (?!of)\w{1,20}|nothing (?:was )?found",
+    r"not (?:seem|appear) to exist|does not appear in|(?:has been|was) removed|no (?:matches|results?|record) for",
+    r"(?:is|are) not in the (?:data ?frame|dataset|table|file|sheet|graph)|are in the \[(?:columns|index)",
+    rf"not (?:been )?loaded|{_THING}{_FEW}is (?:unknown|gone)|(?:file|directory|folder|note){_FEW}is missing",
 )
 CONFLICT = Cue(
     "conflict",
     "conflict",
-    r"already (?:exists?|in use|taken|been \w{1,20}|\w{2,20}ed|running|a member)|eexist|file exists|name is taken",
+    r"already (?:exists?|in use|taken|been \w{1,20}|\w{2,20}ed|running|a member|done|in progress|present)",
+    r"eexist|file exists|name is taken|changed since|(?:is|are) (?:still )?in use",
     r"conflicts?(?! with (?:the )?(?:param|arg|option))|duplicate (?:key|entry|name|record)|23505|e11000|busygroup",
     r"unique (?:constraint|violation)|precondition failed|failed precondition|conditional check failed",
     r"(?:directory|bucket|folder) (?:is )?not empty|enotempty|nothing to commit|non fast forward|not fully merged",
@@ -239,6 +286,7 @@ UNREADABLE_JSON = Cue(
     "crashed",
     r"expecting value: line \d{1,9}|json decode error|unexpected end of json|(?:in|after) json at position",
     r"unexpected token [^\n]{1,60}is not valid json|looking for beginning of value|extra data: line",
+    r"in literal (?:null|true|false)",
     r"expecting (?:property name|',' delimiter)|unterminated string starting at|not well formed",
 )
 REFUSAL = Cue(
@@ -261,6 +309,12 @@ REFUSAL = Cue(
     r"(?:does|do) not (?:support|accept|take)|not (?:compatible|applicable)",
     r"badly formed|not defined|not both|(?:has|have|needs?) to be|data truncated|non base64",
     r"is (?:after|before|later than|earlier than|outside|larger than|longer than)",
+    r"too (?:complex|broad|old|wide)|over the (?:size )?limit|(?:length|size) (?:limit )?exceeded|un ?acceptable",
+    r"limit of \d{1,12} (?:\w{1,20} )?exceeded|not acceptable|is not json|not a file|given twice|not aligned",
+    r"(?:enter|provide|select|choose|use) a valid|(?:is|are) needed|multiple (?:matches|occurrences)|make it unique",
+    r"bad (?:date|time|id|url|name|range|type|option)|(?:is|was) blank|do not match|not positive|nothing was given",
+    r"(?:comes|is) (?:after|before)|precedes|is over \d{1,9}|(?:are|is) identical|appears \d{1,6} times",
+    r"duplicate column",
 )
 BACKEND_FAULT = Cue(
     "backend fault",
@@ -270,6 +324,10 @@ BACKEND_FAULT = Cue(
     r"could not (?:fetch|download)|(?:read|write|transport|protocol) error|(?<=: )(?:unexpected )?eof|disconnected",
     r"(?<=\()internal error|(?<!internal )(?<!unexpected )(?<!unknown )(?<!mcp )(?<=\w )server error",
     r"error on the server|experiencing (?:problems|issues)",
+    r"(?:server|service|api) (?:has )?encountered an?(?: \w{1,12})? error|having (?:trouble|problems|issues)",
+    r"(?:is|are) (?:not running|offline)|(?:returned|received) an empty response|after (?:\d{1,3}|exhausting) retries",
+    r"max(?:imum)? retr(?:y attempts|ies)|server error\. please|something went wrong on (?:our|the server)",
+    r"did not answer|get a response|(?:internal|fatal) error[^\n]{0,30} on the \w{1,20} side|failed, reason:$",
 )
 EXCEPTION = Cue(
     "exception",
@@ -290,9 +348,14 @@ RULE = Cue(
     r"nothing to \w{1,20}|needs? (?:an?|to be)|required|missing|(?<!went )wrong|negative",
     r"not enough (?:arguments|values)",
     r"(?:use|try) \S{1,60} instead|may (?:not|only)|only (?:works|applies|supports|accepts)|has only|only has",
+    r"no \w{1,20} to (?:update|change|merge|add|delete|process)|need to (?:pass|provide|specify|give)|^usage:",
+    r"^(?:error: )?(?:please )?(?:specify|provide|pass)|beyond|(?:max|min)(?:imum)? \d{1,12}|singular",
+    r"use \S{1,60} (?:tool )?for",
+    r"starts? at [01]|(?:but|only)[^\n]{0,30} has \d{1,9}|does not contain an?",
 )
 
 CUES = (
+    NAMED_ARGUMENT,
     RATE_LIMIT,
     MISSING_SCOPE,
     CREDENTIALS,

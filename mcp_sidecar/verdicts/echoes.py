@@ -2,18 +2,25 @@
 
 import re
 import string
+import unicodedata
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
 from mcp_sidecar.protocol.messages import read_value
 from mcp_sidecar.verdicts.records import Asked
-from mcp_sidecar.verdicts.wording import written_out
+from mcp_sidecar.verdicts.wording import ECHO, MAX_JSON, written_out
 
 MAX_ARGUMENT_BYTES = 1 << 20
 _MAX_VALUES = 20_000
 _MAX_NAMES = 100
 _MAX_PLACES = 16
+_MAX_ESCAPES = 20_000
+_MAX_SEARCHED_AT_WILL = 65536
+_MAX_SEARCHED = 8 << 20  # bytes of arguments, over all the phrases of one error
+_MIN_PHRASE = 6
+_CAMEL_CASE = re.compile(r"[a-z][A-Z]")
+_MAX_SPLITS = 5000
 _NEIGHBOUR = 4  # letters beside a phrase that must agree
 _IDENTIFIER = re.compile(r"\b[A-Za-z0-9]{1,40}(?:[_-]|(?<=[a-z])[A-Z])[\w-]{1,200}")
 
@@ -37,7 +44,9 @@ class Sent:
         self.names: list[str] = list(self.arguments) if type(self.arguments) is dict else []
         self.values = [asked.uri] if asked.uri else []
         was_read = self._collect() and (self.arguments is not None or len(asked.arguments or b"") <= len(b"null"))
-        self.is_too_large = is_too_large or not was_read
+        escapes = sum(value.count("%") for value in self.values)
+        self.is_too_large = is_too_large or not was_read or escapes > _MAX_ESCAPES
+        self._searched = 0
         # The arguments of a call that waited long, or began at another replica, are no longer held.
         self.is_complete = not self.is_too_large and (asked.arguments is not None or asked.method != "tools/call")
 
@@ -59,13 +68,20 @@ class Sent:
 
     @cached_property
     def _text(self) -> str:
-        text = "\n".join(self.values).lower()
-        return f"{text}\n{unquote(text).lower()}" if "%" in text[:4096] and len(text) < 65536 else text
+        """The values as they were sent, and as a server may have decoded them."""
+        text = "\n".join(self.values)
+        decoded = (text if self.is_too_large else unquote(text)).replace("\\n", "\n")
+        if not decoded.isascii():
+            decoded = unicodedata.normalize("NFKD", decoded[:_MAX_SEARCHED_AT_WILL]) + decoded[_MAX_SEARCHED_AT_WILL:]
+            decoded = written_out(decoded).encode("ascii", errors="ignore").decode()
+        return (text if decoded == text else f"{text}\n{decoded}").lower()
 
     @cached_property
     def words(self) -> frozenset[bytes]:
         """Every run of letters and digits in the values."""
-        return frozenset(self._text.encode(errors="replace").translate(_TO_SPACES).split())
+        start = "\n".join(self.values)[:_MAX_SEARCHED_AT_WILL]
+        split = _CAMEL_CASE.sub(lambda match: " ".join(match[0]), start, count=_MAX_SPLITS).lower()
+        return frozenset(_words_of(f"{self._text}\n{split}"))
 
     @cached_property
     def _letters(self) -> bytes:
@@ -89,11 +105,28 @@ class Sent:
     def is_mentioned_in(self, text: str) -> bool:
         """Whether `text` names one of the values."""
         spellings = (value if len(value) > 1 else f"'{value}'" for value in self.values[:_MAX_NAMES])
-        return any(occurrences(spelling, text) for spelling in spellings)
+        return ECHO in text or any(occurrences(spelling, text) for spelling in spellings)
+
+    def without_phrases(self, text: str) -> str:
+        """Replaces each value of several words, which could pass for advice or push the cause out of sight."""
+        text = text[: MAX_JSON + 1]
+        phrases = {value for value in self.values[:_MAX_NAMES] if _MIN_PHRASE <= len(value) <= len(text)}
+        for phrase in sorted(phrases, key=lambda phrase: (-len(phrase), phrase)):
+            if " " in phrase.strip() or "::" in phrase or len(phrase) > _MAX_NAMES:
+                for at in reversed(occurrences(phrase, text)):
+                    text = text[:at] + ECHO + text[at + len(phrase) :]
+        return text
 
     def without_identifiers(self, text: str) -> str:
         """Replaces the likes of `rate_limit_log` where they come from the values, before they are split into words."""
-        return _IDENTIFIER.sub(lambda match: "x" if self.has_text(match[0]) else match[0], text, count=_MAX_NAMES)
+        return _IDENTIFIER.sub(
+            lambda match: "x" if self._has_identifier(match[0]) else match[0], text, count=_MAX_NAMES
+        )
+
+    def _has_identifier(self, identifier: str) -> bool:
+        if len(self._text) > _MAX_SEARCHED_AT_WILL:
+            return self.words.issuperset(_words_of(identifier.lower()))
+        return self.has_text(identifier)
 
     def is_echo(self, text: str, start: int, end: int) -> bool:
         """Whether this phrase of `text` repeats the request.
@@ -102,6 +135,12 @@ class Sent:
         be all of a value or of a part of one, be quoted, or have the same neighbours as in the value.
         """
         phrase = _squeezed(text[start:end].lower()).replace(b"|", b"")
+        self._searched += len(self._letters)
+        if self._searched > _MAX_SEARCHED:
+            return True  # it cannot be ruled out
+        words = text[start:end].split()
+        if len(words) > 1 and {words[0], words[-1]} <= {*self.values[:_MAX_NAMES]}:
+            return True  # two values, with the server's words between them
         if not phrase or phrase not in self._letters_without_bars:
             return False
         if text[start:end].isalnum() and phrase in self.words:
@@ -109,8 +148,9 @@ class Sent:
         before = _squeezed(text[max(start - 20, 0) : start].lower())[-_NEIGHBOUR:]
         after = _squeezed(text[end : end + 20].lower())[:_NEIGHBOUR]
         is_quoted = text[start - 1 : start] in ("'", '"', "`") or text[end : end + 1] in ("'", '"', "`")
+        is_cut_short = text.startswith(("...", "\u2026"), end)
         letters = self._letters
-        if is_quoted or phrase not in letters:  # in the second case it spans several values or parts
+        if is_quoted or is_cut_short or phrase not in letters:  # in the last case it spans several values or parts
             return True
         at = -1
         for _ in range(_MAX_PLACES):
@@ -129,6 +169,10 @@ class Sent:
 def _agree(in_value: bytes, in_error: bytes) -> bool:
     """Whether the error goes on as the value does, up to the value's next separator."""
     return in_error.startswith(in_value.partition(b"|")[0])
+
+
+def _words_of(text: str) -> list[bytes]:
+    return text.encode(errors="replace").translate(_TO_SPACES).split()
 
 
 def _squeezed(text: str) -> bytes:

@@ -10,12 +10,11 @@ from collections.abc import Iterator
 
 from mcp_sidecar.verdicts.echoes import Sent, occurrences
 from mcp_sidecar.verdicts.vocabulary import FILLERS, vocabulary
-from mcp_sidecar.verdicts.wording import plain, without_advice
+from mcp_sidecar.verdicts.wording import ECHO, plain, without_advice
 
 _MAX_WORDS = 20
 _MAX_SUMMARY = 200
 _MAX_ECHOES = 256
-_ECHO = "\ue000"  # stands for a value in the text
 _VALUE = "<value>"
 _OTHER_TEXT = "<text>"
 
@@ -23,11 +22,12 @@ _TOKEN = re.compile(
     # The quotes around a nested message are passed over, so that its words count.
     r"""(?P<nested>["']?\b(?i:message|msg|error|reason|details?|stderr|code|type)["']?(?::|=|\() ?b?["'](?=\w))"""
     r"""|(?P<quoted>(?<![^\s(\[{=:,|])(?:'[^\n]{0,300}?'|"[^\n]{0,300}?"|`[^`\n]{0,300}`)(?!\w))"""
+    r"|(?P<row>(?:(?<==)|(?<=contains ))\([^\n]{0,600}\))"  # how SQL errors quote stored values
     r"|(?P<url>\b[a-z]{2,12}://[^\s'\"<>]*)"
     r"|(?P<address>(?:\b\d{1,3}(?:\.\d{1,3}){3}|\blocalhost\b|\[?::1\]?)(?::\d{1,5})?|\b[A-Za-z][\w.-]{0,80}:\d{2,5}\b)"
     r"|(?P<markup></?[A-Za-z!][^<>\n]{0,80}>)"
-    rf"|(?P<word>[\w{_ECHO}/\\~$@](?:[\w{_ECHO}/\\~$@%+-]|[.'](?=[\w{_ECHO}]))*)"
-    r"|(?P<colon>:(?=\s))"
+    rf"|(?P<word>[\w{ECHO}/\\~$@](?:[\w{ECHO}/\\~$@%+-]|[.'](?=[\w{ECHO}]))*)"
+    r"|(?P<mark>[:,;.](?=\s)|\n)"
 )
 # A name such as `NotFoundError` or `rate_limit_exceeded` is a code. One such as `user_table` is somebody's data.
 _CODE_WORD = re.compile(
@@ -40,14 +40,22 @@ _UNQUOTED_NAME = re.compile(
     r"([a-z0-9]{1,64})(?=[.,;)]|$| (?:does|not|is|has|was)\b)",
     re.IGNORECASE | re.MULTILINE,
 )
+# Pydantic counts its errors, names its model, and ends each with the input. The field and the complaint are enough.
+_PYDANTIC_HEADING = re.compile(r"\b\d{1,4} validation errors? for \S{1,200}\n")
+_PYDANTIC_INPUT = re.compile(r" \[type=.*|^ {4}For further information.*", re.MULTILINE)
+_BEFORE_INDENT = re.compile(r"\n  (?=\S)")
+_MARKS = (":", ",", ";")
 _ABOUT_STRAY_NAMES = re.compile(r"unexpected|unknown|unrecogni|additional|extra", re.IGNORECASE)
 
 
 def group_of(message: str, sent: Sent, status: int | None) -> tuple[str, str]:
     """The `error_ref` and `error_summary` of a message from `wording.message_of`."""
-    text = without_advice(_without_echoes(message, sent))
+    text = without_advice(_without_echoes(_without_pydantic_detail(message), sent))
+    is_about_stray_names = _ABOUT_STRAY_NAMES.search(text) is not None
+    # A name that the tool does not declare is the caller's own text.
+    stray_names = {*sent.names} - sent.declared_names if is_about_stray_names or sent.declared_names else set()
     # The hash must not depend on whether this replica has seen the tool's schema, so it goes by the call's own names.
-    hashed_names = () if _ABOUT_STRAY_NAMES.search(text) else sent.names
+    hashed_names = () if is_about_stray_names else sent.names
     hashed: list[str] = []
     shown: list[str] = []
     for kind, token in _tokens(text):
@@ -56,15 +64,15 @@ def group_of(message: str, sent: Sent, status: int | None) -> tuple[str, str]:
         if (is_code and token.lower() not in FILLERS) or (is_name and token in hashed_names):
             hashed.append(token.lower())
         if is_code or (is_name and token in sent.declared_names):
-            _append(shown, token if _may_be_shown(token, sent) else _VALUE)
+            _append(shown, token if token not in stray_names and _may_be_shown(token, sent) else _VALUE)
         else:
             _append(shown, _placeholder(kind, token))
         if len(hashed) == _MAX_WORDS:
             break
-    summary = " ".join(shown).replace(" :", ":")
+    summary = re.sub(r" (?=[:,;])", "", " ".join(shown))
     if len(summary) > _MAX_SUMMARY:
         summary = summary[:_MAX_SUMMARY].rpartition(" ")[0]
-    return _ref_of(" ".join(hashed)), summary.strip(": ") or _OTHER_TEXT
+    return _ref_of(" ".join(hashed)), summary.strip(":,; ") or _OTHER_TEXT
 
 
 def group_named(summary: str) -> tuple[str, str]:
@@ -76,8 +84,12 @@ def _ref_of(words: str) -> str:
     return hashlib.sha256(words.encode(errors="replace")).hexdigest()[:12]
 
 
+def _without_pydantic_detail(message: str) -> str:
+    message, found = _PYDANTIC_HEADING.subn("Validation failed for ", message)
+    return _BEFORE_INDENT.sub(": ", _PYDANTIC_INPUT.sub("", message)) if found else message
+
+
 def _without_echoes(message: str, sent: Sent) -> str:
-    message = message.replace(_ECHO, " ")
     values = {value.strip() for value in sent.values[:_MAX_ECHOES] if len(value) <= len(message)}
     for value in sorted(values, key=lambda value: (-len(value), value)):
         if value.isdecimal() or not any(map(str.isalnum, value)):
@@ -86,15 +98,15 @@ def _without_echoes(message: str, sent: Sent) -> str:
         # In `file not found: file` only the second is the value.
         set_apart = [at for at in places if message[max(at - 2, 0) : at].endswith(("'", '"', "`", "=", ": "))]
         for at in reversed(set_apart or places):
-            message = message[:at] + _ECHO + message[at + len(value) :]
-    return _UNQUOTED_NAME.sub(lambda match: match[1] + _ECHO if sent.has_word(match[2]) else match[0], message)
+            message = message[:at] + ECHO + message[at + len(value) :]
+    return _UNQUOTED_NAME.sub(lambda match: match[1] + ECHO if sent.has_word(match[2]) else match[0], message)
 
 
 def _tokens(text: str) -> Iterator[tuple[str, str]]:
     for match in _TOKEN.finditer(text):
         kind = match.lastgroup or ""
         if kind == "nested":
-            yield "colon", ":"
+            yield "mark", ":"
         elif kind == "quoted":
             yield kind, match[0][1:-1]
         elif kind == "word" and "." in match[0] and match[0].endswith(("Error", "Exception")):
@@ -120,9 +132,9 @@ def _may_be_shown(token: str, sent: Sent) -> bool:
 def _placeholder(kind: str, token: str) -> str:
     if kind in ("url", "address"):
         return f"<{kind}>"
-    if kind == "colon":
-        return ":"
-    if kind == "quoted" or _ECHO in token:
+    if kind == "mark":
+        return token if token in _MARKS else ";"
+    if kind in ("quoted", "row") or ECHO in token:
         return _VALUE
     if "/" in token or "\\" in token:
         return "<path>"
@@ -131,8 +143,10 @@ def _placeholder(kind: str, token: str) -> str:
 
 def _append(shown: list[str], item: str) -> None:
     """A run of placeholders is shown as one: the most telling of them."""
+    if item.startswith("<") and len(shown) > 1 and shown[-1] in _MARKS and shown[-2].startswith("<"):
+        shown.pop()
     last = shown[-1] if shown else ":"
     if item.startswith("<") and last.startswith("<"):
         shown[-1] = item if last == _OTHER_TEXT else last
-    elif item != ":" or last != ":":
+    elif item not in _MARKS or last not in _MARKS:
         shown.append(item)

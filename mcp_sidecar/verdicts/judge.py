@@ -31,7 +31,7 @@ from mcp_sidecar.verdicts.records import Asked, HttpReply, Judgement
 from mcp_sidecar.verdicts.rules import JUDGED_METHODS, Rules
 from mcp_sidecar.verdicts.sdks import reason_in_sdk_words
 from mcp_sidecar.verdicts.statuses import WORDS_LOOKED_AT, reason_for_challenge, reason_for_status, required_scopes
-from mcp_sidecar.verdicts.wording import MAX_JSON, WRAPPER, message_of
+from mcp_sidecar.verdicts.wording import ECHO, MAX_JSON, WRAPPER, message_of
 
 _NOT_FAILURES: Final = ("success", "cancelled", "abandoned")
 _CODE_IN_TEXT: Final = re.compile(r"MCP error (-32602): ")
@@ -108,8 +108,10 @@ class Judge:
         """`details` are further parts of the reply, read only if its message shows no cause."""
         error_text = judgement.error_text or ""
         sent = Sent(asked)
-        message = message_of(error_text)
-        by_sdk = reason_in_sdk_words(error_text) if asked.method == "tools/call" else None
+        own_words = sent.without_phrases(error_text)
+        message = message_of(own_words)
+        may_be_sdk = asked.method == "tools/call" and not own_words.startswith(ECHO)
+        by_sdk = reason_in_sdk_words(error_text) if may_be_sdk else None
         if by_sdk == "unknown_tool" and asked.schema and sent.is_mentioned_in(message.replace(asked.tool or "", "")):
             by_sdk = None  # a listed tool that looks up tools
         cause = None if by_sdk else cause_in(message, sent)
@@ -118,9 +120,11 @@ class Judge:
         elif not message:
             judgement.error_ref, judgement.error_summary = group_named("error without a message")
         else:
-            judgement.error_ref, judgement.error_summary = group_of(message, sent, cause.status if cause else None)
+            description = message_of(own_words, only_description=True)
+            judgement.error_ref, judgement.error_summary = group_of(description, sent, cause.status if cause else None)
         if not by_sdk and (cause is None or _NAMES_THE_CODE.fullmatch(message)):
-            cause = next(filter(None, (cause_in(message_of(detail), sent) for detail in details if detail)), None)
+            messages = (message_of(sent.without_phrases(detail)) for detail in details if detail)
+            cause = next(filter(None, (cause_in(each, sent) for each in messages)), None)
         if cause and cause.reason == "invalid_arguments" and asked.has_asked_for_input:
             cause = None  # the tool took its arguments, so this is about an answer
 

@@ -14,6 +14,7 @@ _HEAD = 1500
 _TAIL = 500
 _MAX_MEMBERS = 60
 _MAX_DEPTH = 5
+ECHO = "\ue000"  # stands in a message for a value that the caller sent
 
 # What SDKs put in front of whatever the tool raised.
 WRAPPER = re.compile(
@@ -23,6 +24,12 @@ WRAPPER = re.compile(
 _ASIDE = re.compile(
     r"suggest|hint|help|tip|advice|recommend|trouble|remed|resolution|recovery|next|doc|example|guid|solution|fix"
     r"|stack|trace|request|header|config|arg|param|input|query|url|available|valid_|usage|retry|time|possible",
+    re.IGNORECASE,
+)
+# The members of a JSON error that describe it. Any other may hold somebody's data.
+_DESCRIBES = re.compile(
+    r"(?:.*(?:err|errors?|exception|message|messages|msg|reason|details?|code|status|type|description|causes?)"
+    r"|text|content|result|response|body|data|path|loc|)",
     re.IGNORECASE,
 )
 _STACK_FRAME = re.compile(r'^[ \t]{1,12}(?:at \S.*|File ".*(?:\n {4}.*){0,2})$', re.MULTILINE)
@@ -46,18 +53,18 @@ _SPACES = re.compile(r"[^\S\n]+")
 _SPELLINGS = (("\u2019", "'"), ("can't", "cannot"), ("can not", "cannot"), ("won't", "will not"), ("n't", " not"))
 
 
-def message_of(text: str) -> str:
-    """A bounded part of an error, without the SDK's wrapper, JSON syntax, stack frames and advice."""
+def message_of(text: str, *, only_description: bool = False) -> str:
+    """A bounded part of an error, without the SDK's wrapper, JSON syntax and stack frames."""
     wrapper = WRAPPER.match(text)
     text = text[wrapper.end() if wrapper else 0 :].strip()
     if text.startswith(("{", "[")) and (document := parsed(text)):
-        text = flattened(document)
+        text = flattened(document, only_description=only_description)
     if len(text) > _HEAD + _TAIL:
         # A Python traceback ends with its cause.
         tail = text[-_TAIL:].partition("\n")[2] if "Traceback (most recent" in text[:_HEAD] else ""
         text = f"{text[:_HEAD]}\n{tail}"
     text = _STACK_FRAME.sub("", text).replace("\\n", "\n").replace('\\"', '"').replace("\\'", "'")
-    return _CHOICES.sub(r"\1", text).strip()
+    return _CHOICES.sub(r"\1 '...'", text).strip()
 
 
 def without_advice(message: str) -> str:
@@ -81,21 +88,23 @@ def parsed(text: str) -> Any:
     return read_value(Raw(text.encode(errors="replace"))) if len(text) <= MAX_JSON else None
 
 
-def flattened(document: Any) -> str:
+def flattened(document: Any, *, only_description: bool = False) -> str:
     """The members of a JSON error, one a line."""
-    return "\n".join(islice(_lines("", document, 0), _MAX_MEMBERS))
+    return "\n".join(islice(_lines("", document, 0, only_description), _MAX_MEMBERS))
 
 
-def _lines(key: str, value: Any, depth: int) -> Iterator[str]:
+def _lines(key: str, value: Any, depth: int, only_description: bool) -> Iterator[str]:
     if depth > _MAX_DEPTH:
         return
     if type(value) is dict:
         for name, member in value.items():
             if not _ASIDE.match(str(name)):
-                yield from _lines(name, member, depth + 1)
+                yield from _lines(str(name), member, depth + 1, only_description)
     elif type(value) is list:
         for item in value:
-            yield from _lines(key, item, depth + 1)
+            yield from _lines(key, item, depth + 1, only_description)
+    elif only_description and not _DESCRIBES.fullmatch(key[-40:]):
+        return
     elif type(value) is str and value:
         yield without_advice(value[:_HEAD])
     elif type(value) is int:

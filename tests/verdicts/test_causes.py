@@ -107,6 +107,31 @@ def test_a_caller_cannot_choose_the_verdict(template, reason, value, spelling):
 
 
 @pytest.mark.parametrize(
+    "value",
+    [
+        "a /b/c timed out /d/e",
+        "quota a_b exceeded",
+        "a\\nforbidden",
+        "a. Check this",
+        "one of",
+        "z" * 3000,
+        "Output validation error",
+    ],
+    ids=lambda value: value[:24],
+)
+def test_a_caller_cannot_hide_the_cause_or_slip_one_in(value):
+    assert failure(f"{value} was not found", {"query": value})["reason"] == "not_found"
+
+
+def test_large_arguments_are_not_searched_over_and_over():
+    failure("warm up")
+    started = time.process_time()
+    failure(" ".join(f"a_a{number}" for number in range(200)), {"query": "a_a" * 300_000})
+    failure("invalid not found timeout " * 70, {"query": "invali " * 120_000 + "invalid not found timeout"})
+    assert time.process_time() - started < 0.3
+
+
+@pytest.mark.parametrize(
     ("text", "arguments", "reason"),
     [
         ("no such table: forbidden", {"query": "select * from forbidden where 1"}, "not_found"),
@@ -117,6 +142,9 @@ def test_a_caller_cannot_choose_the_verdict(template, reason, value, spelling):
         ("Request failed with status code 500", {"query": "q", "limit": 500}, "dependency_failed"),
         ("Tracker: Permission denied", {"query": "Permission denied on login"}, "forbidden"),
         ("Permission denied", {"query": "denied"}, "forbidden"),
+        ("Invalid type: rate limit...", {"query": "rate limit of the shop"}, "invalid_arguments"),
+        ("No quota found: exceeded", {"query": "quota", "state": "exceeded"}, "not_found"),
+        ("KeyError: 'carts'", {"query": "carts"}, "not_found"),
     ],
 )
 def test_an_echo_is_told_from_a_coincidence(text, arguments, reason):

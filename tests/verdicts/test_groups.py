@@ -63,15 +63,38 @@ def test_errors_that_differ_only_in_the_servers_own_values_share_a_ref(template,
     [
         ("connect ECONNREFUSED 10.1.2.3:5432", "connect ECONNREFUSED <address>"),
         ("Error executing tool orders: limit must be at most 50", "limit must be at most <number>"),
-        ("ENOENT: no such file or directory, open /home/ada/cv.pdf", "ENOENT: no such file or directory open <path>"),
+        ("ENOENT: no such file or directory, open /home/ada/cv.pdf", "ENOENT: no such file or directory, open <path>"),
         ("Request failed with status code 503", "Request failed with status code 503"),
         ("The account 'credit limit' of Ada is locked", "The account <value> of <text> is locked"),
-        ({"error": {"code": "NOT_FOUND", "message": "No such user", "hint": "Try again"}}, "NOT_FOUND No such user"),
+        ({"error": {"code": "NOT_FOUND", "message": "No such user", "hint": "Try again"}}, "NOT_FOUND; No such user"),
+        (
+            "Error executing tool orders: 1 validation error for ordersArguments\nlimit\n  Input should be a valid"
+            " integer [type=int_parsing, input_value='x', input_type=str]\n    For further information visit https://x",
+            "Validation failed for limit: Input should be a valid integer",
+        ),
+        ("limit should be 'few' or 'many'", "limit should be <value>"),
+        ("Key (state)=(terminated) already exists.", "Key state <value> already exists"),
+        ("Failing row contains (3, positive, terminated).", "Failing row contains <value>"),
+        ({"error": "Not found", "test": "positive", "contract": "terminated"}, "Not found"),
         ("Error executing tool orders", "error without a message"),
     ],
 )
 def test_summaries(text, summary):
     assert failure(text)["error_summary"] == summary
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"query": "s\u00e9cret"},
+        {"query": "\uff53ecret"},
+        {"query": "topSecret"},
+        {"query": "a" * 70_000 + " s%65cret"},
+        {"query": "q", "secret": 1},
+    ],
+)
+def test_a_word_of_the_request_stays_out_though_the_server_respells_it(arguments):
+    assert failure("Invalid secret", arguments)["error_summary"] == "Invalid <value>"
 
 
 def test_different_errors_of_one_tool_are_different_groups():

@@ -9,7 +9,7 @@ import string
 
 from mcp_sidecar.verdicts.echoes import Sent
 from mcp_sidecar.verdicts.hidden.documents import is_error_document
-from mcp_sidecar.verdicts.hidden.formats import document_in, introduced_document_in, without_fence
+from mcp_sidecar.verdicts.hidden.formats import decoded_again, document_in, introduced_document_in, without_fence
 from mcp_sidecar.verdicts.hidden.sentences import is_error_sentence, opens_as_error
 from mcp_sidecar.verdicts.hidden.tool_kinds import ToolKind
 from mcp_sidecar.verdicts.records import Asked
@@ -22,10 +22,13 @@ _TO_WORDS = bytes(ord(chr(byte).lower()) if byte in _LETTERS else 32 for byte in
 _TELLING = """
 not no t cannot unable invalid denied forbidden unauthorized unauthorised required missing must unknown only unsupported
 limit limited exceeded timed timeout refused http status blocked fatal unavailable many bad insufficient expired outside
-disabled unreachable wrong problem sorry
+disabled unreachable wrong problem sorry already please should expected unexpected too exceeds err rejected traceback
+econnrefused econnreset etimedout enotfound enoent eacces eperm errno attribute returned responded
+range unrecognized incorrect malformed illegal refusing
 """
 _TELLING_WORDS = frozenset(_TELLING.split())
 _CROSS_MARKS = ('"\u274c'.encode(), rb'"\u274c')
+_TELLING_KEY = re.compile(rb"message|detail|msg|reason|not_found")
 _TELLING_MEMBER = re.compile(rb'[\'"]:\s?(?:[Ff]alse|[45]\d\d\b)')
 
 
@@ -41,7 +44,7 @@ def may_be_failure(start: bytes) -> bool:
             return False  # a list or a table
         line = start[:_LINE_BYTES].replace(b"\\n", b" ").translate(_TO_WORDS).decode()
         return not _TELLING_WORDS.isdisjoint(line.split())
-    if len(start) < START_BYTES and (" message " in words or " detail " in words):
+    if len(start) < START_BYTES and _TELLING_KEY.search(start):
         return True
     has_flag = "success" in words or " ok " in words or "status" in words or "code" in words
     return has_flag and _TELLING_MEMBER.search(start) is not None
@@ -49,6 +52,8 @@ def may_be_failure(start: bytes) -> bool:
 
 def is_failure(text: str, asked: Asked, *, has_more_blocks: bool) -> bool:
     text = without_fence(text)
+    if not ToolKind(asked.tool).returns_content:
+        text = decoded_again(text)
     document = document_in(text)
     if document is not None:
         is_a_file = text.endswith("\n") and ToolKind(asked.tool).returns_content

@@ -15,11 +15,36 @@ _MAX_REMARK = 300
 _MAX_CLAUSE = 160
 _MAX_LINES = 40
 
-_DECORATION = re.compile(r"(?:#{1,4} (?=\W{0,4}Error\W{0,3}\n|\u274c))?[^\w\"'`#\[{<|>\-]{0,8}")
-_LOG_LINE = re.compile(r"^\W{0,2}(?:\d{4}-\d\d-\d\d[T ]\d\d|\d\d:\d\d:\d\d|(?:INFO|WARN|WARNING|DEBUG)\b)", re.M)
+_DECORATION = re.compile(
+    r"(?:#{1,4} (?=\W{0,4}Error(?:\W{0,3}\n| (?!Handl|Track|Report|Logg)\w{2,20}ing\b)|\u274c))?[^\w\"'`#\[{<|>\-]{0,8}"
+)
+_LOG_LINE = re.compile(
+    r"^\W{0,2}(?:\d{4}-\d\d-\d\d[T ]\d\d|\d\d:\d\d:\d\d|(?:INFO|WARN|WARNING|DEBUG)\b"
+    r"|[EWI]\d{4} \d\d:|(?:level|time|ts)=)",
+    re.MULTILINE,
+)
+_LOGGED_ERROR = re.compile(r"^(?:ERROR\b|\[(?:error|ERROR)\])", re.MULTILINE)
 _NAMED_ERROR = re.compile(r"(\S{1,300}): (?=Error\b)|#{1,3} (\S{1,300})\n\n?(?=Error \w{2,20}ing\b.{0,80}:)")
 _SETTING = re.compile(r": \w{1,20}")  # as in `Read-only mode: off`
+# A ticket or an error tracker's entry may have any title, and goes on with fields such as these.
+_FIELD_OF_A_RECORD = re.compile(
+    r"^\W{0,4}(?:(?:status|state)\W{1,4}(?:open|closed|(?:un)?resolved|new|done|to ?do|in progress)\b"
+    r"|(?:author|assignee|reporter|priority|labels|created|updated|(?:first|last) seen|occurrences|events)\W{0,2}:)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_MEASURE = re.compile(r"[A-Za-z ]{1,40}error: -?\d{1,9}[.e]-?\d[\d.e%-]{0,30}$", re.IGNORECASE)
+_COUNT = re.compile(r"(?:invalid|missing|unauthori[sz]ed|unknown) \w{1,20}s(?:: \d{1,9}$| (?:per|by) )", re.IGNORECASE)
+_DEFINITION = re.compile(
+    r"(?:[\w'()]{1,30} ){1,5}(?<!it )(?:is|was) an? (?!dir|folder|req|read|inv|res)[^\n:]{9,200}\."
+)
+_COLUMN_NAMED_ERROR = re.compile(r"errors?\n")
+_PART_OF_A_LIST = re.compile(r"only (?:the )?(?:first |last |top )?\d", re.IGNORECASE)
+_CARRIED_ON = re.compile(r"created|skipp|using|reus|success|updated|nothing to do", re.IGNORECASE)
+# Here the words of a failure only qualify a noun, as in `Connection refused errors rose`.
+_TOPIC = re.compile(r"(?:\w{1,20} ){1,2}(?:denied|refused|exceeded|found|out) (?:errors|alerts|events|page)\b", re.I)
+_BEFORE_ERROR = re.compile(r"(?:Result|Response): ?\n?(?=Error\b)")
 _END_OF_CLAUSE = re.compile(r"[:.,]\s|\n|\s[-\u2013\u2014(]")
+_STATES_A_RULE = re.compile(r"(?<![Yy]ou) must (?!be (?:provided|specified)|not be empty)")
 _NAMES_A_CONTAINER = re.compile(
     r"does(?: not|n't) exist|^(?:index|collection|table|file|directory|path|database)", re.I
 )
@@ -28,36 +53,59 @@ TELLS_OF_SUCCESS = re.compile(
     r"|started|stored|wrote|written|inserted|posted|found \d|(?:no|0) (?:\w{1,20} )?(?:errors|issues|problems))\b",
     re.IGNORECASE,
 )
+TELLS_OF_SHUTTING = re.compile(r"\b(?:closed|blocked|banned|disabled|locked|revoked|restricted|terminated)\b")
 # Where one of these is all that a short result has to say, the call did not work.
-_PLAIN_REFUSALS = (cues.MISSING_SCOPE, cues.CREDENTIALS, cues.PERMISSION, cues.CONNECTION, cues.POLICY, cues.OUTAGE)
+_PLAIN_REFUSALS = (
+    cues.MISSING_SCOPE,
+    cues.CREDENTIALS,
+    cues.PERMISSION,
+    cues.CONNECTION,
+    cues.POLICY,
+    cues.OUTAGE,
+    cues.RUNTIME_FAULT,
+)
 
 _WORD = r"(?:(?!(?:no|last|latest|recent|top|first|most|total|found|the|common|known|\d+)\b)[\w.-]{1,30} )"
 _WORK = r"(?:job|build|tests?|pipeline|run|workflow|task|step|checks?|deploy|deployment)"
 # The tool tells what it could not do.
 _TELLING = (
     rf"{_WORD}{{0,2}}error (?:(?!(?:handl|track|report|logg|monitor)ing\b(?! request| tool))\w{{2,20}}ing"
-    r"|while|during|when|from|in|occurred)\b[^\n]{0,600}[:.]"
+    r"|while|during|when|from|in|with(?! (?:the )?most)|occurred)\b[^\n]{0,600}(?:[:.]|\n\n|\([45]\d\d\))"
+    r"|(?:exception|problem) (?:occurred|while|during|in|(?!handling|solving)\w{2,20}ing)\b[^\n]{0,200}:"
     r"|(?:an?|there was an?) (?:\w{1,20} ){0,2}(?:error|exception|problem) (?:(?:has )?occurred|while|\w{2,20}ing)"
-    r"|(?:sorry, )?(?:i )?(?:failed to|unable to|could not|couldn't|cannot|can't) \w|something went wrong"
+    r"|(?:sorry, )?(?:i )?(?:failed to|unable to|could not|couldn['\u2019]t|cannot|can['\u2019]t) (?!tell|say)\w"
+    r"|something went wrong"
 )
 _LABEL = (
     rf"{_WORD}{{0,3}}\w{{0,30}}(?:error|exception)(?: ?[(\[][^\n]{{1,40}}[)\]]| -?\d{{1,6}})?\**(?::|!| - |\n)"
-    r"|fatal: |failed: |\[error\]|<error>"
+    r"|fatal: |fail(?:ed|ure): |\[(?:[\w ]{1,40} )?error\]|<e(?:rror)?>|traceback \(most recent call last\):"
+    r"|(?:unknown error|error occurred|(?:operation|request|(?:tool )?execution) failed)\.?$"
 )
 # These need a cause in them too.
 _STATEMENT = (
     r"\[?(?:invalid|unsupported|unknown|missing|unauthori[sz]ed|forbidden|not[ _](?:found|authori[sz]ed|authenticated)"
     r"|(?:access|permission)[ _]denied|denied|rate limit(?:ed| exceeded| reached)|too many requests|bad request|no such"
-    r"|quota exceeded|only|you (?:do not|don't|must|are not)|please (?:provide|specify)|timeout (?:after|while))\b"
+    r"|quota exceeded|only|you (?:do not|don't|must|are not)|please (?:provide|specify) (?:an?|the|either|at least)"
+    r"|timeout (?:after|while)"
+    r"|you (?:have (?:exceeded|reached)|need to)|too many|bad input|syntax error|there is no \w{1,30} with"
+    r"|errno \d{1,3}|(?-i:ERR|E(?:NOENT|ACCES|PERM|EXIST|ISDIR|NOTDIR))|at least one|unexpected (?:status|response))\b"
+    rf"|{_WORD}{{0,3}}(?:(?:client|server|http|api) error|returned|responded with|response)(?: status)?(?: code)?"
+    r"\W{1,3}[45]\d\d\b(?! [a-z]{1,20}s\b)"
+    r"|(?:api )?(?:rate|usage) limit (?:exceeded|reached)|https?connectionpool\("
+    r"|no (?!description|title|comment|reason)(?:\w{1,20} ){1,3}(?:provided|specified)"
+    r"|(?:query|request|command|operation) (?:rejected|blocked|denied)|\w{1,20} operations are (?:disabled|not)"
+    r"|(?:unrecogni[sz]ed|incorrect|malformed|illegal|refusing to|timed out)\b|timeout: [a-z]"
+    r"|<html>\s{0,9}<head>\s{0,9}<title>50[234] "
     r"|(?:http(?:/[\d.]{1,3})? |(?:api )?(?:response \()?status(?:[ _]code)?: ?)[45]\d\d\b|[45]\d\d:? [a-z]{3}"
     rf"|(?![^\n]{{0,60}}\b{_WORK}\b[^\n:]{{0,40}} failed)"
-    rf"{_WORD}{{1,4}}(?:failed(?::| with| for| because|\.| \(| -)|timed out)"
+    rf"{_WORD}{{1,4}}(?:failed(?::| with| for| because|\.| \(| -|\n)|timed out)"
     r"|(?:the (?:request|query|operation|call|command|api|server)|encountered|got|received) (?:\w{1,20} ){0,4}"
-    r"(?:error|failed)\b"
+    r"(?:error|failed|timed out)\b"
     r"|(?:\S{1,200}(?<![:.]) ){1,8}?(?:not found|(?:does not|doesn't) exist|could not be found|(?:is|are) required"
-    r"|not (?:allowed|permitted|supported)|is (?:invalid|out of range|not (?:a )?valid)|must be|cannot be empty)\b"
+    r"|not (?:allowed|permitted|supported)|is (?:invalid|out of range|not (?:a )?valid)|cannot be empty"
+    r"|must (?:be|not|have|include|contain)|should be between|is too (?:long|short|large)|already exists)\b"
     r"|no (?!(?:data|result|match|content|output|information|history|text|\w{1,30}s)\b)\w{1,30}"
-    r" (?:found )?(?:with|matching|named)\b"
+    r"(?: (?!\w{0,30}[^s\W]s\b|data)\w{1,30})?? (?:(?:found )?(?:with|matching|named)|found for id)\b"
 )
 
 
@@ -83,6 +131,8 @@ def _undecorated(text: str) -> str:
 
 def _without_subject(text: str, asked: Asked) -> str:
     """A tool that takes several files or ids names each before its error, as in `a.txt: Error - ...`."""
+    if heading := _BEFORE_ERROR.match(text):
+        return text[heading.end() :]
     named = _NAMED_ERROR.match(text)
     return text[named.end() :] if named and Sent(asked).values == [named[1] or named[2]] else text
 
@@ -96,7 +146,7 @@ def is_error_sentence(text: str, asked: Asked) -> bool:
     is_statement = not is_labelled and (is_crossed_out or _compiled(_STATEMENT).match(text) is not None)
     if not (is_labelled or is_statement) and ("\n" in text or len(text) > _MAX_REMARK or not text[:1].isalpha()):
         return False
-    if _LOG_LINE.search(text) or text.count("\n") > _MAX_LINES:
+    if text.count("\n") > _MAX_LINES or _is_content(text):
         return False
 
     sent = Sent(asked)
@@ -108,6 +158,8 @@ def is_error_sentence(text: str, asked: Asked) -> bool:
     is_brief = ". " not in text and not kind.returns_output
     is_one_error = is_labelled and "\n" not in text and (is_brief or _has_status(text, sent))
     may_be_stored = kind.returns_value or (kind.returns_content and not is_one_error)
+    if kind.returns_errors and "\n" in text and not tells_what_failed(text) and not _has_status(text, sent):
+        return False
     if may_be_stored and not is_about_request:
         return tells_what_failed(text) and (kind.returns_value or "error" in first_line[:30].lower())
     if is_labelled:
@@ -117,9 +169,20 @@ def is_error_sentence(text: str, asked: Asked) -> bool:
     clause = _END_OF_CLAUSE.split(first_line, 1)[0]
     if _SETTING.fullmatch(first_line, len(clause)):
         return False
-    if kind.checks or kind.reports_on_work or len(clause) > _MAX_CLAUSE or TELLS_OF_SUCCESS.search(clause):
+    is_its_answer = kind.checks or kind.reports_on_work or (kind.shuts and TELLS_OF_SHUTTING.search(clause))
+    if is_its_answer or len(clause) > _MAX_CLAUSE or TELLS_OF_SUCCESS.search(clause):
         return False
     return first_cue(_PLAIN_REFUSALS, plain(clause), sent) is not None and not clause.lower().startswith("no ")
+
+
+def _is_content(text: str) -> bool:
+    """A log, a record, a figure or an article, whatever its first words are."""
+    first_line, _, rest = text.partition("\n")
+    if _LOG_LINE.search(text) or _FIELD_OF_A_RECORD.search(rest) or _COLUMN_NAMED_ERROR.match(text):
+        return True
+    if len(_LOGGED_ERROR.findall(text)) > 2:
+        return True
+    return any(pattern.match(first_line) for pattern in (_MEASURE, _COUNT, _DEFINITION, _TOPIC))
 
 
 def _has_status(text: str, sent: Sent) -> bool:
@@ -130,12 +193,14 @@ def _has_status(text: str, sent: Sent) -> bool:
 def _states_a_failure(text: str, sent: Sent, kind: ToolKind, is_about_request: bool) -> bool:
     cause = cause_in(message_of(text), sent)
     clause = _END_OF_CLAUSE.split(text, 1)[0]
-    if cause is None or TELLS_OF_SUCCESS.match(clause):
+    if cause is None or TELLS_OF_SUCCESS.match(clause) or _PART_OF_A_LIST.match(clause):
         return False
+    if cause.reason == "conflict":
+        return not kind.checks and not _CARRIED_ON.search(text)
     if cause.cue is None:
         return not kind.checks  # an HTTP status
     if cause.reason == "not_found":
         return not kind.checks and (not kind.searches or _NAMES_A_CONTAINER.search(clause) is not None)
     if cause.reason == "invalid_arguments":
-        return not kind.checks and (is_about_request or cause.cue is not cues.REQUIREMENT or "must" not in clause)
+        return not kind.checks and (is_about_request or not _STATES_A_RULE.search(clause))
     return True

@@ -6,8 +6,8 @@ from mcp_sidecar.verdicts.wording import plain
 
 _MAX_NAME = 200
 _RETURNS_CONTENT = re.compile(
-    r"\b(?:convert|extract|ocr|scrape|transcri\w{1,6})\b"
-    r"|\b(?:read|get|view|open|export|fetch|show)\b.*\b(?:files?|contents?|notes?|text|document|doc|blob|object)\b"
+    r"\b(?:convert|extract|ocr|scrape|transcri\w{1,6}|translate|decode|decrypt|summari[sz]e|chat|ask|recall)\b"
+    r"|\b(?:read|get|view|open|export|fetch|show)\b.*\b(?:files?|contents?|notes?|text|document|doc|blob|object|memory|secret)\b"
     r"|^(?:read|fetch)$"
 )
 _RETURNS_OUTPUT = re.compile(
@@ -21,6 +21,11 @@ _REPORTS_ON_WORK = re.compile(
     r"\b(?:status|state|progress|poll|wait|last|latest)\b"
     r"|\b(?:get|describe|show|read|inspect)\b.*\b(?:jobs?|tasks?|runs?|builds?|executions?|results?|errors?|events?)\b"
 )
+_SHUTS = re.compile(
+    r"\b(?:close|disconnect|block|ban|disable|lock|revoke|restrict|deny|reject|terminate|kill|logout)\b"
+)
+_RETURNS_ERRORS = re.compile(r"\b(?:error|exception|stack ?trace|traceback|event|occurrence|cell)\b")
+_LISTS_ERRORS = re.compile(r"\b(?:errors|lint|diagnostics|problems|compile|validate)\b")
 
 
 class ToolKind:
@@ -29,6 +34,9 @@ class ToolKind:
         self.returns_output = bool(_RETURNS_OUTPUT.search(words))  # of a program, which is often an error
         self.returns_content = self.returns_output or bool(_RETURNS_CONTENT.search(words))
         self.returns_value = bool(_RETURNS_VALUE.search(words))
+        self.shuts = bool(_SHUTS.search(words))  # so `Connection closed` is its success
+        self.returns_errors = bool(_RETURNS_ERRORS.search(words))
+        self.lists_errors = bool(_LISTS_ERRORS.search(words))
         self.searches = bool(_SEARCHES.search(words))
         self.checks = bool(_CHECKS.search(words))
         self.reports_on_work = bool(_REPORTS_ON_WORK.search(words))
