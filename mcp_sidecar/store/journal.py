@@ -9,9 +9,11 @@ import contextlib
 import fcntl
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -19,7 +21,9 @@ import msgspec
 from mcp_sidecar.model.clock import milliseconds
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import Event
+from mcp_sidecar.model.health import Health
 from mcp_sidecar.model.report import Report
+from mcp_sidecar.net.worker import Worker
 from mcp_sidecar.protocol.refs import ref_of
 from mcp_sidecar.store.database import open_for_reading
 from mcp_sidecar.store.packing import unpack
@@ -28,6 +32,7 @@ from mcp_sidecar.store.stamp import read_stamp
 # The files swap after this much. The store is normally a third of a second behind.
 _TURN_SECONDS = 3.0
 _TURN_BYTES = 8 << 20
+_WAIT_FOR_DISK_SECONDS = 0.5
 _decode = msgspec.json.Decoder(Event).decode
 
 
@@ -51,16 +56,34 @@ class Journal:
         self._files: list[int] = []  # the one in use comes first
         self._turn_ends = 0.0
         self._turn_bytes = 0
+        self._is_stalled = False
+        # What it drops is not counted, since the store reports the same disk.
+        self._disk = Worker("journal", self._run_steps, Health(), interval=0, max_bytes=_TURN_BYTES)
 
     def record(self, lines: bytes, write_out: Callable[[bytes], None]) -> None:
-        """A disk that is full or missing must not stop stdout, and the store already reports it."""
-        is_recorded = False
-        with contextlib.suppress(OSError):
-            is_recorded = os.write(self._current_file(len(lines)), lines) == len(lines)
+        """A disk that is full, missing or hung must not stop stdout, which then goes ahead of the journal."""
+        appended = threading.Event()
+        self._disk.put(partial(self._append, lines, appended), records=0, size=len(lines))
+        if not self._is_stalled and not appended.wait(_WAIT_FOR_DISK_SECONDS):
+            self._is_stalled = True
         write_out(lines)
-        if is_recorded:
+        self._disk.put(self._mark_printed, records=0, size=1)
+
+    def _run_steps(self, steps: list[Callable[[], None]]) -> None:
+        for step in steps:
             with contextlib.suppress(OSError):
-                os.write(self._files[0], b"\n")
+                step()
+        self._is_stalled = False
+
+    def _append(self, lines: bytes, appended: threading.Event) -> None:
+        try:
+            os.write(self._current_file(len(lines)), lines)
+        finally:
+            appended.set()
+
+    def _mark_printed(self) -> None:
+        if self._files:
+            os.write(self._files[0], b"\n")
 
     def _current_file(self, size: int) -> int:
         while len(self._files) < 2:
@@ -76,7 +99,8 @@ class Journal:
         return self._files[0]
 
     def close(self) -> None:
-        _remove(self._first_path)
+        self._disk.put(partial(_remove, self._first_path), records=0, size=0)
+        self._disk.close(2 * _WAIT_FOR_DISK_SECONDS)
 
     def take_over(self) -> Iterator[LastOutput]:
         """Reads and removes the journals of this server's dead instances."""
