@@ -1,6 +1,7 @@
 """Lines in bulk, as verifying and exporting read them."""
 
 import contextlib
+import math
 import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -65,7 +66,7 @@ def stored_batches(folder: Path) -> Iterator[StoredBatch]:
         if db is None:
             return
         (newest,) = db.execute("SELECT coalesce(max(id), 0) FROM batches").fetchone()
-        last_read = 0
+        last_read = -math.inf  # we number from 1, but readers would also show a row that someone put before that
         while rows := db.execute(query, (last_read, newest, _BATCHES_A_QUERY)).fetchall():
             yield from (StoredBatch(str(folder), *row) for row in rows)
             last_read = rows[-1][1]

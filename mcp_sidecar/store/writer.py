@@ -37,6 +37,7 @@ BATCH_EVENTS = 256
 _FEWEST_EVENTS_SEALED = 8  # in a smaller batch, the seal would be a large share of its size
 _SET_ASIDE_EVERY_SECONDS = 600  # at most, or a failing disk would fill up with damaged stores
 _time = attrgetter("time")
+_instance = attrgetter("instance")
 
 
 class _Packed(NamedTuple):
@@ -50,7 +51,7 @@ class Writer:
     """Not thread-safe. After a failure the file is opened again, so the store recovers when the disk does."""
 
     def __init__(self, settings: Settings, server: str, instance: str, key: bytes | None = None) -> None:
-        """Give `key` only if every event comes straight from this process's chain, which has that key."""
+        """Give `key` only if every event of `instance` comes straight from this process's chain, which has that key."""
         self.open_calls = OpenCalls(server, instance)
         self.definitions: dict[str, bytes] = {}
         self._folder: Path = settings.state_dir
@@ -103,7 +104,9 @@ class Writer:
         times = sorted(map(_time, events))
         packed = self._packer.pack(lines)
         has_no_gap = (events[-1].seq or 0) - (events[0].seq or 0) == len(events) - 1  # a full queue drops events
-        if self._batch_seal and has_no_gap and len(events) >= _FEWEST_EVENTS_SEALED:
+        # Events from a dead instance's journal were read from the disk, where anyone could have changed them.
+        are_own = set(map(_instance, events)) == {self._instance}
+        if self._batch_seal and has_no_gap and are_own and len(events) >= _FEWEST_EVENTS_SEALED:
             packed = self._batch_seal.add(packed, times[0], times[-1])
         return _Packed(milliseconds(times[0]), milliseconds(times[-1]), packed, index.terms_of(events))
 

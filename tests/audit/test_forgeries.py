@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcp_sidecar.model.event import Event
+from mcp_sidecar.model.report import Report
 from mcp_sidecar.query.log_lines import events_in
 from mcp_sidecar.query.logs import LogBatch
 from mcp_sidecar.store import authenticate, sink
@@ -169,6 +170,26 @@ def test_a_batch_from_which_events_were_dropped_shows_its_gap(tmp_path, monkeypa
         recorder.chain.seal(msgspec.json.decode(recorder.lines[0], type=Event))
         recorder.call()
     assert kinds(answer("audit", "verify", tmp_path)) == ["removed"]
+
+
+def test_a_batch_before_the_first_is_checked_too(tmp_path):
+    with Recorder(tmp_path) as recorder:
+        recorder.call(subject="ann")
+    forged = Packer().pack([recorder.lines[0].replace(b"ann", b"eve")])
+    with contextlib.closing(sqlite3.connect(tmp_path / "audit.db")) as db, db:
+        db.execute("INSERT INTO batches SELECT -1, first_time, last_time, ? FROM batches LIMIT 1", (forged,))
+    assert "eve" in command("events", "--data-dir", tmp_path, "--since", "1h", "--json").stdout
+    assert kinds(answer("audit", "verify", tmp_path)) == ["altered"]
+
+
+def test_the_next_process_does_not_seal_what_it_found_in_a_journal(tmp_path):
+    with Recorder(tmp_path / "elsewhere", "dead", key="sesame") as dead:
+        for _ in range(10):
+            dead.call(subject="ann")
+    edited = [line.replace(b"ann", b"eve") for line in dead.lines]
+    with Recorder(tmp_path, "next", key="sesame") as recorder:
+        recorder.sink.accept([Report(msgspec.json.decode(line, type=Event), line=line) for line in edited])
+    assert set(kinds(answer("audit", "verify", tmp_path, "--key=sesame"))) == {"altered"}
 
 
 def test_the_last_line_says_what_was_not_proved(tmp_path, lines):
