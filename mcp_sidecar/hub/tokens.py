@@ -1,11 +1,14 @@
 """Who may append, and for which server."""
 
 import hmac
+import re
 from typing import NamedTuple
 
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.net.host_guard import is_loopback
 from mcp_sidecar.settings import Settings
+
+_PADDED_BASE64 = re.compile(r"(?:[\w+/-]{4}){5,}[\w+/-]{3}=")  # of 16 bytes or more
 
 
 class Grant(NamedTuple):
@@ -37,6 +40,9 @@ def _grant(text: str) -> Grant:
     """Base64 may end in `=`, and has none elsewhere."""
     server, _, token = text.partition("=")
     if not token.strip("="):
+        # `shop=$TOKEN` with the variable unset would otherwise be a token for every server, and easy to guess.
+        if not text or (text == f"{server}=" and not _PADDED_BASE64.fullmatch(text)):
+            raise UsageError("--hub-token: the token is empty, or the one in SERVER=TOKEN is; is a variable unset?")
         return Grant(text.encode(errors="surrogateescape"), None)
     if not server.strip():
         raise UsageError("--hub-token: expected TOKEN, or SERVER=TOKEN")

@@ -12,7 +12,7 @@ import pytest
 import trustme
 
 from mcp_sidecar.model.errors import UsageError
-from tests.audit.records import command
+from tests.audit.records import BAD_INPUT, command
 from tests.hub_quick.running import Sealer
 from tests.support import messages as m
 from tests.support.sidecar import eventually, run_cli
@@ -29,6 +29,7 @@ def bearer(token):
         (("--listen", "0.0.0.0:0"), "set --hub-token"),
         (("--console", "0.0.0.0:0"), "set --console-token"),
         (("--hub-token", "shop=same", "--console-token", "same"), "make them differ"),
+        (("--hub-token", "weather="), "is a variable unset"),
         (("--database-url", "hub:hunter2@nowhere"), "expected postgresql://"),
     ],
 )
@@ -108,6 +109,33 @@ def test_a_flood_costs_only_its_own_history(start_hub, tmp_path):
     assert kept == flood.lines[-len(kept) :]
     key = hub.save_public_key(tmp_path / "hub.pub")
     assert hub.answer("audit", "verify", "--public-key", key)["problems"] == []
+
+
+def test_a_flood_that_compresses_well_is_charged_for_its_rows(start_hub):
+    hub = start_hub("--retention-size", "2MiB", "--checkpoint-interval", "100ms")
+    quiet, flood = Sealer().calls(300), Sealer("two", "flood")
+    hub.send(quiet.lines)
+    for _ in range(6):
+        for _ in range(50):
+            flood.emit("request.finished", client="x" * 8000)
+        hub.send(flood.lines[-50:], "flood")
+        hub.run("hub", "checkpoints")
+    eventually(lambda: '"reason":"size"' in "".join(hub.stdout))
+    assert len(hub.lines("--server", "shop")) == 600
+
+
+def test_one_record_cannot_fill_the_reports(start_hub, tmp_path):
+    hub = start_hub()
+    violations = [{"path": "a", "keyword": "type"}] * 1000
+    flood = Sealer().calls(1, BAD_INPUT | {"violations": violations, "client": "x" * 50_000})
+    assert hub.send(flood.lines) == (2, 0, 0)
+    assert sum(path.stat().st_size for path in tmp_path.glob("hub/hub.db*")) < 5_000_000
+    hub.wait_for_log("no report can count it")
+
+
+def test_a_token_in_base64_is_not_taken_for_a_server_without_one(start_hub):
+    token = "q83vEjRWeJq83vEjRWeJq83vEjRWeJq83vEjRW+/q80="  # as from `openssl rand -base64 32`
+    assert start_hub("--hub-token", token).post(b"", headers=bearer(token))[0] == 200
 
 
 def test_both_ports_serve_tls(start_hub, start_sidecar, tmp_path):

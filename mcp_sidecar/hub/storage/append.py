@@ -9,6 +9,7 @@ from mcp_sidecar.hub.batch import Batch, Entry
 from mcp_sidecar.hub.evidence.statements import EMPTY_DIGEST, extended
 from mcp_sidecar.hub.storage.backend import BATCH_SPAN, BATCHES, Backend
 from mcp_sidecar.hub.storage.instances import Instance, decode_ranges, encode_ranges, instances_where, save
+from mcp_sidecar.hub.storage.row_size import MAX_ROW_BYTES, row_bytes
 from mcp_sidecar.model.clock import DAY
 from mcp_sidecar.model.event import SIDECAR_STARTED, SIDECAR_STOPPED, Event
 from mcp_sidecar.store import index
@@ -26,7 +27,6 @@ _BATCH_BYTES = 1 << 20
 _SEGMENT_RECORDS = 10_000
 _MAX_GAPS = 10_000  # of one instance; their list is rewritten with each batch
 _COMPARED_RANGES = 100
-_ROW_BYTES = 120  # about what a record adds to the rows of the reports
 
 
 class Appender:
@@ -59,11 +59,10 @@ class Appender:
             if name == batch.sender:
                 instance.last_heard = self._now
             new = self._take_new(batch, instance, entries)
-            self._store(instance, new)
+            events += self._store(instance, new)
             if instance.seqs != "[]":
                 save(self._db, instance)
             batch.stored += len(new)
-            events += (entry.event for entry in new)
         return events
 
     def _take_new(self, batch: Batch, instance: Instance, entries: list[Entry]) -> list[Entry]:
@@ -110,7 +109,9 @@ class Appender:
                 lines.update(enumerate(unpacked, start))
         return lines
 
-    def _store(self, instance: Instance, entries: list[Entry]) -> None:
+    def _store(self, instance: Instance, entries: list[Entry]) -> list[Event]:
+        """Returns the events that the reports are to count."""
+        counted: list[Event] = []
         rows = []
         segments: dict[int, _OpenSegment] = {}  # by day
         for run in _consecutive(entries):
@@ -122,7 +123,14 @@ class Appender:
             day = times[0] // DAY
             if day not in segments:
                 segments[day] = _open_segment(self._db, instance, day) or _OpenSegment(self._last_batch)
-            segments[day].add(self._last_batch, run, len(packed) + 2 * len(terms) + _ROW_BYTES * len(run))
+            size = len(packed) + 2 * len(terms)
+            for entry in run:
+                if (in_rows := row_bytes(entry)) <= MAX_ROW_BYTES:
+                    size += in_rows
+                    counted.append(entry.event)
+                else:
+                    _warn_uncounted(entry.event)
+            segments[day].add(self._last_batch, run, size)
             rows.append(
                 (
                     *(self._last_batch, segments[day].id, run[0].seq, run[-1].seq, min(times), max(times)),
@@ -137,6 +145,7 @@ class Appender:
         names = {entry.event.event for entry in entries}
         instance.has_start |= SIDECAR_STARTED in names
         instance.has_stop |= SIDECAR_STOPPED in names
+        return counted
 
     def _add_rows(self, events: list[Event]) -> bool:
         self._db.execute("SAVEPOINT adding_rows")
@@ -152,7 +161,7 @@ class Appender:
         if self._add_rows(events):
             return
         if len(events) == 1:
-            log.warning("record %s of %s is stored, but no report can count it", events[0].seq, events[0].instance)
+            _warn_uncounted(events[0])
             return
         half = len(events) // 2
         self._add_rows_or_leave_out(server, events[:half])
@@ -218,6 +227,10 @@ def _consecutive(entries: list[Entry]) -> Iterator[list[Entry]]:
 def _is_same(line: bytes, other: bytes) -> bool:
     """A log collector may have respelt one of them."""
     return line == other or msgspec.json.decode(line, type=Event) == msgspec.json.decode(other, type=Event)
+
+
+def _warn_uncounted(event: Event) -> None:
+    log.warning("record %s of %s is stored, but no report can count it", event.seq, event.instance)
 
 
 def _refuse(batch: Batch, entries: list[Entry], reason: str) -> None:
