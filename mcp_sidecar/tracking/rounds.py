@@ -6,6 +6,8 @@ RUNNING ── request from the server (before 2026-07-28) ──► ASKING ─�
 """
 
 from mcp_sidecar.model.revisions import is_stateless
+from mcp_sidecar.protocol.messages import text
+from mcp_sidecar.protocol.refs import ref_of
 from mcp_sidecar.tracking.call import Call, Wait
 from mcp_sidecar.tracking.calls import Calls
 from mcp_sidecar.tracking.continuations import is_retry
@@ -15,6 +17,7 @@ from mcp_sidecar.tracking.states import ASKING, AWAITING_INPUT, AWAITING_RESEND,
 from mcp_sidecar.tracking.waiting import WaitingCalls
 
 _RESEND_SECONDS = 5.0  # how long a client gets to follow a redirect, or to come back with a fresh token
+_MAX_ASKING_TOOLS = 10_000
 
 
 class Rounds:
@@ -22,6 +25,7 @@ class Rounds:
         self._calls = calls
         self._waiting = waiting
         self._reporter = reporter
+        self._ask_without_state: set[str] = set()  # the tools that have done so here, by the ref of their name
         self.redirects_until = 0.0  # until then, an ordinary call may be the second sending of a redirected one
 
     def input_required(
@@ -35,6 +39,8 @@ class Rounds:
         if asked:
             call.enter(AWAITING_INPUT, answer.at)
             call.rounds += 1
+            if type(state) is not str and len(self._ask_without_state) < _MAX_ASKING_TOOLS:
+                self._ask_without_state.add(ref_of(text(exchange.request.params.name) or ""))
             event = self._calls.step_event(call, "tool.input_required", answer.at, exchange, asked.values())
             self._calls.publish_step(call, event, exchange, answer)
         else:
@@ -70,10 +76,18 @@ class Rounds:
         if call and call.state in (AWAITING_INPUT, AWAITING_RESEND):
             self._resume(call, exchange)
         else:
-            is_unmatched = is_retry(exchange.request) and is_stateless(exchange.event.protocol_version)
-            self._calls.start(
-                exchange, is_uncorrelated=is_unmatched and self._waiting.may_have_started_elsewhere(exchange)
-            )
+            self._calls.start(exchange, is_uncorrelated=self._may_continue_elsewhere(exchange))
+
+    def _may_continue_elsewhere(self, exchange: Exchange) -> bool:
+        """Whether a request that matches no call of ours can be the retry of another replica's."""
+        request = exchange.request
+        if not is_retry(request) or not is_stateless(exchange.event.protocol_version):
+            return False
+        # A client must echo the state that it was given. So without one it can answer only a tool that gives none,
+        # and the replicas of such a tool soon each see it ask.
+        has_state = type(request.params.request_state) is str
+        is_plausible = has_state or ref_of(text(request.params.name) or "") in self._ask_without_state
+        return is_plausible and self._waiting.may_have_started_elsewhere(exchange)
 
     def _resume(self, call: Call, exchange: Exchange) -> None:
         brings_input = call.state == AWAITING_INPUT

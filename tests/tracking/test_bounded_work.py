@@ -12,6 +12,8 @@ from tests.support.conversation import Conversation
 @pytest.mark.parametrize(
     ("settings", "message", "origin"),
     [
+        ({}, m.call(inputResponses=m.answers("k")), {}),
+        ({}, m.call(inputResponses=m.answers("k"), requestState=7), {}),  # a state is text
         ({"only_replica": True}, m.call(inputResponses=m.answers("k")), {}),
         ({"only_replica": True}, m.call(requestState="made-up"), {}),
         ({}, m.call(inputResponses=m.answers("k")), {"session_id": "s", "transport": "stdio"}),
@@ -23,6 +25,18 @@ def test_input_that_nobody_can_have_asked_for_is_a_call(settings, message, origi
     talk.exchange(message, m.text_result(), **origin)
     assert talk.story == ["tool.started", "tool.finished"]
     assert not any("correlated" in event for event in talk.events)
+
+
+@pytest.mark.parametrize(
+    ("tool", "state", "first"),
+    [("search", None, "tool.resumed"), ("wipe", None, "tool.started"), ("search", "opaque", "tool.started")],
+)
+def test_input_without_state_is_a_retry_only_for_a_tool_that_asks_so(tool, state, first):
+    talk = Conversation()
+    talk.exchange(m.call("search"), m.input_required(state=state), caller="a")
+    talk.events.clear()
+    talk.exchange(m.call(tool, inputResponses=m.answers("k")), m.text_result(), caller="b")
+    assert talk.story == [first, "tool.finished"]
 
 
 def test_a_call_without_an_id_and_an_answer_to_nothing_each_leave_an_event():
