@@ -40,6 +40,7 @@ def test_tools_are_ranked_by_harm_with_their_main_cause(page, incidents):
     expect(attention.locator(".name")).to_have_text(["broken", "unreachable", "locked", "minor_0"])
     expect(attention.locator("li", has_text="locked")).to_contain_text("50 calls: unauthenticated")
     expect(attention.locator("li", has_text="minor_0")).to_contain_text("query is missing in 110 calls")
+    expect(attention.locator("li", has_text="locked").locator(".badge")).to_have_text(["98% denied"])
     attention.get_by_role("button", name="Show 6 more").click()
     expect(attention.locator("li").last).to_contain_text("breaking change")
     attention.get_by_role("link", name="98% denied").click()

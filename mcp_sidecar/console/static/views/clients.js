@@ -11,7 +11,7 @@ const NEEDS = {
   breaks: { label: "Need the handshake", badge: "needs the handshake", tone: "bad" },
   mixed: { label: "Use both ways", badge: "uses both ways", tone: "warn" },
   ready: { label: "Need no handshake", badge: "needs no handshake", tone: "good" },
-  unknown: { label: "Never served", badge: "no request was served", tone: "quiet" },
+  unknown: { label: "Not known", badge: "no served request named a revision", tone: "quiet" },
 };
 
 export const title = () => "Clients";

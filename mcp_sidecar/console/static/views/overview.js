@@ -139,10 +139,13 @@ function attentionItem(tool, about) {
         <p class="muted clipped">${mainCause(tool)}</p>
       </div>
       ${tool.breaking_change && badge(`breaking change ${moment(tool.breaking_change)}`, "accent")}
-      ${tool.problems.slice(0, 2).map((problem) => problemBadge(problem, tool, params))}
+      ${notable(tool.problems).map((problem) => problemBadge(problem, tool, params))}
     </li>
   `;
 }
+
+/** Among fifty denied calls, one with bad input is all of those that were checked, but no second problem. */
+const notable = (problems) => problems.filter(({ count }) => count >= problems[0].count / 10).slice(0, 2);
 
 function mainCause({ problems: [worst], argument, calls, since_change: since }) {
   if (!worst && since) return `${number(since.rejected)} of ${counted(since.calls, "call")} rejected since then`;
