@@ -1,12 +1,14 @@
 """The store's file: its tables, and how it is opened."""
 
 import contextlib
+import os
 import secrets
 import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import quote
 
 from mcp_sidecar.model.clock import FOREVER
 from mcp_sidecar.model.errors import UsageError
@@ -93,7 +95,7 @@ def open_for_reading(folder: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite
     path = folder.absolute() / STORE_FILE
     if not path.exists():
         return None
-    db = sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout=busy_seconds, isolation_level=None, uri=True)
+    db = sqlite3.connect(f"{file_uri(path)}?mode=ro", timeout=busy_seconds, isolation_level=None, uri=True)
     try:
         found = _format_of(db, path)
     except sqlite3.OperationalError as error:
@@ -101,7 +103,7 @@ def open_for_reading(folder: Path, busy_seconds: float = BUSY_SECONDS) -> sqlite
         if is_busy(error) or path.with_name(f"{STORE_FILE}-wal").exists():
             raise
         # On a read-only disk SQLite cannot make its lock files. With no log there is no writer, so it needs none.
-        db = sqlite3.connect(f"{path.as_uri()}?immutable=1", isolation_level=None, uri=True)
+        db = sqlite3.connect(f"{file_uri(path)}?immutable=1", isolation_level=None, uri=True)
         found = _format_of(db, path)
     if not found:
         db.close()
@@ -154,6 +156,11 @@ def pages_of(db: sqlite3.Connection) -> tuple[int, int, int]:
 def bytes_used(db: sqlite3.Connection) -> int:
     page_size, pages, free = pages_of(db)
     return (pages - free) * page_size
+
+
+def file_uri(path: Path) -> str:
+    """From Python 3.14, `Path.as_uri` imports an HTTP client, which slows the start of every command."""
+    return f"file://{quote(os.fsencode(path.absolute()))}"
 
 
 def _format_of(db: sqlite3.Connection, path: Path) -> int:

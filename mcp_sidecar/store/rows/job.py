@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from mcp_sidecar.store.database import ROWS_FILE, retention_of
+from mcp_sidecar.store.database import ROWS_FILE, file_uri, retention_of
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class RowsJob:
 
     def _progress(self) -> tuple[int, int | None]:
         """The last batch that has become rows, and the time of the oldest row."""
-        uri = f"{(self._folder / ROWS_FILE).absolute().as_uri()}?mode=ro"
+        uri = f"{file_uri(self._folder / ROWS_FILE)}?mode=ro"
         try:
             with contextlib.closing(sqlite3.connect(uri, timeout=0, uri=True)) as rows:
                 batch, oldest = rows.execute(

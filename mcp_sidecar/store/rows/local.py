@@ -24,6 +24,7 @@ from mcp_sidecar.store.database import (
     ROWS_FILE,
     bytes_used,
     connect,
+    file_uri,
     has_table,
     is_damage,
     open_for_reading,
@@ -122,7 +123,7 @@ def _set_aside_if_damaged(path: Path) -> None:
 def _copy(original: Path, copy: Path) -> None:
     with contextlib.suppress(sqlite3.Error):  # without a copy, the rows are derived afresh
         wal = original.with_name(f"{original.name}-wal")
-        uri = f"{original.absolute().as_uri()}?{'mode=ro' if wal.exists() else 'mode=ro&immutable=1'}"
+        uri = f"{file_uri(original)}?{'mode=ro' if wal.exists() else 'mode=ro&immutable=1'}"
         with (
             contextlib.closing(sqlite3.connect(uri, uri=True)) as source,
             contextlib.closing(sqlite3.connect(copy)) as to,
