@@ -43,7 +43,7 @@ HIDDEN = {
         "ambiguous",
     ),
     "two values": (WIPE + b"{}", {}, "malformed"),
-    "too many values": (with_first_member(b"[%b0]" % (b"0," * 1_500_000)), {}, "too_complex"),
+    "too many values": (with_first_member(b"[%b0]" % (b"0," * 1_800_000)), {}, "too_complex"),
     "too large": (with_first_member(b'"%b"' % (b"x" * (4 << 20))), {}, "too_large"),
 }
 
