@@ -17,6 +17,7 @@ from benchmarks.sidecar import Sidecar, cpu_per_call, running_sidecar
 from benchmarks.tables import print_table, progress, spread
 
 _RATE = 1000
+_ROUNDS_FOR_REFERENCE = 2
 FIRST = "0.1.0"
 _HEADINGS = {
     "cpu": "CPU µs a call",
@@ -105,12 +106,15 @@ def measure(plan: Plan, folder: Path, collector: int) -> Mapping[str, Mapping[st
         if plan.quick:
             del targets["nginx"]
         names = list(targets)
+        in_targets = ("Envoy", FIRST, next(iter(plan.pythons)))
         for turn in range(plan.rounds):
             direct = bench.direct()
             for figure in ("median", "p99"):
                 results["Direct"][figure].append(direct[figure])
             # Each round starts with another, so that none is always first or last.
             for name in names[turn % len(names) :] + names[: turn % len(names)]:
+                if turn >= _ROUNDS_FOR_REFERENCE and name not in in_targets:
+                    continue
                 progress(f"round {turn + 1} of {plan.rounds}: {name}")
                 figures = targets[name]()
                 for figure in _HEADINGS:

@@ -12,7 +12,7 @@ from benchmarks.sidecar import command_of, running_sidecar
 from benchmarks.tables import against, print_table, progress, spread
 
 _LARGE_REPLY = 1_000_000
-_STORED_CALLS = 100_000
+_STORED_CALLS = 250_000
 
 Samples = dict[str, list[float]]  # by proxy
 
@@ -90,7 +90,7 @@ def _audit(plan: Plan, folder: Path, collector: int, pythons: dict[str, str]) ->
             running_sidecar(python, collector, ["--upstream", upstream.port], data_dir=data_dir) as sidecar,
         ):
             sidecar.calls = load.exactly(sidecar.program.port, lambda n: [post(call(n), {"X-Id": str(n)})], calls)
-        for command in ("verify", "export") * min(plan.rounds, 3):
+        for command in ("verify", "export") * min(plan.rounds, 2):
             whole = pinned([*command_of(python), "audit", command, "--data-dir", data_dir], ALL_CORES)
             began = time.perf_counter()
             done = subprocess.run(whole, env=environment(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
