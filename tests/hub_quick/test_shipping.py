@@ -1,5 +1,6 @@
 """A sidecar's store is its outbox."""
 
+import contextlib
 import json
 import signal
 import sqlite3
@@ -8,6 +9,10 @@ import sys
 
 import pytest
 
+from mcp_sidecar.export.shipping.client import HubClient
+from mcp_sidecar.export.shipping.shipper import Shipper
+from mcp_sidecar.model.health import Health
+from mcp_sidecar.settings import Settings
 from tests.audit.records import Recorder, command
 from tests.support import messages as m
 from tests.support.sidecar import eventually, run_cli
@@ -112,6 +117,21 @@ def test_the_stdio_wrapper_ships_too_and_keeps_its_token_from_the_server(start_h
     result = run_cli(*arguments, input=json.dumps(m.call()) + "\n", env={"MCP_SIDECAR_HUB_TOKEN": "writer"})
     assert json.loads(result.stdout)["result"] == {"token": ""}
     assert hub.lines() == [line.encode() for line in result.stderr.splitlines() if line.startswith('{"schema"')] != []
+
+
+def test_an_unforeseen_error_is_reported_and_does_not_end_the_shipping(start_hub, tmp_path, monkeypatch, caplog):
+    def fail_once(*_):
+        monkeypatch.setattr(HubClient, "send", send)
+        raise UnicodeError("label empty or too long")  # what the resolver raises for a name with two dots in a row
+
+    hub = start_hub()
+    with Recorder(tmp_path / "data") as recorder:
+        recorder.call()
+    send = HubClient.send
+    monkeypatch.setattr(HubClient, "send", fail_once)
+    with contextlib.closing(Shipper(Settings(data_dir=tmp_path / "data", hub=hub.url), "shop", "one", Health())):
+        eventually(lambda: hub.lines() == recorder.lines)
+    assert "label empty" in caplog.text
 
 
 def test_shipping_needs_the_store():

@@ -3,13 +3,12 @@
 import asyncio
 import logging
 import random
-import sqlite3
 import threading
 import time
 
 from msgspec.structs import replace
 
-from mcp_sidecar.export.shipping.client import BATCH_BYTES, HubClient, ShippingError
+from mcp_sidecar.export.shipping.client import BATCH_BYTES, HubClient
 from mcp_sidecar.export.shipping.outbox import Cursor, Outbox, Unsent
 from mcp_sidecar.export.shipping.wire import Receipt
 from mcp_sidecar.model.errors import UsageError
@@ -75,7 +74,7 @@ class Shipper:
         while True:
             try:
                 has_more = await self._ship_once()
-            except (ShippingError, OSError, sqlite3.Error, UsageError) as error:
+            except Exception as error:  # nobody awaits this task, so an error that ended it would go unseen
                 self._health.errors[_NAME] += 1
                 self._complain("failure", f"cannot ship to the hub at {self._client.url}, and will try again: {error}")
                 # Jitter keeps a fleet from coming back all at once.
