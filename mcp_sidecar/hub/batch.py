@@ -1,8 +1,10 @@
 """Reads what a sender posted. Nothing in it is trusted."""
 
+import re
 import sys
 import zlib
 from dataclasses import dataclass, field
+from itertools import accumulate
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -12,6 +14,7 @@ from mcp_sidecar.export.shipping import wire
 from mcp_sidecar.export.shipping.wire import Refusal
 from mcp_sidecar.model.clock import milliseconds
 from mcp_sidecar.model.event import SCHEMA_VERSION, Event
+from mcp_sidecar.protocol.lenient_json import STRING
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -20,6 +23,9 @@ else:
 
 MAX_NAME = 256
 _LISTED_REFUSALS = 10
+# A decoder's own limit depends on how deep its caller's stack is, so a reader could fail on what we had taken.
+_MAX_DEPTH = 100
+_ALL_BUT_BRACKETS = re.compile(rb'%b|[^"{}\[\]]++' % STRING)
 _MAX_SEQ = 2**53
 _YEAR_9000 = 221_845_392_000_000
 # Figures beyond these are left out of the totals, whose sums they could make overflow for every server.
@@ -119,6 +125,8 @@ def _entry(number: int, line: bytes, server: str) -> Entry:
         event = _decode(line)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"not an event: {error}") from None
+    if _is_too_deep(line):
+        raise ValueError(f"it is nested more than {_MAX_DEPTH} deep")
     if event.schema != SCHEMA_VERSION:
         raise ValueError(f"this hub takes schema {SCHEMA_VERSION}: upgrade it before its sidecars")
     if event.server != server:
@@ -131,6 +139,14 @@ def _entry(number: int, line: bytes, server: str) -> Entry:
         raise ValueError("its `time` needs a zone, and a year from 1970")
     _forget_absurd_figures(event)
     return Entry(event.seq, number, time, event, line)
+
+
+def _is_too_deep(line: bytes) -> bool:
+    """`line` is valid JSON."""
+    if line.count(b"{") + line.count(b"[") <= _MAX_DEPTH:
+        return False
+    steps = (1 if bracket in b"{[" else -1 for bracket in _ALL_BUT_BRACKETS.sub(b"", line))
+    return max(accumulate(steps)) > _MAX_DEPTH
 
 
 def _forget_absurd_figures(event: Event) -> None:

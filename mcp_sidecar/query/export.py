@@ -19,6 +19,7 @@ _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _LINES_A_PART = 256
 _COLUMNS = {name: column for column, name in enumerate(Event.__struct_fields__)}
 _decode = msgspec.json.Decoder(dict[str, object]).decode
+_decode_event = msgspec.json.Decoder(Event).decode
 
 Part = tuple[list[bytes], list[Stamp]]  # some sealed lines, and the stamp of each
 
@@ -83,7 +84,11 @@ def as_csv(parts: Iterable[list[bytes]]) -> Iterator[bytes]:
 
 def _row(line: bytes) -> str:
     cells = ['""'] * len(_COLUMNS)
-    for name, value in _decode(line).items():
+    try:
+        members = _decode(line)
+    except ValueError:  # in a field that we do not know, which every other reader skips
+        members = msgspec.to_builtins(_decode_event(line))
+    for name, value in members.items():
         if name not in _COLUMNS or value is None:
             continue
         if type(value) is str and value[:1].isalnum() and '"' not in value:  # most cells, and they need no care

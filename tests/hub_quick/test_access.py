@@ -133,6 +133,20 @@ def test_one_record_cannot_fill_the_reports(start_hub, tmp_path):
     hub.wait_for_log("no report can count it")
 
 
+def test_no_record_that_is_taken_can_break_the_reading_of_others(start_hub, tmp_path):
+    hub = start_hub()
+    hub.send(Sealer().calls().lines)
+    values = [b"1e999", *(b"[" * depth + b"]" * depth for depth in (50, *range(940, 1000))), b'"%s"' % (b"[" * 999)]
+    lines = Sealer("two", "odd").calls(len(values)).lines
+    stored, _, refused = hub.send(
+        [b'{"x":%s,%s' % (x, line[1:]) for x, line in zip(values, lines, strict=False)], "odd"
+    )
+    assert len(hub.lines()) == 2 + stored
+    assert len(hub.lines("--format", "csv")) == 3 + stored
+    assert len(hub.run("events", "--json").stdout.splitlines()) == 2 + stored
+    assert (stored, refused) == (3, 60)
+
+
 def test_a_token_in_base64_is_not_taken_for_a_server_without_one(start_hub):
     token = "q83vEjRWeJq83vEjRWeJq83vEjRWeJq83vEjRW+/q80="  # as from `openssl rand -base64 32`
     assert start_hub("--hub-token", token).post(b"", headers=bearer(token))[0] == 200
