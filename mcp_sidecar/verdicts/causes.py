@@ -26,6 +26,7 @@ _BY_STATUS = {
     504: "dependency_timeout",
     524: "dependency_timeout",
 }
+_FEW_FIELDS = 3
 _OTHER_PHRASES = {413: "payload too large", 422: "unprocessable", 500: "server error", 503: "service temporarily"}
 _UNOFFICIAL_STATUSES = (*range(520, 528), 529, 530)
 _KNOWN_STATUSES = frozenset([*HTTPStatus, *_UNOFFICIAL_STATUSES])
@@ -49,11 +50,12 @@ _OR_NO_ACCESS = re.compile(
 _ABOUT_INPUT = re.compile(r"\b(?:invalid|not valid|malformed|argument|parameter|input)\b")
 _FROM_A_VALIDATOR = re.compile(r"\d validation errors? for |^invalid type$|cannot (?:unmarshal|deserialize)", re.M)
 _PYDANTIC_FIELD = re.compile(r"^(\w{1,64})[\w.]{0,200}\n  \S", re.MULTILINE)
-_CALLS_A_VALUE_INVALID = re.compile(r"(?:error: )?invalid (?!argument|param|input|request|operation)")
+_CALLS_A_VALUE_INVALID = re.compile(r"(?:error: )?invalid (?!argument|param|input|request|operation|file|path|session)")
 _UNDEFINED_NAME = re.compile(r"\b(\w{1,60})'? is not defined")
 _PARSER_WORDS = re.compile(r"is not valid json|invalid character|end of json input")
 _ONLY_A_KEY = re.compile(r"(?:^|: )(?:'\w{1,60}'|0)$")  # how Python prints a KeyError
 _LOOKED_UP = re.compile(r"(?:^|KeyError: |: (?='))'?([^'\n]{1,100})'?$")
+_SERVER_ERROR_PHRASE = re.compile(r"(?:Error: )?(?:Internal )?Server Error")  # as HTTP spells it
 _INTERNAL_SERVER_ERROR = re.compile(r"[^\n]{4}\W{0,3}\binternal server error")
 
 # Some APIs answer 400 or 403 to everything, and give the real cause in words.
@@ -94,6 +96,10 @@ def _in_context(cue: Cue | None, message: str, text: str, sent: Sent) -> Cue | N
     """Some words blame the caller only if they are about something that the caller sent."""
     if cue in (None, *cues.WEAK) and _finds(_INTERNAL_SERVER_ERROR, text, sent):
         return cues.BACKEND_FAULT  # alone, these words may be the server's own; after a prefix they are quoted
+    if cue is None and _SERVER_ERROR_PHRASE.fullmatch(message) and not sent.has_text("server error"):
+        return cues.BACKEND_FAULT
+    if cue is cues.CONNECTION and (answer := text.partition(" api error: ")[2]):
+        return first_cue(cues.CUES, answer, sent) or cue  # it did connect, as the backend answered
     if cue in (None, cues.EXCEPTION) and (key := _LOOKED_UP.search(message[-200:])) and key[1] in sent.values:
         return cues.MISSING  # the tool looked a value up, and passed on the exception as it was
     if cue is cues.UNREADABLE_JSON and _is_about_an_argument(text, sent):
@@ -126,7 +132,8 @@ def _is_about_an_argument(text: str, sent: Sent) -> bool:
 
 def _names_input(message: str, sent: Sent) -> bool:
     if fields := _PYDANTIC_FIELD.findall(message):
-        return {*fields} <= {*sent.all_names} or sent.is_mentioned_in(message)
+        # A backend's reply often repeats an id, but a caller seldom gets many fields wrong at once.
+        return {*fields} <= {*sent.all_names} or (len(fields) <= _FEW_FIELDS and sent.is_mentioned_in(message))
     if "argument" in message or "param" in message.lower():
         return True
     return sent.is_mentioned_in(message) or any(occurrences(name, message) for name in sent.all_names)

@@ -46,6 +46,7 @@ NAMED_ARGUMENT = Cue(
     "invalid_arguments",
     r"missing required (?:param|parameter|argument)s?|invalid (?:value|type) for|(?:number|string) must (?:be|contain)",
     r"^(?:error: )?invalid (?!api|auth|access|token|cred|path)\w{1,20}(?: \w{1,20})?[.:][^\n]{0,60} (?:must be|one of)",
+    r"confirmation (?:is )?required",
 )
 RATE_LIMIT = Cue(
     "rate limit",
@@ -64,6 +65,7 @@ RATE_LIMIT = Cue(
     r"wait \d{1,6} ?\w{0,7} before|(?:going|requests) too fast|credit balance is too low|too frequent(?:ly)?",
     r"run out of (?!memory|space|disk)\w{1,20}",
     r"limit exceeded\W{1,3}(?:retry|try again)|max(?:imum)? (?:number of )?(?:requests|calls) (?:reached|exceeded)",
+    r"^\d{1,9} per \d{1,4} (?:second|minute|hour|day)s?$",
 )
 MISSING_SCOPE = Cue(
     "missing scope",
@@ -246,6 +248,7 @@ SYNTAX = Cue(
     r"did not find expected|has (?:more|fewer) \w{1,20} than|has no where clause",
     r"strict mode violation|not a valid selector|no connection adapters",
     r"undefined (?:function|symbol)|there is no parameter|returned by a subquery|no time ?zone found",
+    r"eof in multi line|request that (?:this|the) server could not understand",
 )
 REQUIREMENT = Cue(
     "requirement",
@@ -270,6 +273,7 @@ MISSING = Cue(
     r"not (?:seem|appear) to exist|does not appear in|(?:has been|was) removed|no (?:matches|results?|record) for",
     r"(?:is|are) not in the (?:data ?frame|dataset|table|file|sheet|graph)|are in the \[(?:columns|index)",
     rf"not (?:been )?loaded|{_THING}{_FEW}is (?:unknown|gone)|(?:file|directory|folder|note){_FEW}is missing",
+    r"no \w{1,20} (?:is )?(?:currently )?loaded",
 )
 CONFLICT = Cue(
     "conflict",

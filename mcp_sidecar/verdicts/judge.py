@@ -35,6 +35,7 @@ from mcp_sidecar.verdicts.wording import ECHO, MAX_JSON, WRAPPER, message_of
 
 _NOT_FAILURES: Final = ("success", "cancelled", "abandoned")
 _CODE_IN_TEXT: Final = re.compile(r"MCP error (-32602): ")
+_NO_SUCH_METHOD: Final = re.compile(r"\b(\w{1,64})\.\w{1,64} is not a function")
 _NAMES_THE_CODE: Final = re.compile(
     r"(?:invalid request|method not found|invalid params|internal error)\b", re.IGNORECASE
 )
@@ -152,8 +153,10 @@ class Judge:
             return
         # The SDKs that wrap a tool's errors convert "5" to 5 and drop unknown arguments, so those explain nothing.
         wrapper = WRAPPER.match(judgement.error_text or "")
-        only_grave = is_symptom or bool(wrapper and "tool" in wrapper[0])
         violations = violations_in(asked, sent.arguments)
+        called_on = _NO_SUCH_METHOD.search((judgement.error_text or "")[:WORDS_LOOKED_AT])
+        is_named = called_on is not None and any(each.path == called_on[1] for each in violations or ())
+        only_grave = not is_named and (is_symptom or bool(wrapper and "tool" in wrapper[0]))
         if violations and self._breaches.is_cause(asked.schema, sent.arguments, violations, only_grave=only_grave):
             judgement.reason = "invalid_arguments"
             judgement.evidence = "schema"

@@ -144,6 +144,8 @@ def test_large_arguments_are_not_searched_over_and_over():
         ("Permission denied", {"query": "denied"}, "forbidden"),
         ("Invalid type: rate limit...", {"query": "rate limit of the shop"}, "invalid_arguments"),
         ("No quota found: exceeded", {"query": "quota", "state": "exceeded"}, "not_found"),
+        ("query.trim is not a function", {"query": 5}, "invalid_arguments"),
+        ("rows.map is not a function", {"query": 5}, "crashed"),
         ("KeyError: 'carts'", {"query": "carts"}, "not_found"),
     ],
 )

@@ -11,7 +11,7 @@ from mcp_sidecar.verdicts.echoes import Sent
 from mcp_sidecar.verdicts.hidden.documents import is_error_document
 from mcp_sidecar.verdicts.hidden.formats import decoded_again, document_in, introduced_document_in, without_fence
 from mcp_sidecar.verdicts.hidden.sentences import is_error_sentence, opens_as_error
-from mcp_sidecar.verdicts.hidden.tool_kinds import ToolKind
+from mcp_sidecar.verdicts.hidden.tool_kinds import kind_of
 from mcp_sidecar.verdicts.records import Asked
 
 START_BYTES = 512
@@ -52,16 +52,16 @@ def may_be_failure(start: bytes) -> bool:
 
 def is_failure(text: str, asked: Asked, *, has_more_blocks: bool) -> bool:
     text = without_fence(text)
-    if not ToolKind(asked.tool).returns_content:
+    if not kind_of(asked.tool).returns_content:
         text = decoded_again(text)
     document = document_in(text)
     if document is not None:
-        is_a_file = text.endswith("\n") and ToolKind(asked.tool).returns_content
+        is_a_file = text.endswith("\n") and kind_of(asked.tool).returns_content
         return not is_a_file and is_error_document(document, asked) and not Sent(asked).has_text(text.strip())
     # A remark in front of further content is a warning, unless it calls itself an error.
     if (not has_more_blocks or opens_as_error(text)) and is_error_sentence(text, asked):
         return True
     document = introduced_document_in(text)
-    if document is None or ToolKind(asked.tool).returns_content:
+    if document is None or kind_of(asked.tool).returns_content:
         return False
     return is_error_document(document, asked, is_introduced=True)

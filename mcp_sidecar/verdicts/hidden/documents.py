@@ -12,7 +12,7 @@ from mcp_sidecar.verdicts.hidden.sentences import (
     is_error_sentence,
     tells_what_failed,
 )
-from mcp_sidecar.verdicts.hidden.tool_kinds import ToolKind
+from mcp_sidecar.verdicts.hidden.tool_kinds import ToolKind, kind_of
 from mcp_sidecar.verdicts.records import Asked
 from mcp_sidecar.verdicts.wording import flattened
 
@@ -114,7 +114,7 @@ def _is_error_object(document: dict[Any, Any], asked: Asked, is_introduced: bool
     if not members.may_be_error():
         return False
     sent = Sent(asked)
-    kind = ToolKind(asked.tool)
+    kind = kind_of(asked.tool)
     values = members.values
     repeated = {key for key in members.filled if type(values[key]) in (str, int) and str(values[key]) in sent.values}
     others = members.others - repeated
@@ -188,8 +188,5 @@ def _is_bare_error(members: dict[str, Any], asked: Asked, sent: Sent) -> bool:
     cause = None if TELLS_OF_SUCCESS.search(message) else cause_in(flattened(members), sent)
     if cause is None or members.get("code") in (0, 200, "0", "200", "ok", "OK", "success"):
         return False
-    return (
-        "code" in members
-        or "status" in members
-        or (cause.cue not in cues.WEAK and cause.reason not in ("not_found", "conflict"))
-    )
+    is_coded = "code" in members or "status" in members or message.lower().endswith("server error")
+    return is_coded or (cause.cue not in cues.WEAK and cause.reason not in ("not_found", "conflict"))

@@ -6,7 +6,7 @@ from functools import cache
 from mcp_sidecar.verdicts import cues
 from mcp_sidecar.verdicts.causes import cause_in, first_cue
 from mcp_sidecar.verdicts.echoes import Sent, occurrences
-from mcp_sidecar.verdicts.hidden.tool_kinds import ToolKind
+from mcp_sidecar.verdicts.hidden.tool_kinds import ToolKind, kind_of
 from mcp_sidecar.verdicts.records import Asked
 from mcp_sidecar.verdicts.wording import message_of, plain
 
@@ -65,7 +65,7 @@ _PLAIN_REFUSALS = (
     cues.RUNTIME_FAULT,
 )
 
-_WORD = r"(?:(?!(?:no|last|latest|recent|top|first|most|total|found|the|common|known|\d+)\b)[\w.-]{1,30} )"
+_WORD = r"(?:(?!(?:no|last|latest|recent|top|first|most|total|found|the|common|known|\d+)\b)\w[\w.-]{0,29} )"
 _WORK = r"(?:job|build|tests?|pipeline|run|workflow|task|step|checks?|deploy|deployment)"
 # The tool tells what it could not do.
 _TELLING = (
@@ -150,7 +150,7 @@ def is_error_sentence(text: str, asked: Asked) -> bool:
         return False
 
     sent = Sent(asked)
-    kind = ToolKind(asked.tool)
+    kind = kind_of(asked.tool)
     first_line = text.partition("\n")[0][:_MAX_STATEMENT].strip()
     if len(first_line) > len("Error:") and sent.has_text(first_line):
         return False

@@ -1,6 +1,7 @@
 """What a tool's name says of its results. The same words can be one tool's failure and another's answer."""
 
 import re
+from functools import lru_cache
 
 from mcp_sidecar.verdicts.wording import plain
 
@@ -8,7 +9,7 @@ _MAX_NAME = 200
 _RETURNS_CONTENT = re.compile(
     r"\b(?:convert|extract|ocr|scrape|transcri\w{1,6}|translate|decode|decrypt|summari[sz]e|chat|ask|recall)\b"
     r"|\b(?:read|get|view|open|export|fetch|show)\b.*\b(?:files?|contents?|notes?|text|document|doc|blob|object|memory|secret)\b"
-    r"|^(?:read|fetch)$"
+    r"|^fetch$|\bread$"
 )
 _RETURNS_OUTPUT = re.compile(
     r"\b(?:logs?|cat|tail|head|output|console|clipboard|evaluate|echo|shell|bash|terminal|ssh)\b"
@@ -29,8 +30,8 @@ _LISTS_ERRORS = re.compile(r"\b(?:errors|lint|diagnostics|problems|compile|valid
 
 
 class ToolKind:
-    def __init__(self, name: str | None) -> None:
-        words = plain((name or "")[:_MAX_NAME])
+    def __init__(self, name: str) -> None:
+        words = plain(name)
         self.returns_output = bool(_RETURNS_OUTPUT.search(words))  # of a program, which is often an error
         self.returns_content = self.returns_output or bool(_RETURNS_CONTENT.search(words))
         self.returns_value = bool(_RETURNS_VALUE.search(words))
@@ -40,3 +41,12 @@ class ToolKind:
         self.searches = bool(_SEARCHES.search(words))
         self.checks = bool(_CHECKS.search(words))
         self.reports_on_work = bool(_REPORTS_ON_WORK.search(words))
+
+
+def kind_of(tool: str | None) -> ToolKind:
+    return _kind_named((tool or "")[:_MAX_NAME])
+
+
+@lru_cache(maxsize=256)
+def _kind_named(name: str) -> ToolKind:
+    return ToolKind(name)
