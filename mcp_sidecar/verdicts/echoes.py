@@ -109,13 +109,13 @@ class Sent:
 
     def without_phrases(self, text: str) -> str:
         """Replaces each value of several words, which could pass for advice or push the cause out of sight."""
-        text = text[: MAX_JSON + 1]
+        text, rest = text[:MAX_JSON], text[MAX_JSON:]
         phrases = {value for value in self.values[:_MAX_NAMES] if _MIN_PHRASE <= len(value) <= len(text)}
         for phrase in sorted(phrases, key=lambda phrase: (-len(phrase), phrase)):
             if " " in phrase.strip() or "::" in phrase or len(phrase) > _MAX_NAMES:
                 for at in reversed(occurrences(phrase, text)):
                     text = text[:at] + ECHO + text[at + len(phrase) :]
-        return text
+        return text + rest
 
     def without_identifiers(self, text: str) -> str:
         """Replaces the likes of `rate_limit_log` where they come from the values, before they are split into words."""

@@ -29,7 +29,7 @@ _ASIDE = re.compile(
 # The members of a JSON error that describe it. Any other may hold somebody's data.
 _DESCRIBES = re.compile(
     r"(?:.*(?:err|errors?|exception|message|messages|msg|reason|details?|code|status|type|description|causes?)"
-    r"|text|content|result|response|body|data|path|loc|)",
+    r"|title|text|content|result|response|body|data|path|loc|)",
     re.IGNORECASE,
 )
 _STACK_FRAME = re.compile(r'^[ \t]{1,12}(?:at \S.*|File ".*(?:\n {4}.*){0,2})$', re.MULTILINE)

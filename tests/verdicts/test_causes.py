@@ -123,6 +123,13 @@ def test_a_caller_cannot_hide_the_cause_or_slip_one_in(value):
     assert failure(f"{value} was not found", {"query": value})["reason"] == "not_found"
 
 
+def test_a_long_traceback_is_judged_by_its_end():
+    frames = '  File "a.py", line 1, in run\n    run()\n' * 1000
+    assert (
+        failure(f"Traceback (most recent call last):\n{frames}ConnectionRefusedError")["reason"] == "dependency_failed"
+    )
+
+
 def test_large_arguments_are_not_searched_over_and_over():
     failure("warm up")
     started = time.process_time()
