@@ -41,7 +41,7 @@ def errors(request: Request, ref: str | None, verdict_rule: tuple[str, ...], rej
 
 def _print_list(groups: list[ErrorGroup]) -> None:
     reading.print_table(
-        ("REF", "CALLS", "VERDICT", "TOOLS", "CLIENTS", "FIRST SEEN", "LAST SEEN", "TRACE", "SUMMARY"),
+        ("REF", "CALLS", "VERDICT", "TOOLS", "CLIENTS", "FIRST SEEN", "LAST SEEN", "LATEST", "SUMMARY"),
         [
             (
                 group.error_ref or "-",

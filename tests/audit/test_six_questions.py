@@ -31,9 +31,10 @@ def six_answers(folder, event):
     run = answer("trace", facts["run_id"], "--data-dir", folder)
     assert entry in run["entries"]
     assert {other["facts"]["subject"] for other in run["entries"]} == {facts["subject"]}
+    assert facts["server_version"] in ("1.0.0", "1.1.0")  # the demo's release comes midway, so a call may see either
     return {
         "who": (facts["subject"], facts["tenant"], facts["identity"]),
-        "when": (facts["protocol_version"], facts["server_version"]),
+        "when": facts["protocol_version"],
         "with what": (facts["tool"], facts["scopes"]),
         "decided": (facts.get("decision"), facts["reason"]),
         "result": facts["outcome"],
@@ -45,7 +46,7 @@ def test_a_denied_call(folder):
     answers, _ = six_answers(folder, stored(folder, "--event", "tool.rejected", "--outcome", "denied")[0])
     assert answers == {
         "who": ("auditor", "initech", "claimed"),
-        "when": ("2026-07-28", "1.0.0"),
+        "when": "2026-07-28",
         "with what": ("rollback_deploy", ["incidents:read"]),
         "decided": ("deny", "insufficient_scope"),
         "result": "denied",
@@ -54,10 +55,10 @@ def test_a_denied_call(folder):
 
 
 def test_a_rejected_call(folder):
-    event = stored(folder, "--event", "tool.rejected", "--reason", "invalid_arguments")[0]
+    event = next(event for event in stored(folder, "--reason", "invalid_arguments") if "violations" in event)
     answers, entry = six_answers(folder, event)
     assert answers["who"][1:] in {(tenant, "claimed") for tenant in ("acme", "globex", "initech")}
-    assert answers["when"] in {("2025-11-25", "1.0.0"), ("2026-07-28", "1.0.0")}
+    assert answers["when"] in {"2025-11-25", "2026-07-28"}
     assert answers["with what"][0] in ("search_incidents", "service_health")
     assert "incidents:read" in answers["with what"][1]
     assert (answers["decided"], answers["result"], answers["run"]) == (
@@ -72,7 +73,7 @@ def test_a_task_with_input(folder):
     answers, entry = six_answers(folder, stored(folder, "--event", "task.resumed")[0])
     assert answers == {
         "who": ("on-call-engineer", "acme", "claimed"),
-        "when": ("2026-07-28", "1.0.0"),
+        "when": "2026-07-28",
         "with what": ("diagnose", ["incidents:read", "incidents:write"]),
         "decided": ("allow", "ok"),
         "result": "success",

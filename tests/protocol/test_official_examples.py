@@ -31,7 +31,7 @@ REASON_OF_ERROR = {
     "unexpected-error": "internal_error",
     "invalid-cursor": "invalid_arguments",
     "invalid-tool-arguments": "invalid_arguments",
-    "unknown-prompt": "invalid_arguments",
+    "unknown-prompt": "not_found",
     "unknown-tool": "unknown_tool",
     "prompts-not-supported": "unknown_method",
     "missing-elicitation-capability": "missing_capability",
@@ -66,8 +66,9 @@ def test_example(path):
     elif stem in METHOD_OF:
         message = example if "result" in example else m.result(**example)
         talk.exchange(m.stateless(METHOD_OF[stem], message["id"], name="t"), message)
-        (ended,) = talk.named("tool.finished", "request.finished", "server.discover")
+        (ended,) = talk.named("tool.finished", "tool.rejected", "request.finished", "server.discover")
         assert (ended["outcome"] == "success") != message["result"].get("isError", False)
+        assert (ended["outcome"] == "invalid_input") == (path.stem == "invalid-tool-input-error")
         assert ended.get("content_types", []) == [block["type"] for block in message["result"].get("content", [])]
         assert ended.get("supported_versions") == message["result"].get("supportedVersions")
         assert [e["tool"] for e in talk.named("catalog.listed")] == [

@@ -1,13 +1,14 @@
 """Any id pulls out the whole chain."""
 
 import signal
-import time
 
 import pytest
 
+from tests.audit.records import stored
 from tests.support import messages as m
 from tests.support.otlp import OtlpReceiver
 from tests.support.rig import Rig
+from tests.support.sidecar import eventually
 from tests.support.wire import Client, http_request, post
 
 IN_META = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
@@ -90,7 +91,8 @@ def test_waits_survive_a_kill_and_calls_in_flight_end_as_unknown(rig, start_side
     with Client(first.port) as client:
         client.send(http_request(m.call("hangs")))
         started = {event["tool"]: event for event in first.wait_for("tool.started", 3)}
-        time.sleep(1.5)  # the store holds everything older than a second
+        # The store writes in order, so with the last start it has the state of the two waits.
+        eventually(lambda: stored(first.data_dir, "--tool", "hangs"))
         first.stop(signal.SIGKILL)
 
     second = start_sidecar(*flags)
