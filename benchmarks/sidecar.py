@@ -5,10 +5,13 @@ import json
 import resource
 import subprocess
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from benchmarks.rig import FIRST_RELEASE, BenchmarkError, Program, collected, environment, free_port
 
@@ -30,7 +33,14 @@ class Sidecar:
             return 0
         self.program.cpu_seconds()
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        subprocess.run([self.python, "-P", "-m", "mcp_sidecar.store.rows.local", self.data_dir], check=True)
+        child = psutil.Popen([self.python, "-P", "-m", "mcp_sidecar.store.rows.local", self.data_dir])
+        own_mb = self.program.resident_mb()
+        while child.poll() is None:
+            both_mb = own_mb + child.memory_info().rss / 1e6
+            self.program.most_resident_mb = max(self.program.most_resident_mb, both_mb)
+            time.sleep(0.05)
+        if child.returncode:
+            raise BenchmarkError("the rows were not derived")
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
