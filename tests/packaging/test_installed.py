@@ -34,21 +34,21 @@ def built_wheel(folder):
     return str(wheel)
 
 
-def git_url_with_demo(folder):
+def git_url_with_extras(folder):
     """A repository of its own holds the files as they are now, committed or not, less what git ignores."""
     repository = folder / "repository.git"
     run("git", "init", "--quiet", "--bare", repository, cwd=folder)
     git = ("git", f"--git-dir={repository}", f"--work-tree={CHECKOUT}", "-c", "user.name=test", "-c", "user.email=")
     run(*git, "add", "--all", cwd=CHECKOUT)
     run(*git, "commit", "--quiet", "--no-verify", "--no-gpg-sign", "--message=Snapshot", cwd=CHECKOUT)
-    return f"mcp-sidecar[demo] @ git+file://localhost{repository}"  # older pips insist on a host
+    return f"mcp-sidecar[demo,postgres] @ git+file://localhost{repository}"  # older pips insist on a host
 
 
 @pytest.fixture(
     scope="module",
     params=[
         pytest.param(source, id=source.__name__, marks=pytest.mark.xdist_group(source.__name__))
-        for source in (built_wheel, git_url_with_demo)
+        for source in (built_wheel, git_url_with_extras)
     ],
 )
 def installed(request, tmp_path_factory):
@@ -58,13 +58,16 @@ def installed(request, tmp_path_factory):
     pip = (sys.executable, "-m", "pip", "--python", python)
     pins = ("--constraint", CHECKOUT / "requirements-dev.txt")
     run(*pip, "install", "--no-compile", *pins, request.param(folder), cwd=folder)
-    return SimpleNamespace(folder=folder, python=python, program=program, has_demo=request.param is git_url_with_demo)
+    return SimpleNamespace(
+        folder=folder, python=python, program=program, has_extras=request.param is git_url_with_extras
+    )
 
 
+NEED_POSTGRES_EXTRA = ("mcp_sidecar.store.postgres", "mcp_sidecar.hub.storage.postgres")
 EVERY_IMPORT = """
-import importlib, pkgutil, mcp_sidecar
+import importlib, pkgutil, sys, mcp_sidecar
 for module in pkgutil.walk_packages(mcp_sidecar.__path__, "mcp_sidecar."):
-    if not module.name.startswith(("mcp_sidecar.demo.", "mcp_sidecar.__main__")):
+    if not module.name.startswith(("mcp_sidecar.demo.", "mcp_sidecar.__main__")) and module.name not in sys.argv:
         importlib.import_module(module.name)
 print(mcp_sidecar.__path__[0])
 """
@@ -74,7 +77,8 @@ def test_every_file_ships_and_every_import_is_a_declared_dependency(installed):
     def files(package):
         return {p.relative_to(package) for p in package.rglob("[!.]*") if p.is_file() and "__pycache__" not in p.parts}
 
-    package = Path(run(installed.python, "-c", EVERY_IMPORT, cwd=installed.folder).stdout.strip())
+    left_out = () if installed.has_extras else NEED_POSTGRES_EXTRA
+    package = Path(run(installed.python, "-c", EVERY_IMPORT, *left_out, cwd=installed.folder).stdout.strip())
 
     assert package.is_relative_to(installed.folder.resolve())
     assert files(package) == files(CHECKOUT / "mcp_sidecar")
@@ -119,9 +123,9 @@ def test_the_demo_runs_with_its_extra_and_else_says_what_to_install(installed, t
     ports = ("--listen", "0", "--admin", "0", "--console", "0")
     demo = (installed.program, "demo", "--duration", "3s", "--data-dir", tmp_path, *ports)
 
-    done = run(*demo, cwd=installed.folder, status=0 if installed.has_demo else 2)
+    done = run(*demo, cwd=installed.folder, status=0 if installed.has_extras else 2)
 
-    if installed.has_demo:
+    if installed.has_extras:
         assert {"tool.finished", "tool.rejected"} <= {json.loads(line)["event"] for line in done.stdout.splitlines()}
     else:
         (line,) = done.stderr.splitlines()

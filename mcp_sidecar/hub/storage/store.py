@@ -37,7 +37,7 @@ def backend_of(settings: Settings) -> Backend:
     try:
         from mcp_sidecar.hub.storage.postgres import PostgresBackend
     except ImportError:
-        raise UsageError("--database-url needs psycopg: pip install 'mcp-sidecar[postgres]'") from None
+        raise UsageError("--database-url needs psycopg: in a clone, run pip install '.[postgres]'") from None
     return PostgresBackend(settings.database_url)
 
 
