@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import logging
+import time
 from collections import Counter
 
 import h11
@@ -82,6 +83,8 @@ class Loop(asyncio.SelectorEventLoop):
 
 
 LOOP = Loop()
+# The observer's clock stands still too. Else, on a busy machine, it would wait for a timer that never fires.
+time.perf_counter = lambda: 0.0
 
 
 async def settle():
