@@ -57,16 +57,16 @@ public class JavaServer {
   }
 
   public static void main(String[] arguments) throws Exception {
+    // Over HTTP, when tools run on other threads, a busy machine cuts some replies short, with no proxy in between.
     switch (arguments[0]) {
       case "stdio" -> start(McpServer.sync(new StdioServerTransportProvider(McpJsonDefaults.getMapper())));
       case "sse" -> {
         var transport = HttpServletSseServerTransportProvider.builder().messageEndpoint("/message").build();
-        start(McpServer.sync(transport));
+        start(McpServer.sync(transport).immediateExecution(true));
         serve(transport);
       }
       default -> {
         var transport = HttpServletStreamableServerTransportProvider.builder().build();
-        // When tools run on other threads, a busy machine cuts some replies short, with no proxy in between.
         start(McpServer.sync(transport).immediateExecution(true));
         serve(transport);
       }
