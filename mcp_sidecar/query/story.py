@@ -19,6 +19,7 @@ from mcp_sidecar.store.index import ID_FIELDS
 from mcp_sidecar.store.source import Filter
 
 _IDS_PER_QUERY = 150  # they must fit in a URL
+_TRACEPARENT_LENGTH = 55
 _MAX_ID_LENGTH = 1000
 _AROUND_ID = "\"'`,"
 # As in a request's header, or in the Server-Timing of our reply.
@@ -62,7 +63,8 @@ def spellings(typed: str) -> tuple[str, ...]:
     bare = text = typed.strip().strip(_AROUND_ID)
     if labelled := _LABELLED_ID.fullmatch(text):
         text = labelled[1].strip(_AROUND_ID)
-    if parent := parse_traceparent(_AROUND_TRACEPARENT.sub("", text.lower())):
+    # A shorter text is no traceparent, and asking the library would load it for nothing.
+    if len(text) >= _TRACEPARENT_LENGTH and (parent := parse_traceparent(_AROUND_TRACEPARENT.sub("", text.lower()))):
         return (parent.trace_id,)
     # Trace backends show ids in upper case, with dashes, or without their leading zeros.
     as_trace = text.lower().replace("-", "").zfill(32) if len(text) >= 16 else text

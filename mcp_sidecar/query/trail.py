@@ -22,7 +22,6 @@ from mcp_sidecar.model.clock import FOREVER
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import TERMINAL_EVENTS
 from mcp_sidecar.query.logs import STDIN, LogFile
-from mcp_sidecar.query.manifest import MANIFEST_SUFFIX
 from mcp_sidecar.query.split_calls import SplitCalls
 from mcp_sidecar.store.database import STORE_FILE
 from mcp_sidecar.store.key import KEY_FILE
@@ -62,8 +61,11 @@ def locate(text: str, token: str | None) -> list[Source | LogFile]:
 
 
 def _at_path(path: Path, is_one_of_many: bool) -> list[Source | LogFile]:
-    if is_one_of_many and path.name.endswith(MANIFEST_SUFFIX):
-        return []
+    if is_one_of_many:
+        from mcp_sidecar.query.manifest import MANIFEST_SUFFIX  # it brings the verifier, which is slow to import
+
+        if path.name.endswith(MANIFEST_SUFFIX):
+            return []
     if not path.is_dir():
         return [LocalStore(path.parent) if path.name == STORE_FILE else LogFile(str(path), is_one_of_many)]
     if (path / STORE_FILE).exists() or (path / KEY_FILE).exists():
