@@ -13,11 +13,10 @@ from mcp_sidecar.counting.figures import grouped_by
 from mcp_sidecar.counting.rows import Total, split
 from mcp_sidecar.counting.rules import OTHER
 from mcp_sidecar.model.clock import moment_of
+from mcp_sidecar.model.revisions import FIRST_STATELESS_REVISION
 from mcp_sidecar.query.many_clients import totals_by_client
 from mcp_sidecar.query.trail import Trail
 from mcp_sidecar.store.source import Filter, Query
-
-FIRST_WITHOUT_HANDSHAKE = "2026-07-28"
 
 _REVISION = re.compile(r"\d{4}-\d\d-\d\d")
 _WORST_FIRST = ("breaks", "mixed", "unknown", "ready")
@@ -99,6 +98,6 @@ def _shown_by(total: Total) -> Iterator[tuple[str, str]]:
 def _without_handshake(served: set[str]) -> str:
     """From the revisions and methods of the requests that were served."""
     revisions = list(filter(_REVISION.fullmatch, served))
-    old = "initialize" in served or any(revision < FIRST_WITHOUT_HANDSHAKE for revision in revisions)
-    new = "server/discover" in served or any(revision >= FIRST_WITHOUT_HANDSHAKE for revision in revisions)
+    old = "initialize" in served or any(revision < FIRST_STATELESS_REVISION for revision in revisions)
+    new = "server/discover" in served or any(revision >= FIRST_STATELESS_REVISION for revision in revisions)
     return "mixed" if old and new else "breaks" if old else "ready" if new else "unknown"
