@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from benchmarks.messages import records
 from benchmarks.tables import number, print_table
+from mcp_sidecar.model.entry import Entry, Payload
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Payload, Report
 from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.store.chain import Chain
@@ -57,9 +57,9 @@ def cost(calls: int, capture: str, arguments: Callable[[int], object], result: o
     began = time.process_time()
     for call, raw in enumerate(sent):
         payload = Payload(("a-bearer-token" * 8,), raw, SCHEMA)
-        started = redactor.redact(Report(replace(STARTED, rpc_id=str(call))), payload).event
+        started = redactor.redact(Entry(replace(STARTED, rpc_id=str(call))), payload).event
         payload.result = answer
-        finished = redactor.redact(Report(replace(started, event="tool.finished", outcome="success")), payload).event
+        finished = redactor.redact(Entry(replace(started, event="tool.finished", outcome="success")), payload).event
         chain.seal(started)
         chain.seal(finished)
     return (time.process_time() - began) / calls * 1e6

@@ -22,9 +22,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from benchmarks.tables import print_table
+from mcp_sidecar.model.entry import Entry
 from mcp_sidecar.model.event import Change, Event, Violation
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Report
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.store.chain import Chain
 from mcp_sidecar.store.key import load_key
@@ -136,11 +136,11 @@ def storing_cost(folder: Path, count: int) -> float:
     chain, sink = Chain(load_key(settings)), StoreSink(settings, "bench", "live", health, load_key(settings))
     source = calls(count, timedelta(seconds=count / 10_000), "live")
     began, own_began, own = time.process_time(), time.thread_time(), 0.0
-    while reports := [Report(event) for event in islice(source, 64)]:
+    while entries := [Entry(event) for event in islice(source, 64)]:
         before = time.thread_time()
-        for report in reports:
-            report.line = chain.seal(report.event)
-        sink.accept(reports)
+        for entry in entries:
+            entry.line = chain.seal(entry.event)
+        sink.accept(entries)
         own += time.thread_time() - before
         time.sleep(0.002)
     sink.close(60)

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from mcp_sidecar.export.sink import Sink
+from mcp_sidecar.model.entry import Entry, Payload, Redacted
 from mcp_sidecar.model.event import SIDECAR_STARTED, SIDECAR_STOPPED, TERMINAL_EVENTS, Event
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Payload, Redacted, Report
 from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.store.chain import Chain
 from mcp_sidecar.tracking.loops import Loops
@@ -27,7 +27,7 @@ class Pipeline:
 
     def begin(self, blank: Event) -> None:
         """Makes `sidecar.started` the first record. It is held back, so that a start which fails leaves no record."""
-        self.publish(Report(replace(blank, event=SIDECAR_STARTED)), Payload())
+        self.publish(Entry(replace(blank, event=SIDECAR_STARTED)), Payload())
         self._held = 1
 
     def announce_start(self) -> None:
@@ -37,31 +37,31 @@ class Pipeline:
     def end(self, blank: Event) -> None:
         """Makes `sidecar.stopped` the last record."""
         if not self._held:
-            self.publish(Report(replace(blank, event=SIDECAR_STOPPED, time=datetime.now(UTC))), Payload())
+            self.publish(Entry(replace(blank, event=SIDECAR_STOPPED, time=datetime.now(UTC))), Payload())
 
-    def publish(self, report: Report, payload: Payload) -> None:
-        self._slice.append(self._redact(report, payload))
+    def publish(self, entry: Entry, payload: Payload) -> None:
+        self._slice.append(self._redact(entry, payload))
         # After redaction, which gives the event its `arguments_ref`.
-        if report.event.event in TERMINAL_EVENTS and (loop := self._loops.call_ended(report.event, payload.result)):
-            self.publish(Report(loop), Payload())
+        if entry.event.event in TERMINAL_EVENTS and (loop := self._loops.call_ended(entry.event, payload.result)):
+            self.publish(Entry(loop), Payload())
 
     def flush(self) -> None:
         if len(self._slice) <= self._held:
             return
         self._held = 0
-        unsealed, self._slice, reports = self._slice, [], []
-        for report in unsealed:
+        unsealed, self._slice, entries = self._slice, [], []
+        for entry in unsealed:
             try:
-                report.line = self._seal(report.event)
-                reports.append(report)
+                entry.line = self._seal(entry.event)
+                entries.append(entry)
             except Exception:
                 self._health.errors["observer"] += 1
                 log.exception("an event could not be sealed")
-        for sink in self.sinks if reports else ():
+        for sink in self.sinks if entries else ():
             try:
-                sink.accept(reports)
+                sink.accept(entries)
             except Exception:
-                self._health.dropped[sink.name] += len(reports)
+                self._health.dropped[sink.name] += len(entries)
                 log.exception("the %s sink failed", sink.name)
 
     def close(self, timeout: float) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 
 from mcp_sidecar.export.lean_imports import structlog
 from mcp_sidecar.export.terminal import columns
+from mcp_sidecar.model.entry import Redacted
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Redacted
 from mcp_sidecar.net.worker import Worker
 from mcp_sidecar.store.journal import Journal
 
@@ -52,13 +52,13 @@ class Output:
         self._worker.close(timeout)
 
 
-def _as_json_lines(_logger: object, _level: str, entry: Any) -> dict[str, Any]:
-    lines = [report.line for report in entry["reports"]]
+def _as_json_lines(_logger: object, _level: str, logged: Any) -> dict[str, Any]:
+    lines = [entry.line for entry in logged["entries"]]
     return {"lines": b"\n".join([*lines, b""]), "records": len(lines)}
 
 
-def _as_columns(_logger: object, _level: str, entry: Any) -> dict[str, Any]:
-    lines = [columns(report.event) for report in entry["reports"]]
+def _as_columns(_logger: object, _level: str, logged: Any) -> dict[str, Any]:
+    lines = [columns(entry.event) for entry in logged["entries"]]
     return {"lines": "\n".join([*lines, ""]).encode(), "records": len(lines)}
 
 
@@ -71,8 +71,8 @@ class LogSink:
         render = _as_columns if output.is_terminal else _as_json_lines
         self._log = structlog.wrap_logger(output, processors=[render]).bind()
 
-    def accept(self, reports: Sequence[Redacted]) -> None:
-        self._log.info("events", reports=reports)
+    def accept(self, entries: Sequence[Redacted]) -> None:
+        self._log.info("events", entries=entries)
 
     def close(self, timeout: float) -> None:
         self._output.close(timeout)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from mcp_sidecar.model.report import Redacted
+from mcp_sidecar.model.entry import Redacted
 
 
 class Sink(Protocol):
     name: str
 
-    def accept(self, reports: Sequence[Redacted]) -> None:
-        """Called on the event loop with a short slice of reports. Never blocks."""
+    def accept(self, entries: Sequence[Redacted]) -> None:
+        """Called on the event loop with a short slice of entries. Never blocks."""
 
     def close(self, timeout: float) -> None:
         """Deliver what is queued, for at most `timeout` seconds."""

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Final
 
 from mcp_sidecar.identity import claims as jwt_claims
 from mcp_sidecar.identity.credentials import api_key, credentials_of, decode_basic, split_authorization
+from mcp_sidecar.model.entry import Identity
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Identity
 from mcp_sidecar.redaction.echoes import DISTINCTIVE
 from mcp_sidecar.redaction.keyed import keyed_hash, pseudonym
 from mcp_sidecar.redaction.keys import SecretKeys

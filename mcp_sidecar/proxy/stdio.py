@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Hashable, Sequence
 
 from mcp_sidecar.model import steady_clock
-from mcp_sidecar.model.report import Identity
+from mcp_sidecar.model.entry import Identity
 from mcp_sidecar.protocol.bodies import LARGE, edited, read_body
 from mcp_sidecar.protocol.messages import id_key, is_stray_line
 from mcp_sidecar.protocol.views import ABSENT, Message

@@ -1,4 +1,4 @@
-"""Turns a report and the traffic behind it into what the sinks may see."""
+"""Turns an entry and the traffic behind it into what the sinks may see."""
 
 import re
 from collections.abc import Sequence
@@ -6,9 +6,9 @@ from typing import Any, Final
 
 from msgspec import Raw
 
+from mcp_sidecar.model.entry import Entry, Payload, Redacted, Span
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Payload, Redacted, Report, Span
 from mcp_sidecar.redaction.arguments import ArgumentRefs, read_arguments
 from mcp_sidecar.redaction.capture import Capture
 from mcp_sidecar.redaction.echoes import echoes_of
@@ -52,9 +52,9 @@ class Redactor:
         self._may_capture = {self._mode, *self._tool_modes.values()} != {"shape"}
         self._places: dict[int, Place] = {}  # by the schema's id; the place keeps the schema alive
 
-    def redact(self, report: Report, payload: Payload) -> Redacted:
-        """Changes `report` in place. Never raises: a field that cannot be redacted is dropped."""
-        event = report.event
+    def redact(self, entry: Entry, payload: Payload) -> Redacted:
+        """Changes `entry` in place. Never raises: a field that cannot be redacted is dropped."""
+        event = entry.event
         credentials = payload.credentials
         mode = self._mode_for(event, payload) if self._may_capture else "shape"
         try:
@@ -81,9 +81,9 @@ class Redactor:
             self._capture(event, payload, with_values=mode != "error-text")
         else:
             event.argument_values = event.result = event.error_text = None
-        if report.span is not None and report.span.context.tracestate:
-            self._tracestate(report.span, report.span.context.tracestate, credentials)
-        return report  # type: ignore[return-value]  # calling a NewType takes time
+        if entry.span is not None and entry.span.context.tracestate:
+            self._tracestate(entry.span, entry.span.context.tracestate, credentials)
+        return entry  # type: ignore[return-value]  # calling a NewType takes time
 
     def text(self, text: str, secrets: Sequence[str] = ()) -> str:
         """Masks a diagnostic, and keeps at most 64 KiB of it. Any thread may call this."""

@@ -19,10 +19,10 @@ from pathlib import Path
 import msgspec
 
 from mcp_sidecar.model.clock import milliseconds
+from mcp_sidecar.model.entry import Entry
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Report
 from mcp_sidecar.net.worker import Worker
 from mcp_sidecar.protocol.refs import ref_of
 from mcp_sidecar.store.database import open_for_reading
@@ -40,7 +40,7 @@ _decode = msgspec.json.Decoder(Event).decode
 class LastOutput:
     """What a dead process wrote last."""
 
-    reports: list[Report] = field(default_factory=list)  # in order, each with its sealed line
+    entries: list[Entry] = field(default_factory=list)  # in order, each with its sealed line
     printed_through: int = 0  # the last `seq` that surely reached stdout
     stored_through: int = 0  # the last of these that the store has
 
@@ -114,7 +114,7 @@ class Journal:
                 if any(contents):  # else its process may be about to lock it
                     _remove(path)
                     output = _parse(contents)
-                    output.stored_through = _last_stored(self._data_dir, [report.event for report in output.reports])
+                    output.stored_through = _last_stored(self._data_dir, [entry.event for entry in output.entries])
                     yield output
 
 
@@ -139,8 +139,8 @@ def _parse(contents: list[bytes]) -> LastOutput:
             with contextlib.suppress(ValueError):  # a full disk may have cut it short
                 event = _decode(line)
                 seq = event.seq or 0
-                output.reports.append(Report(event, line=line))
-    output.reports.sort(key=lambda report: report.event.seq or 0)
+                output.entries.append(Entry(event, line=line))
+    output.entries.sort(key=lambda entry: entry.event.seq or 0)
     return output
 
 

@@ -5,8 +5,8 @@ from functools import partial
 from typing import cast
 
 from mcp_sidecar.model import steady_clock
+from mcp_sidecar.model.entry import Redacted
 from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
-from mcp_sidecar.model.report import Redacted
 from mcp_sidecar.store.journal import Journal, LastOutput
 from mcp_sidecar.store.sink import StoreSink
 from mcp_sidecar.tracking.call import Call
@@ -52,7 +52,7 @@ class LocalCallStore(CallStore):
             return
         left = {event.call_id: _Left(event, state) for event, state in self._store.recover()}
         for output in journal.take_over() if journal else ():
-            unstored = [report for report in output.reports if (report.event.seq or 0) > output.stored_through]
+            unstored = [entry for entry in output.entries if (entry.event.seq or 0) > output.stored_through]
             self._store.accept(cast("list[Redacted]", unstored))
             _bring_up_to_date(left, output)
         for call_id, each in left.items():
@@ -79,8 +79,8 @@ class _Left:
 
 def _bring_up_to_date(left: dict[str | None, _Left], output: LastOutput) -> None:
     """Changes the store's open calls to those that lack an ending on stdout."""
-    for report in output.reports:
-        event = report.event
+    for entry in output.entries:
+        event = entry.event
         is_stored = (event.seq or 0) <= output.stored_through
         if event.event == "tool.started" and event.call_id not in left:
             left[event.call_id] = _Left(event, None)

@@ -9,10 +9,10 @@ from functools import partial
 from operator import attrgetter
 from typing import TypeVar
 
+from mcp_sidecar.model.entry import Redacted
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Redacted
 from mcp_sidecar.net.worker import Worker
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.store.database import is_busy
@@ -48,9 +48,9 @@ class StoreSink:
         self._worker = Worker(self.name, self._write, health, interval=_WRITE_EVERY_SECONDS, max_bytes=_QUEUE_BYTES)
         self._at_start(self._open)
 
-    def accept(self, reports: Sequence[Redacted]) -> None:
-        events = list(map(_event, reports))
-        lines = list(map(_line, reports))
+    def accept(self, entries: Sequence[Redacted]) -> None:
+        events = list(map(_event, entries))
+        lines = list(map(_line, entries))
         dropped = self._health.dropped[self.name]
         self._worker.put((events, lines), records=len(lines), size=sum(map(len, lines)))
         if self._health.dropped[self.name] != dropped:

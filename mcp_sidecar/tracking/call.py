@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from mcp_sidecar.model.entry import Payload
 from mcp_sidecar.model.event import Event
-from mcp_sidecar.model.report import Payload
 from mcp_sidecar.tracking.states import IDLE, NEXT_STATES, RUNNING, WAITS_FOR_INPUT, State
 
 NO_KEYS = frozenset[str]()

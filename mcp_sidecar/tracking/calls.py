@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from typing import Final
 
+from mcp_sidecar.model.entry import Entry, Payload
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.outcomes import VERDICTS
-from mcp_sidecar.model.report import Payload, Report
 from mcp_sidecar.protocol.error_codes import code_of
 from mcp_sidecar.protocol.results import content_blocks, content_types, result_bytes
 from mcp_sidecar.protocol.views import Error, Result
 from mcp_sidecar.tracking.call import Call
 from mcp_sidecar.tracking.catalog import Catalog
 from mcp_sidecar.tracking.exchange import Answer, Exchange
-from mcp_sidecar.tracking.reporter import Reporter, milliseconds
+from mcp_sidecar.tracking.publisher import Publisher, milliseconds
 from mcp_sidecar.tracking.states import ENDED, RUNNING
 from mcp_sidecar.verdicts.judge import Judge
 from mcp_sidecar.verdicts.records import Asked, HttpReply
@@ -21,9 +21,9 @@ _MAX_INPUT_METHODS: Final = 8
 
 
 class Calls:
-    def __init__(self, reporter: Reporter, catalog: Catalog, judge: Judge) -> None:
+    def __init__(self, publisher: Publisher, catalog: Catalog, judge: Judge) -> None:
         self.open: dict[str, Call] = {}
-        self._reporter = reporter
+        self._publisher = publisher
         self._catalog = catalog
         self._judge = judge
 
@@ -44,7 +44,7 @@ class Calls:
         event.known_tool = None if call.is_known_tool else False
         exchange.call = call
         self.open[call.id] = call
-        self._reporter.publish(Report(event), exchange.payload)
+        self._publisher.publish(Entry(event), exchange.payload)
 
     def judge_result(self, call: Call, result: Result, answer: Answer) -> None:
         blocks = content_blocks(result)
@@ -88,7 +88,7 @@ class Calls:
         call.payload = None
         if exchange is not None and exchange.payload is not payload:
             payload.credentials += exchange.payload.credentials
-        self._reporter.add_answer(event, answer, payload)
+        self._publisher.add_answer(event, answer, payload)
         if (call.rounds or call.task) and event.event != "tool.rejected":
             event.decision = "allow"  # the tool has run
         if until is not None:
@@ -101,9 +101,9 @@ class Calls:
             event.request_bytes = call.request_bytes
             event.response_bytes = call.response_bytes + answer.size
         if exchange is not None and exchange.request.method == "tools/call" and call.task is None:
-            self._reporter.publish_with_span(event, exchange, answer.at, payload)
+            self._publisher.publish_with_span(event, exchange, answer.at, payload)
         else:
-            self._reporter.publish(Report(event, is_sampled=call.sampled), payload)
+            self._publisher.publish(Entry(event, is_sampled=call.sampled), payload)
 
     def step_event(
         self, call: Call, name: str, at: float, exchange: Exchange | None, input_methods: Iterable[str] = ()
@@ -120,12 +120,12 @@ class Calls:
             payload.credentials += exchange.payload.credentials
         if exchange and answer:
             event.http_status = answer.http_status
-            self._reporter.publish_with_span(event, exchange, answer.at, payload)
+            self._publisher.publish_with_span(event, exchange, answer.at, payload)
         else:
-            self._reporter.publish(Report(event), payload)
+            self._publisher.publish(Entry(event), payload)
 
     def _event(self, call: Call, name: str, at: float, exchange: Exchange | None, reason: str) -> Event:
-        event = self._reporter.copy(call.first_event, name, at)
+        event = self._publisher.copy(call.first_event, name, at)
         if call.is_known_tool is None:
             call.is_known_tool = self._catalog.learn_from_answer(event.tool, reason)
             event.late_start = True

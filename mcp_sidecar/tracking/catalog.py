@@ -18,7 +18,7 @@ from mcp_sidecar.protocol.views import Listing
 from mcp_sidecar.tracking.exchange import Exchange
 from mcp_sidecar.tracking.history import History, common_part
 from mcp_sidecar.tracking.known_names import KnownNames
-from mcp_sidecar.tracking.reporter import Reporter
+from mcp_sidecar.tracking.publisher import Publisher
 from mcp_sidecar.tracking.resources import Resources
 
 _MAX_TOOLS = 10_000
@@ -79,11 +79,11 @@ def revision_of(exchange: Exchange) -> str:
 
 
 class Catalog:
-    def __init__(self, max_labels: int, reporter: Reporter, history: History, defer: Defer | None) -> None:
+    def __init__(self, max_labels: int, publisher: Publisher, history: History, defer: Defer | None) -> None:
         self.tools: dict[str, Tool] = {}
         self._known = KnownNames(max_labels)
         self.known_names = self._known.names
-        self._reporter = reporter
+        self._publisher = publisher
         self._history = history
         self._defer = defer
         self._resources = Resources()
@@ -155,7 +155,7 @@ class Catalog:
                 edition = tool.editions[revision]
                 if tool.is_new_to(edition, viewer):
                     edition.is_reported = True
-                    self._report(name, raw, exchange, at)
+                    self._publish(name, raw, exchange, at)
                 tool.shown_to(edition, viewer)
         cursor = exchange.request.params.cursor
         self._note_page(text(cursor), text(listing.next_cursor))
@@ -205,30 +205,30 @@ class Catalog:
         self._known.listed(name)
         return name
 
-    def _report(self, name: str, raw: Raw, exchange: Exchange, at: float) -> None:
+    def _publish(self, name: str, raw: Raw, exchange: Exchange, at: float) -> None:
         tool = self.tools[name]
         fields = {"tool": name, "definition_hash": tool.hash, "definition_bytes": len(raw)}
         if tool.announced != tool.hash:
             tool.announced = tool.hash
-            self._reporter.note(exchange.event, "catalog.listed", at, exchange.payload, **fields)
-        changed = partial(self._report_changes, exchange, at, fields)
+            self._publisher.note(exchange.event, "catalog.listed", at, exchange.payload, **fields)
+        changed = partial(self._publish_changes, exchange, at, fields)
         self._history.listed(read_value(raw), revision_of(exchange), exchange.payload.credentials, changed)
 
     def tool_not_found(self, name: str | None, exchange: Exchange, at: float) -> None:
         """The server does not know a tool. It was removed only if it also left the list of a caller who had it."""
         if name in self.tools and _viewer(exchange) in self.tools[name].missed_by:
             self._forget(name)
-            self._history.removed(name, exchange.payload.credentials, partial(self._report_changes, exchange, at, {}))
+            self._history.removed(name, exchange.payload.credentials, partial(self._publish_changes, exchange, at, {}))
 
     def _forget(self, name: str) -> None:
         for edition in self.tools.pop(name).editions.values():
             del self._by_wire_hash[edition.wire_hash]
 
-    def _report_changes(
+    def _publish_changes(
         self, exchange: Exchange, at: float, fields: dict[str, Any], changes: tuple[Change, ...]
     ) -> None:
         fields = fields | {"changes": changes, "breaking": any(change.breaking for change in changes)}
-        self._reporter.note(exchange.event, "tool.changed", at, exchange.payload, **fields)
+        self._publisher.note(exchange.event, "tool.changed", at, exchange.payload, **fields)
 
 
 def _object(value: Any) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from typing import Final
 
 from msgspec import Raw
 
+from mcp_sidecar.model.entry import Identity, Payload
 from mcp_sidecar.model.event import Event
-from mcp_sidecar.model.report import Identity, Payload
 from mcp_sidecar.model.trace import TraceContext
 from mcp_sidecar.protocol.messages import Request
 from mcp_sidecar.protocol.views import Message

@@ -14,7 +14,7 @@ from mcp_sidecar.protocol.views import Error, Result
 from mcp_sidecar.tracking.catalog import Catalog, Tool, revision_of
 from mcp_sidecar.tracking.continuations import request_digest
 from mcp_sidecar.tracking.exchange import Answer, Exchange
-from mcp_sidecar.tracking.reporter import Reporter
+from mcp_sidecar.tracking.publisher import Publisher
 
 _CAPABILITY_FOR: Final = {
     "elicitation/create": "elicitation",
@@ -55,8 +55,8 @@ class _Recent:
 
 
 class Findings:
-    def __init__(self, reporter: Reporter, catalog: Catalog) -> None:
-        self._reporter = reporter
+    def __init__(self, publisher: Publisher, catalog: Catalog) -> None:
+        self._publisher = publisher
         self._catalog = catalog
         self._offered_stateless = _Recent(_FALLBACK_WINDOW)
         self._unknown_outcomes = _Recent(_REPEAT_WINDOW)
@@ -67,10 +67,10 @@ class Findings:
         now = exchange.started
         if request.method == "tools/call":
             if now < self._unknown_outcomes.last and self._unknown_outcomes.take(_repeat_key(exchange), now):
-                self._report(exchange, now, "repeat_after_unknown", "the first call may have run")
+                self._publish(exchange, now, "repeat_after_unknown", "the first call may have run")
         elif request.method == "initialize":
             if self._offered_stateless.take(_client_key(exchange), now):
-                self._report(exchange, now, "needless_fallback", "the rejection had offered a stateless revision")
+                self._publish(exchange, now, "needless_fallback", "the rejection had offered a stateless revision")
             if exchange.origin.transport == "sse":
                 self._deprecated(exchange, "http_sse")
         elif request.method in _DEPRECATED_METHODS:
@@ -84,13 +84,13 @@ class Findings:
         code = codes.code_of(error)
         final = codes.final_code(error)
         if code != final:
-            self._report(exchange, at, "release_candidate_code", f"{code} has become {final}")
+            self._publish(exchange, at, "release_candidate_code", f"{code} has become {final}")
         elif code is not None and codes.is_reserved_but_undefined(code):
-            self._report(exchange, at, "undefined_error_code", f"{code} is reserved and has no meaning")
+            self._publish(exchange, at, "undefined_error_code", f"{code} is reserved and has no meaning")
         if final == codes.UNSUPPORTED_VERSION:
             supported = supported_versions(error)
             if supported is None:
-                self._report(exchange, at, "rejection_without_supported", "error.data.supported is missing")
+                self._publish(exchange, at, "rejection_without_supported", "error.data.supported is missing")
             elif any(map(is_stateless, supported)) and exchange.request.method != "initialize":
                 self._offered_stateless.add(_client_key(exchange), at)
 
@@ -98,7 +98,7 @@ class Findings:
         for method in set(methods) & _CAPABILITY_FOR.keys():
             capability = _CAPABILITY_FOR[method]
             if exchange.capabilities is not None and capability not in exchange.capabilities:
-                self._report(exchange, at, "input_without_capability", f"the client did not declare {capability}")
+                self._publish(exchange, at, "input_without_capability", f"the client did not declare {capability}")
             if method in _DEPRECATED_METHODS:
                 self._deprecated(exchange, capability)
 
@@ -108,13 +108,13 @@ class Findings:
         else:
             was_asked_for = bool(exchange.request.params.task)
         if not was_asked_for:
-            self._report(exchange, at, "task_without_capability", "the client did not say that it takes a task")
+            self._publish(exchange, at, "task_without_capability", "the client did not say that it takes a task")
 
     def in_tool_result(self, exchange: Exchange, name: str | None, result: Result, answer: Answer) -> None:
         if answer.judgement and answer.judgement.is_hidden:
             self._hidden_failure(exchange, name, answer.at)
         if answer.content_types and answer.content_types[0] != "text":
-            self._report(exchange, answer.at, "first_content_not_text", "some clients render this as a failure")
+            self._publish(exchange, answer.at, "first_content_not_text", "some clients render this as a failure")
         tool = self._catalog.tools.get(name or "")
         if tool and tool.has_output_schema and answer.reason == "ok":
             self._check_output(exchange, tool, result, answer)
@@ -126,10 +126,10 @@ class Findings:
         if bytes(result.structured_content) == PLACEHOLDER:  # it was too large to be read
             return
         if not result.structured_content:
-            self._report(exchange, answer.at, "output_schema_violation", "structuredContent is missing")
+            self._publish(exchange, answer.at, "output_schema_violation", "structuredContent is missing")
         elif violations := edition.output.violations(read_value(result.structured_content)):
             detail = ", ".join(f"{violation.path}: {violation.keyword}" for violation in violations[:3])
-            self._report(exchange, answer.at, "output_schema_violation", detail)
+            self._publish(exchange, answer.at, "output_schema_violation", detail)
 
     def outcome_unknown(self, exchange: Exchange, at: float) -> None:
         tool = self._catalog.tools.get(exchange.event.tool or "")
@@ -149,28 +149,28 @@ class Findings:
         authority = named.netloc.rpartition("@")[2].lower().removesuffix(default_port)
         if all(host.lower().removesuffix(default_port) != authority for host in hosts_used):
             detail = f"the metadata names {authority}, but the client used {', '.join(hosts_used)}"
-            event = self._reporter.new_event(at)
-            self._reporter.note(event, "compat.finding", at, None, kind="oauth_resource_mismatch", detail=detail)
+            event = self._publisher.new_event(at)
+            self._publisher.note(event, "compat.finding", at, None, kind="oauth_resource_mismatch", detail=detail)
 
     def _hidden_failure(self, exchange: Exchange, name: str | None, at: float) -> None:
         """Each such call has a verdict of its own, so the tool is named only once in a while."""
         key = ("hidden_failure", name)
         if not self._reminded.has(key, at):
             self._reminded.add(key, at)
-            self._report(exchange, at, "hidden_failure", "the tool reports a failure without isError")
+            self._publish(exchange, at, "hidden_failure", "the tool reports a failure without isError")
 
     def _deprecated(self, exchange: Exchange, feature: str) -> None:
         """This is only a warning, so it is reported once an hour for each client and feature."""
         key = (exchange.event.client, feature)
         if not self._reminded.has(key, exchange.started):
             self._reminded.add(key, exchange.started)
-            self._report(exchange, exchange.started, "deprecated_feature", feature)
+            self._publish(exchange, exchange.started, "deprecated_feature", feature)
 
-    def _report(self, exchange: Exchange, at: float, kind: str, detail: str) -> None:
+    def _publish(self, exchange: Exchange, at: float, kind: str, detail: str) -> None:
         event = exchange.event
         is_about_a_tool = event.tool is not None or event.method == "tools/call"
         known_tool = False if is_about_a_tool and event.tool not in self._catalog.known_names else None
-        self._reporter.note(
+        self._publisher.note(
             event, "compat.finding", at, exchange.payload, known_tool=known_tool, kind=kind, detail=detail
         )
 

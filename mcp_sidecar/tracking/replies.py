@@ -22,7 +22,7 @@ from mcp_sidecar.tracking.catalog import Catalog
 from mcp_sidecar.tracking.continuations import TASK_METHODS
 from mcp_sidecar.tracking.exchange import Answer, Exchange, Stream
 from mcp_sidecar.tracking.findings import Findings
-from mcp_sidecar.tracking.reporter import Reporter
+from mcp_sidecar.tracking.publisher import Publisher
 from mcp_sidecar.tracking.rounds import Rounds
 from mcp_sidecar.tracking.states import IN_FLIGHT
 from mcp_sidecar.tracking.task_replies import TaskReplies
@@ -42,7 +42,7 @@ class Replies:
         catalog: Catalog,
         judge: Judge,
         findings: Findings,
-        reporter: Reporter,
+        publisher: Publisher,
     ) -> None:
         self._calls = calls
         self._rounds = rounds
@@ -51,7 +51,7 @@ class Replies:
         self._catalog = catalog
         self._judge = judge
         self._findings = findings
-        self._reporter = reporter
+        self._publisher = publisher
 
     def arrived(self, exchange: Exchange, message: Message, answer: Answer, stream: Stream) -> None:
         if message.error and (error := error_in(message)):
@@ -84,7 +84,7 @@ class Replies:
         """The exchange is over, with `answer.reason` settled."""
         call = exchange.call
         if call is None or exchange.request.method != "tools/call":
-            self._reporter.exchange_ended(exchange, answer)
+            self._publisher.exchange_ended(exchange, answer)
         elif not self._rounds.awaits_resend(call, exchange, answer):
             self._waiting.end(call, answer, exchange, answer.at)
             # After `not_inspected` only we lack the outcome. The client has it.
@@ -99,7 +99,7 @@ class Replies:
         if task is None and result.result_type != "input_required":
             return False
         if call.state not in IN_FLIGHT:  # another replica has taken the call over
-            self._reporter.exchange_ended(exchange, answer)
+            self._publisher.exchange_ended(exchange, answer)
         elif task and result.result_type != "input_required":
             self._task_replies.created(call, exchange, task, answer)
         else:
@@ -121,7 +121,7 @@ class Replies:
         if exchange.is_cancelling:
             answer.reason = "client_cancelled"
         if answer.reason == "unsupported_version" and call is None:
-            self._reporter.exchange_ended(exchange, answer, supported_versions=supported_versions(error))
+            self._publisher.exchange_ended(exchange, answer, supported_versions=supported_versions(error))
         else:
             self.failed(exchange, answer)
         self._findings.in_error(exchange, error, answer.at)
@@ -135,10 +135,10 @@ class Replies:
         elif method in ("initialize", "server/discover"):
             self._greeting(exchange, raw, answer)
         elif result.result_type == "input_required":
-            self._reporter.exchange_ended(exchange, answer, status="input_required")
+            self._publisher.exchange_ended(exchange, answer, status="input_required")
             self._findings.in_input_request(exchange, asked_in(result.input_requests).values(), answer.at)
         else:
-            self._reporter.exchange_ended(exchange, answer)
+            self._publisher.exchange_ended(exchange, answer)
             if method == "tools/list":
                 self._catalog.learn_tools(read_listing(raw), exchange, answer.at)
             elif method in ("resources/list", "resources/templates/list"):
@@ -153,7 +153,7 @@ class Replies:
         if is_handshake:
             exchange.event.protocol_version = text(greeting.protocol_version)
         # The session will remember this event, so it takes the redacted one.
-        exchange.event = self._reporter.exchange_ended(
+        exchange.event = self._publisher.exchange_ended(
             exchange,
             answer,
             "protocol.initialized" if is_handshake else "server.discover",
@@ -165,4 +165,4 @@ class Replies:
 
     def _note_server(self, server_info: Raw, answer: Answer) -> None:
         answer.server_version = name_and_version(server_info)[1]
-        self._reporter.note_server_version(answer.server_version)
+        self._publisher.note_server_version(answer.server_version)

@@ -4,8 +4,8 @@ from typing import Final
 
 from msgspec import Raw
 
+from mcp_sidecar.model.entry import Payload
 from mcp_sidecar.model.event import Event
-from mcp_sidecar.model.report import Payload
 from mcp_sidecar.protocol.messages import Request, id_key, id_text, text
 from mcp_sidecar.protocol.peers import capability_names, name_and_version
 from mcp_sidecar.protocol.refs import ref_of
@@ -15,15 +15,15 @@ from mcp_sidecar.tracking.catalog import Catalog
 from mcp_sidecar.tracking.continuations import TASK_METHODS
 from mcp_sidecar.tracking.exchange import Arrival, Exchange, Origin
 from mcp_sidecar.tracking.origins import Origins
-from mcp_sidecar.tracking.reporter import Reporter
+from mcp_sidecar.tracking.publisher import Publisher
 from mcp_sidecar.tracking.sessions import Session
 
 _NO_ARGUMENTS: Final = Raw(b"{}")
 
 
 class Requests:
-    def __init__(self, reporter: Reporter, catalog: Catalog, origins: Origins) -> None:
-        self._reporter = reporter
+    def __init__(self, publisher: Publisher, catalog: Catalog, origins: Origins) -> None:
+        self._publisher = publisher
         self._catalog = catalog
         self._origins = origins
 
@@ -36,7 +36,7 @@ class Requests:
         identity = origin.identity
         payload = Payload(identity.credentials)
 
-        event = self._reporter.new_event(now)
+        event = self._publisher.new_event(now)
         event.method = method or None
         event.unread = request.unread
         event.transport = origin.transport

@@ -12,7 +12,7 @@ from mcp_sidecar.tracking.call import Call, Wait
 from mcp_sidecar.tracking.calls import Calls
 from mcp_sidecar.tracking.continuations import is_retry
 from mcp_sidecar.tracking.exchange import Answer, Exchange
-from mcp_sidecar.tracking.reporter import Reporter
+from mcp_sidecar.tracking.publisher import Publisher
 from mcp_sidecar.tracking.states import ASKING, AWAITING_INPUT, AWAITING_RESEND, IN_FLIGHT, RUNNING
 from mcp_sidecar.tracking.waiting import WaitingCalls
 
@@ -21,10 +21,10 @@ _MAX_ASKING_TOOLS = 10_000
 
 
 class Rounds:
-    def __init__(self, calls: Calls, waiting: WaitingCalls, reporter: Reporter) -> None:
+    def __init__(self, calls: Calls, waiting: WaitingCalls, publisher: Publisher) -> None:
         self._calls = calls
         self._waiting = waiting
-        self._reporter = reporter
+        self._publisher = publisher
         self._ask_without_state: set[str] = set()  # the tools that have done so here, by the ref of their name
         self.redirects_until = 0.0  # until then, an ordinary call may be the second sending of a redirected one
 
@@ -45,7 +45,7 @@ class Rounds:
             self._calls.publish_step(call, event, exchange, answer)
         else:
             call.enter(AWAITING_RESEND, answer.at)
-            self._reporter.exchange_ended(exchange, answer, status="input_required")
+            self._publisher.exchange_ended(exchange, answer, status="input_required")
         key = self._waiting.keys.for_retry(exchange.request, exchange.origin, state)
         self._waiting.own(call)
         self._waiting.wait(call, Wait(key, answer.at, answer.at + self._waiting.timeout(None)))
@@ -64,7 +64,7 @@ class Rounds:
         call.payload = None
         call.open_questions = 0
         call.enter(AWAITING_RESEND, answer.at)
-        self._reporter.exchange_ended(exchange, answer)
+        self._publisher.exchange_ended(exchange, answer)
         key = self._waiting.keys.to_look_up(request, exchange.origin)[0]
         self._waiting.wait(call, Wait(key, answer.at, deadline, answer.reason, answer.http_status))
         return True

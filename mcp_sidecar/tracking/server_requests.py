@@ -8,7 +8,7 @@ from mcp_sidecar.protocol.trace_context import new_span_id, parse_traceparent
 from mcp_sidecar.protocol.views import ABSENT, NO_META, NO_PARAMS, Message
 from mcp_sidecar.tracking.exchange import Answer, Arrival, Exchange, Origin, Stream
 from mcp_sidecar.tracking.findings import Findings
-from mcp_sidecar.tracking.reporter import Reporter
+from mcp_sidecar.tracking.publisher import Publisher
 from mcp_sidecar.tracking.requests import Requests, release_body
 from mcp_sidecar.tracking.sessions import Session, Sessions, scope_of
 from mcp_sidecar.tracking.tracing import Tracer
@@ -28,7 +28,7 @@ class ServerRequests:
         tracer: Tracer,
         judge: Judge,
         findings: Findings,
-        reporter: Reporter,
+        publisher: Publisher,
     ) -> None:
         self._sessions = sessions
         self._requests = requests
@@ -37,7 +37,7 @@ class ServerRequests:
         self._tracer = tracer
         self._judge = judge
         self._findings = findings
-        self._reporter = reporter
+        self._publisher = publisher
 
     def asked(self, stream: Stream, request: Request, size: int, now: float) -> None:
         origin = stream.origin
@@ -72,14 +72,14 @@ class ServerRequests:
         if questions:
             self._unanswered.close_question(questions[0], answer, is_answered=True)
         else:
-            self._report_unmatched(message, origin, session, answer)
+            self._publish_unmatched(message, origin, session, answer)
 
-    def _report_unmatched(self, message: Message, origin: Origin, session: Session | None, answer: Answer) -> None:
+    def _publish_unmatched(self, message: Message, origin: Origin, session: Session | None, answer: Answer) -> None:
         """Every message that reaches the server leaves an event, even an answer to a request that we never saw."""
         request = Request("", message.id, ABSENT, NO_PARAMS, NO_META)
         arrival = Arrival(request, self._tracer.context_for(NO_META, origin, None), 0)
         exchange = self._requests.describe(arrival, origin, session, answer.at)
-        self._reporter.exchange_ended(exchange, answer, initiator="server", correlated=False)
+        self._publisher.exchange_ended(exchange, answer, initiator="server", correlated=False)
 
 
 def _cause_of(request: Request, stream: Stream, session: Session) -> Exchange | None:

@@ -14,7 +14,7 @@ from mcp_sidecar.tracking.calls import Calls
 from mcp_sidecar.tracking.continuations import answered_keys
 from mcp_sidecar.tracking.exchange import Answer, Exchange, Origin
 from mcp_sidecar.tracking.findings import Findings
-from mcp_sidecar.tracking.reporter import Reporter
+from mcp_sidecar.tracking.publisher import Publisher
 from mcp_sidecar.tracking.states import ENDED, TASK_FINISHED
 from mcp_sidecar.tracking.task_update import TaskUpdate, read_update
 from mcp_sidecar.tracking.tasks import Tasks
@@ -29,14 +29,14 @@ class TaskReplies:
         calls: Calls,
         tasks: Tasks,
         waiting: WaitingCalls,
-        reporter: Reporter,
+        publisher: Publisher,
         findings: Findings,
         store: CallStore,
     ) -> None:
         self._calls = calls
         self._tasks = tasks
         self._waiting = waiting
-        self._reporter = reporter
+        self._publisher = publisher
         self._findings = findings
         self._store = store
 
@@ -49,7 +49,7 @@ class TaskReplies:
         task = read_task(raw)
         method = poll.request.method
         status = None if method == "tasks/result" else text(task.status)
-        reported = self._reporter.exchange_ended(poll, answer, status=status)
+        reported = self._publisher.exchange_ended(poll, answer, status=status)
         task_id = text(poll.request.params.task_id)
         if task_id is None:
             return

@@ -14,15 +14,15 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from mcp_sidecar.model.entry import Payload
 from mcp_sidecar.model.event import Event
-from mcp_sidecar.model.report import Payload
 from mcp_sidecar.protocol.refs import ref_of
 from mcp_sidecar.protocol.results import TERMINAL_TASK_STATES
 from mcp_sidecar.tracking.call import NO_KEYS, Call, Task, Wait
 from mcp_sidecar.tracking.calls import Calls
 from mcp_sidecar.tracking.continuations import task_key
 from mcp_sidecar.tracking.exchange import Answer, Exchange
-from mcp_sidecar.tracking.reporter import milliseconds
+from mcp_sidecar.tracking.publisher import milliseconds
 from mcp_sidecar.tracking.states import (
     ENDED,
     TASK_ANSWERED,
@@ -160,7 +160,7 @@ class Tasks:
         call.enter(TASK_INPUT, changed_at)
         if not is_counted:
             call.rounds += 1
-            self._report(call, task, "task.input", "input_required", update.at, changed_at, poll, new.values())
+            self._publish(call, task, "task.input", "input_required", update.at, changed_at, poll, new.values())
 
     def _resume(self, call: Call, task: Task, seen_at: float, changed_at: float, poll: Exchange | None) -> None:
         if call.state not in (TASK_INPUT, TASK_ANSWERED) or call.open_questions:
@@ -170,7 +170,7 @@ class Tasks:
             task.answered_at = None
             call.unanswered = NO_KEYS
         call.enter(TASK_WORKING, changed_at)
-        self._report(call, task, "task.resumed", "working", seen_at, changed_at, poll)
+        self._publish(call, task, "task.resumed", "working", seen_at, changed_at, poll)
 
     def _finished(self, call: Call, task: Task, update: TaskUpdate, changed_at: float, poll: Exchange | None) -> None:
         wait = call.wait
@@ -183,7 +183,7 @@ class Tasks:
             if task.answered_at is not None and (update.status == "completed" or not call.unanswered):
                 self._resume(call, task, update.at, changed_at, poll)
             call.enter(TASK_FINISHED, changed_at)
-            self._report(call, task, "task.finished", update.status, update.at, changed_at, poll)
+            self._publish(call, task, "task.finished", update.status, update.at, changed_at, poll)
         if answer := update.answer:
             if answer.reason == "server_cancelled" and wait.fallback_reason == "client_cancelled":
                 answer.reason = "client_cancelled"
@@ -211,7 +211,7 @@ class Tasks:
         task.reports_input = True
         task.answered_at = None
         call.enter(TASK_INPUT, at)
-        self._report(call, task, "task.input", "input_required", at, at, None, [question.request.method])
+        self._publish(call, task, "task.input", "input_required", at, at, None, [question.request.method])
         self._heard(call, at)
 
     def question_closed(self, call: Call, at: float, *, is_answered: bool) -> None:
@@ -222,12 +222,12 @@ class Tasks:
         if call.state == TASK_INPUT and not call.open_questions:
             call.enter(TASK_WORKING, at)
         if is_answered:
-            self._report(call, task, "task.resumed", task.status if call.open_questions else "working", at, at, None)
+            self._publish(call, task, "task.resumed", task.status if call.open_questions else "working", at, at, None)
             self._heard(call, at)
         else:
             self._waiting.save(call)
 
-    def _report(
+    def _publish(
         self,
         call: Call,
         task: Task,

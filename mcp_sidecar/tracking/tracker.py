@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from mcp_sidecar.model.report import Publish, Snapshot
+from mcp_sidecar.model.entry import Publish, Snapshot
 from mcp_sidecar.model.revisions import is_stateless
 from mcp_sidecar.protocol.messages import Request, as_request, id_key, text
 from mcp_sidecar.protocol.results import error_in
@@ -20,8 +20,8 @@ from mcp_sidecar.tracking.exchange import Answer, Arrival, Exchange, Origin, Str
 from mcp_sidecar.tracking.findings import Findings
 from mcp_sidecar.tracking.history import History, Mask
 from mcp_sidecar.tracking.origins import Origins
+from mcp_sidecar.tracking.publisher import Publisher
 from mcp_sidecar.tracking.replies import Replies
-from mcp_sidecar.tracking.reporter import Reporter
 from mcp_sidecar.tracking.requests import Requests
 from mcp_sidecar.tracking.rounds import Rounds
 from mcp_sidecar.tracking.server_requests import ServerRequests
@@ -52,15 +52,15 @@ class Tracker:
         """`secret` keys the hashes by which retries are found. `defer` runs a step of a long job a moment later."""
         propagators = Propagators()
         judge = Judge(settings)
-        reporter = Reporter(server, instance, settings.release, publish)
-        catalog = Catalog(settings.max_tool_labels, reporter, History(store, mask), defer)
-        findings = Findings(reporter, catalog)
-        calls = Calls(reporter, catalog, judge)
+        publisher = Publisher(server, instance, settings.release, publish)
+        catalog = Catalog(settings.max_tool_labels, publisher, History(store, mask), defer)
+        findings = Findings(publisher, catalog)
+        calls = Calls(publisher, catalog, judge)
         waiting = WaitingCalls(settings, instance, calls, ContinuationKeys(secret), store)
-        rounds = Rounds(calls, waiting, reporter)
+        rounds = Rounds(calls, waiting, publisher)
         tasks = Tasks(calls, waiting)
 
-        self._reporter = reporter
+        self._publisher = publisher
         self._catalog = catalog
         self._findings = findings
         self._calls = calls
@@ -69,12 +69,12 @@ class Tracker:
         self._sessions = Sessions()
         self._origins = Origins(settings, propagators)
         self._tracer = Tracer(sample, propagators, self._origins)
-        self._requests = Requests(reporter, catalog, self._origins)
-        self._task_replies = TaskReplies(calls, tasks, waiting, reporter, findings, store)
-        self._replies = Replies(calls, rounds, self._task_replies, waiting, catalog, judge, findings, reporter)
-        self._unanswered = Unanswered(settings, self._sessions, self._replies, rounds, tasks, waiting, reporter)
+        self._requests = Requests(publisher, catalog, self._origins)
+        self._task_replies = TaskReplies(calls, tasks, waiting, publisher, findings, store)
+        self._replies = Replies(calls, rounds, self._task_replies, waiting, catalog, judge, findings, publisher)
+        self._unanswered = Unanswered(settings, self._sessions, self._replies, rounds, tasks, waiting, publisher)
         self._server_requests = ServerRequests(
-            self._sessions, self._requests, self._unanswered, waiting, self._tracer, judge, findings, reporter
+            self._sessions, self._requests, self._unanswered, waiting, self._tracer, judge, findings, publisher
         )
         store.attach(waiting)
 
@@ -226,7 +226,7 @@ class Tracker:
 
     def expire(self, now: float, clock_offset: float = 0.0) -> None:
         """Call this a few times a second. `clock_offset` is the wall clock minus the clock that `now` is from."""
-        self._reporter.clock_offset = clock_offset
+        self._publisher.clock_offset = clock_offset
         self._waiting.expire(now)
         self._unanswered.expire(now)
 

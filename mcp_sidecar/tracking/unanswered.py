@@ -7,8 +7,8 @@ from mcp_sidecar.protocol.messages import Request, id_key
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.tracking.deadlines import EXPIRIES_AT_ONCE, Deadlines
 from mcp_sidecar.tracking.exchange import Answer, Exchange, Origin, Stream
+from mcp_sidecar.tracking.publisher import Publisher, milliseconds
 from mcp_sidecar.tracking.replies import Replies
-from mcp_sidecar.tracking.reporter import Reporter, milliseconds
 from mcp_sidecar.tracking.requests import release_body
 from mcp_sidecar.tracking.rounds import Rounds
 from mcp_sidecar.tracking.sessions import Session, Sessions, scope_of
@@ -43,7 +43,7 @@ class Unanswered:
         rounds: Rounds,
         tasks: Tasks,
         waiting: WaitingCalls,
-        reporter: Reporter,
+        publisher: Publisher,
     ) -> None:
         self._settings = settings
         self._sessions = sessions
@@ -51,7 +51,7 @@ class Unanswered:
         self._rounds = rounds
         self._tasks = tasks
         self._waiting = waiting
-        self._reporter = reporter
+        self._publisher = publisher
         self._detached = Deadlines[Exchange]()  # exchanges that no connection holds
 
     # Opening one
@@ -87,7 +87,7 @@ class Unanswered:
 
     def close_question(self, question: Exchange, answer: Answer, *, is_answered: bool) -> None:
         self.close(question)
-        self._reporter.exchange_ended(question, answer)
+        self._publisher.exchange_ended(question, answer)
         if (call := question.call) and question.request.method in INPUT_METHODS:
             (self._tasks if call.task else self._rounds).question_closed(call, answer.at, is_answered=is_answered)
 
@@ -195,8 +195,8 @@ class Unanswered:
         if session.handshake and session.started is not None:
             repeated = {name: getattr(session.handshake, name) for name in _SESSION_FIELDS}
             took = milliseconds((session.seen if why in ("idle", "evicted") else now) - session.started)
-            event = self._reporter.new_event(now)
-            self._reporter.note(event, "session.ended", now, None, reason=why, duration_ms=took, **repeated)
+            event = self._publisher.new_event(now)
+            self._publisher.note(event, "session.ended", now, None, reason=why, duration_ms=took, **repeated)
 
     # When its time is up
 

@@ -8,10 +8,10 @@ import msgspec
 from click.testing import CliRunner
 
 from mcp_sidecar.cli.main import cli
+from mcp_sidecar.model.entry import Entry
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Report
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.store.chain import Chain
 from mcp_sidecar.store.key import load_key
@@ -41,7 +41,7 @@ class Recorder:
         fixed = {"schema": 1, "event": event, "server": self.server, "instance": self.instance}
         sealed = msgspec.convert(fixed | {"time": time or datetime.now(UTC)} | fields, Event)
         self.lines.append(self.chain.seal(sealed))
-        self.sink.accept([Report(sealed, line=self.lines[-1])])
+        self.sink.accept([Entry(sealed, line=self.lines[-1])])
 
     def start(self, time=None, **fields):
         """Returns the fields that every event of the call has."""

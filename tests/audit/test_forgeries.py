@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mcp_sidecar.model.entry import Entry
 from mcp_sidecar.model.event import Event
-from mcp_sidecar.model.report import Report
 from mcp_sidecar.query.log_lines import events_in
 from mcp_sidecar.query.logs import LogBatch
 from mcp_sidecar.store import authenticate, sink
@@ -188,7 +188,7 @@ def test_the_next_process_does_not_seal_what_it_found_in_a_journal(tmp_path):
             dead.call(subject="ann")
     edited = [line.replace(b"ann", b"eve") for line in dead.lines]
     with Recorder(tmp_path, "next", key="sesame") as recorder:
-        recorder.sink.accept([Report(msgspec.json.decode(line, type=Event), line=line) for line in edited])
+        recorder.sink.accept([Entry(msgspec.json.decode(line, type=Event), line=line) for line in edited])
     assert set(kinds(answer("audit", "verify", tmp_path, "--key=sesame"))) == {"altered"}
 
 

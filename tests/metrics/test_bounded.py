@@ -18,8 +18,8 @@ def invent(meter, numbers):
         meter.request(name, "tool_error", rpc_code=number, protocol_version=f"{3000 + number}-01-01")
         meter.request("roots/list", "tool_error", rpc_code=number, initiator="server")
         meter.request("prompts/get", prompt=name)
-        meter.report("task.finished", tool="search", status=name, previous_status=name, previous_status_ms=1000)
-        meter.report("compat.finding", kind="deprecated_feature", client=name)
+        meter.publish("task.finished", tool="search", status=name, previous_status=name, previous_status_ms=1000)
+        meter.publish("compat.finding", kind="deprecated_feature", client=name)
 
 
 def test_invented_names_make_no_more_series_and_are_still_counted():
@@ -100,7 +100,7 @@ def test_a_long_tool_list_starts_with_few_series_a_tool():
 
 def test_a_new_revision_becomes_a_label_once_the_server_offers_it():
     meter = Meter()
-    meter.report("server.discover", supported_versions=("2027-06-01", "nonsense"))
+    meter.publish("server.discover", supported_versions=("2027-06-01", "nonsense"))
     for version in ("2027-06-01", "2025-11-25", "2028-01-01", "nonsense"):
         meter.request(protocol_version=version)
     assert meter.scrape().labels("mcp_requests_total", "protocol_version") == {"2027-06-01", "2025-11-25", "_other"}

@@ -1,4 +1,4 @@
-"""What each report moves."""
+"""What each event moves."""
 
 import threading
 import time
@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from mcp_sidecar.export.metrics.series import Window
+from mcp_sidecar.model.entry import Snapshot
 from mcp_sidecar.model.event import Violation
 from mcp_sidecar.model.health import HubProgress
-from mcp_sidecar.model.report import Snapshot
 from tests.metrics.meter import OPENMETRICS, SPAN, TRACE, Meter, Scrape
 
 OPERATIONS = "mcp_server_operation_duration_seconds"
@@ -48,10 +48,10 @@ def test_denials_raise_the_rejected_ratio_and_leave_the_invalid_input_ratio_alon
 
 def test_ratios_leave_with_their_windows_and_counters_stay(meter):
     meter.call("search", "invalid_input", "invalid_arguments")
-    meter.report("task.created", tool="search")
-    meter.report("task.input", tool="search")
-    meter.report("task.input", tool="search")
-    meter.report("tool.input_required", tool="search")
+    meter.publish("task.created", tool="search")
+    meter.publish("task.input", tool="search")
+    meter.publish("task.input", tool="search")
+    meter.publish("tool.input_required", tool="search")
     meter.now += 280
     meter.call()
     assert meter.scrape().value("mcp_tool_rejected_ratio") == 0.5
@@ -70,7 +70,7 @@ def test_ratios_leave_with_their_windows_and_counters_stay(meter):
 def test_a_share_never_passes_one_when_starts_have_left_the_window(meter):
     meter.start()
     meter.now += 301
-    meter.report("tool.rejected", tool="search", outcome="invalid_input", reason="invalid_arguments")
+    meter.publish("tool.rejected", tool="search", outcome="invalid_input", reason="invalid_arguments")
     meter.call("search", "invalid_input", "invalid_arguments")
     assert meter.scrape().value("mcp_tool_rejected_ratio") == 1
 
@@ -114,7 +114,7 @@ def test_counters_are_zero_as_soon_as_a_tool_is_listed(meter):
 
 def test_an_uncorrelated_event_moves_one_counter(meter):
     before = meter.scrape().all
-    meter.report(
+    meter.publish(
         "tool.finished", seconds=1, late_start=True, correlated=False, tool="search", outcome="success", reason="ok"
     )
     moved = [sample for sample in meter.scrape().all if sample not in before and sample.name.startswith("mcp_")]
@@ -125,11 +125,11 @@ def test_waiting_is_kept_apart_from_server_time(meter):
     meter.call(server_ms=500, wait_ms=60_000, response_bytes=5000)
     meter.call(server_ms=9000, wait_ms=0, task_ref="5c1f")
     meter.call("search", "unavailable", "connect_refused", server_ms=1)
-    meter.report("task.input", tool="search", previous_status="working", previous_status_ms=7000)
-    meter.report(
+    meter.publish("task.input", tool="search", previous_status="working", previous_status_ms=7000)
+    meter.publish(
         "task.finished", tool="search", status="completed", previous_status="input_required", previous_status_ms=3000
     )
-    meter.report("tool.abandoned", tool="search", outcome="abandoned", reason="unobserved", wait_ms=3_600_000)
+    meter.publish("tool.abandoned", tool="search", outcome="abandoned", reason="unobserved", wait_ms=3_600_000)
     scrape = meter.scrape()
     assert scrape.value("mcp_tool_server_seconds_sum", task="false") == 0.5
     assert scrape.value("mcp_tool_server_seconds_sum", task="true") == 9
@@ -199,9 +199,9 @@ def test_definitions_violations_and_findings(meter):
     meter.list("search")
     first = meter.scrape().value("mcp_tool_definition_hash", tool="search")
     meter.list("search", definition_hash="cd34")
-    meter.report("tool.changed", tool="search", breaking=True)
+    meter.publish("tool.changed", tool="search", breaking=True)
     meter.call("search", "invalid_input", "invalid_arguments", violations=(Violation("filters[].name", "required"),))
-    meter.report("compat.finding", kind="deprecated_feature", client="ide")
+    meter.publish("compat.finding", kind="deprecated_feature", client="ide")
     scrape = meter.scrape()
     assert scrape.value("mcp_tool_definition_hash", tool="search") not in (first, None)
     assert scrape.value("mcp_tool_definition_bytes", tool="search") == 300
@@ -214,7 +214,7 @@ def test_definitions_violations_and_findings(meter):
 def test_open_work_sessions_and_health(meter):
     meter.list("search")
     meter.open = Snapshot({("search", "running"): 2, (None, "running"): 1, ("capped", "running"): 4}, {"search": 9}, 3)
-    meter.report("session.ended", duration_ms=30_000)
+    meter.publish("session.ended", duration_ms=30_000)
     meter.health.dropped["store"] += 5
     meter.health.redactions["jwt"] += 2
     scrape = meter.scrape()
@@ -265,15 +265,15 @@ def test_a_tool_has_ten_error_groups_and_the_rest_share_one_series(meter):
 
 def test_an_unread_request_is_counted_once(meter):
     meter.start(unread="charset")
-    meter.report("tool.finished", seconds=1, tool="search", outcome="success", reason="ok", unread="charset")
+    meter.publish("tool.finished", seconds=1, tool="search", outcome="success", reason="ok", unread="charset")
     assert meter.scrape().value("mcp_sidecar_unread_total", reason="charset") == 1
 
 
 def test_a_loop_is_counted_for_its_tool_from_zero(meter):
     meter.list("search")
-    meter.report("compat.finding", tool="search", kind="hidden_failure")
+    meter.publish("compat.finding", tool="search", kind="hidden_failure")
     assert meter.scrape().value("mcp_tool_loops_total", tool="search") == 0
-    meter.report("compat.finding", tool="search", kind="agent_loop")
+    meter.publish("compat.finding", tool="search", kind="agent_loop")
     assert meter.scrape().value("mcp_tool_loops_total", tool="search") == 1
 
 
@@ -281,7 +281,7 @@ def test_only_the_current_release_has_a_series(meter):
     assert meter.scrape().samples("mcp_server_release_info") == []
     meter.start(release="1.0", call_id="long")
     meter.start(release="1.1", call_id="short")
-    meter.report("tool.finished", tool="search", outcome="success", reason="ok", release="1.0", call_id="long")
+    meter.publish("tool.finished", tool="search", outcome="success", reason="ok", release="1.0", call_id="long")
     assert meter.scrape().labels("mcp_server_release_info", "release") == {"1.1"}
 
 

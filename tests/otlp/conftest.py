@@ -6,9 +6,9 @@ import msgspec
 import pytest
 
 from mcp_sidecar.export.otlp import otlp_sinks
+from mcp_sidecar.model.entry import Entry, Span
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Report, Span
 from mcp_sidecar.model.trace import TraceContext
 from tests.support.otlp import OtlpReceiver
 
@@ -41,21 +41,21 @@ def health():
 
 @pytest.fixture
 def export(environment, health):
-    """Hands reports to new sinks, and closes them."""
+    """Hands entries to new sinks, and closes them."""
 
-    def run(variables, *reports):
+    def run(variables, *entries):
         environment(variables)
         with contextlib.ExitStack() as opened:
             for sink in otlp_sinks("orders", "pod-1", health):
                 opened.callback(sink.close, 30)
-                sink.accept(reports)
+                sink.accept(entries)
 
     return run
 
 
 @pytest.fixture
-def report():
-    """Makes the report of a successful call, with these fields changed."""
+def entry():
+    """Makes the entry of a successful call, with these fields changed."""
 
     def make(*, spanned=True, context=(), **fields):
         usual = {
@@ -73,6 +73,6 @@ def report():
         event = Event(schema=1, server="orders", instance="pod-1", **usual | fields)
         place = {"trace_id": TRACE, "span_id": SPAN, "parent_id": PARENT, "sampled": True} | dict(context)
         span = Span(TraceContext(**place), 1785585600.0, 1785585600.25, "10.1.2.3") if spanned else None
-        return Report(event, span, line=msgspec.json.encode(event))
+        return Entry(event, span, line=msgspec.json.encode(event))
 
     return make

@@ -15,9 +15,9 @@ from mcp_sidecar.model.trace import Parent
 
 
 @pytest.fixture
-def span_of(export, collector, report):
+def span_of(export, collector, entry):
     def only_span(**fields):
-        export(collector.env, report(**fields))
+        export(collector.env, entry(**fields))
         [span] = collector.spans()
         return span
 
@@ -151,14 +151,14 @@ def test_tracestate_is_kept(span_of):
     assert span_of(context={"tracestate": "ot=th:c,rojo=1"})["trace_state"] == "ot=th:c,rojo=1"
 
 
-def test_sampling_thins_spans_but_not_logs(export, collector, report):
-    export(collector.env, report(spanned=False), report(context={"sampled": False}), report(rpc_id="kept"))
+def test_sampling_thins_spans_but_not_logs(export, collector, entry):
+    export(collector.env, entry(spanned=False), entry(context={"sampled": False}), entry(rpc_id="kept"))
     assert [span["attributes"]["jsonrpc.request.id"] for span in collector.spans()] == ["kept"]
     assert len(collector.logs()) == 3
 
 
-def test_an_event_is_a_log_record_tied_to_its_span(export, collector, report):
-    rejected = report(event="tool.rejected", outcome="invalid_input", reason="unknown_tool", call_id="c-1")
+def test_an_event_is_a_log_record_tied_to_its_span(export, collector, entry):
+    rejected = entry(event="tool.rejected", outcome="invalid_input", reason="unknown_tool", call_id="c-1")
     export(collector.env, rejected)
     [span] = collector.spans()
     assert collector.logs() == [
@@ -185,8 +185,8 @@ def test_an_event_is_a_log_record_tied_to_its_span(export, collector, report):
     ]
 
 
-def test_a_log_record_follows_its_span_into_a_later_trace(export, collector, report):
-    export(collector.env, report(exchange_trace_id="ab" * 16), report(trace_id=None, span_id=None, spanned=False))
+def test_a_log_record_follows_its_span_into_a_later_trace(export, collector, entry):
+    export(collector.env, entry(exchange_trace_id="ab" * 16), entry(trace_id=None, span_id=None, spanned=False))
     later, untraced = collector.logs()
     assert later["trace_id"] == "ab" * 16
     assert json.loads(later["body"])["trace_id"] == "4bf92f3577b34da6a3ce929d0e0e4736"
@@ -203,9 +203,9 @@ texts = st.builds(
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(ids=st.lists(texts, min_size=1, max_size=3))
-def test_protobuf_reads_back_any_text(report, ids):
-    reports = [report(rpc_id=text) for text in ids]
-    spans = ScopeSpans.FromString(b"".join(encode_spans(reports))).spans
+def test_protobuf_reads_back_any_text(entry, ids):
+    entries = [entry(rpc_id=text) for text in ids]
+    spans = ScopeSpans.FromString(b"".join(encode_spans(entries))).spans
     assert [a.value.string_value for span in spans for a in span.attributes if a.key == "jsonrpc.request.id"] == ids
-    records = ScopeLogs.FromString(b"".join(encode_logs(reports))).log_records
+    records = ScopeLogs.FromString(b"".join(encode_logs(entries))).log_records
     assert [json.loads(record.body.string_value)["rpc_id"] for record in records] == ids

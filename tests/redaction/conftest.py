@@ -3,9 +3,9 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
+from mcp_sidecar.model.entry import Entry, Payload
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Payload, Report
 from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.settings import Settings
 
@@ -23,8 +23,8 @@ class Desk:
         return self.again(event, payload)
 
     def again(self, earlier, payload=None, **changes):
-        report = Report(msgspec.structs.replace(earlier, **changes))
-        redacted = self.redactor.redact(report, payload or Payload()).event
+        entry = Entry(msgspec.structs.replace(earlier, **changes))
+        redacted = self.redactor.redact(entry, payload or Payload()).event
         msgspec.json.encode(redacted)
         return redacted
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mcp_sidecar.model.entry import Entry, Payload, Span
 from mcp_sidecar.model.event import Change, Event, Violation
-from mcp_sidecar.model.report import Payload, Report, Span
 from mcp_sidecar.model.trace import TraceContext
 from tests.redaction.samples import PERSONAL, TOKENS, noise
 
@@ -82,12 +82,12 @@ class Event(events.Event):
     extras: dict | None = None
     opaque: object = None
 events.Event = Event
-from mcp_sidecar.model.report import Payload, Report
+from mcp_sidecar.model.entry import Payload, Entry
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.settings import Settings
 event = Event(1, "e", datetime.datetime.now(), "s", "i", note="{TOKEN}", extras={{"a": ["{TOKEN}"]}}, opaque=b"{TOKEN}")
-Redactor(Settings(), b"key", Health()).redact(Report(event), Payload())
+Redactor(Settings(), b"key", Health()).redact(Entry(event), Payload())
 print(event.note, event.extras, event.opaque)
 """
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
@@ -180,9 +180,9 @@ def test_a_captured_resource_is_its_masked_uri(capturing):
 
 def test_tracestate_loses_the_members_that_hold_secrets(desk):
     context = TraceContext("1" * 32, "2" * 16, None, True, f"a=1,b={TOKEN},c=opensesame,dd=s:1;t.dm:-0")
-    report = Report(desk.redact(), Span(context, 0, 1))
-    desk.redactor.redact(report, Payload(("opensesame",)))
-    assert report.span.context.tracestate == "a=1,dd=s:1;t.dm:-0"
+    entry = Entry(desk.redact(), Span(context, 0, 1))
+    desk.redactor.redact(entry, Payload(("opensesame",)))
+    assert entry.span.context.tracestate == "a=1,dd=s:1;t.dm:-0"
     assert TOKEN in context.tracestate  # the server still gets it
 
 

@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from mcp_sidecar.model.report import Identity
+from mcp_sidecar.model.entry import Identity
 from mcp_sidecar.protocol.messages import as_request, read_messages
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.store.local_calls import LocalCallStore
@@ -15,15 +15,15 @@ from tests.support.wire import as_bytes
 
 class Conversation:
     def __init__(self, store=None, defer=None, **settings):
-        self.now, self.reports, self.events = 1_800_000_000.0, [], []
+        self.now, self.entries, self.events = 1_800_000_000.0, [], []
         store = store or LocalCallStore(None, lambda: None)
         self.tracker = Tracker(
             Settings(**settings), "s", "i", self._publish, lambda *_: True, store, lambda t, _: t, b"key", defer
         )
 
-    def _publish(self, report, payload):
-        self.reports.append(report)
-        self.events.append(json.loads(msgspec.json.encode(report.event)))
+    def _publish(self, entry, payload):
+        self.entries.append(entry)
+        self.events.append(json.loads(msgspec.json.encode(entry.event)))
 
     def wait(self, seconds):
         self.now += seconds

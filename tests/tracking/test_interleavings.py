@@ -82,12 +82,12 @@ def test_every_call_ends_exactly_once(script, max_tracked):
     assert (started, still_open) == (ended, 0)
     assert set(started.values()) <= {1}
     for call_id in started:
-        events = [report.event for report in talk.reports if report.event.call_id == call_id]
+        events = [entry.event for entry in talk.entries if entry.event.call_id == call_id]
         assert len({event.trace_id for event in events}) == 1
         (counted,) = [e for e in events if e.late_start or (e.event == "tool.started" and e.known_tool is None)]
         (last,) = [e for e in events if e.event in ("tool.finished", "tool.rejected", "tool.abandoned")]
         assert counted.known_tool == last.known_tool
         assert last.server_ms + last.wait_ms <= last.duration_ms + 0.002
-    assert all((report.span is None) == (report.event.exchange_ms is None) for report in talk.reports)
-    spans = Counter(report.span.context.span_id for report in talk.reports if report.span)
+    assert all((entry.span is None) == (entry.event.exchange_ms is None) for entry in talk.entries)
+    spans = Counter(entry.span.context.span_id for entry in talk.entries if entry.span)
     assert set(spans.values()) <= {1}

@@ -41,7 +41,7 @@ def test_a_round_keeps_its_ids_and_its_wait_is_not_server_time():
     assert talk.story == ROUND
     assert len(ids(talk.events)) == 1
     assert [talk.ending[name] for name in ("duration_ms", "server_ms", "wait_ms", "rounds")] == [30750, 750, 30000, 1]
-    first, second = (report.span.context for report in talk.reports if report.span)
+    first, second = (entry.span.context for entry in talk.entries if entry.span)
     assert (second.trace_id, second.parent_id) == (first.trace_id, first.span_id)
 
 
@@ -51,7 +51,7 @@ def test_a_retry_under_another_trace_links_back():
     talk.exchange(retry(), m.text_result(id=2), traceparent=OTHER_TRACE)
     assert len(ids(talk.events)) == 1
     assert talk.ending["exchange_trace_id"] == "4bf92f3577b34da6a3ce929d0e0e4736"
-    assert [link.trace_id for link in talk.reports[-1].span.context.links] == [talk.ending["trace_id"]]
+    assert [link.trace_id for link in talk.entries[-1].span.context.links] == [talk.ending["trace_id"]]
 
 
 def test_retries_that_look_alike_are_matched_by_caller_then_keys_then_age():
@@ -260,7 +260,7 @@ def test_only_so_many_waiting_calls_hold_a_large_shape():
     talk = Conversation()
     for number in range(1100):
         stream = talk.send(m.call())
-        talk.reports[-1].event.arguments = dict.fromkeys(map(str, range(64)), "integer")  # as redaction does
+        talk.entries[-1].event.arguments = dict.fromkeys(map(str, range(64)), "integer")  # as redaction does
         talk.reply(stream, m.task_created(f"task-{number}"))
     talk.tracker.shut_down(talk.now, waits_are_kept=False)
     endings = talk.named("tool.abandoned")

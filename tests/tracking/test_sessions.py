@@ -37,7 +37,7 @@ def test_a_request_from_the_server_is_a_round_and_a_child_span(talk, method):
     talk.reply(stream, m.text_result())
     assert talk.story == ["tool.started", "tool.input_required", "tool.resumed", "tool.finished"]
     assert talk.ending["wait_ms"] == 7_200_000
-    _, question, call = (report for report in talk.reports if report.span)
+    _, question, call = (entry for entry in talk.entries if entry.span)
     assert (question.event.initiator, question.span.context.parent_id) == ("server", call.span.context.span_id)
 
 
@@ -116,7 +116,7 @@ def test_sessions_that_are_never_closed_stay_bounded():
     talk = Conversation(max_tracked=100)
     for number in range(3000):
         talk.exchange(m.initialize(), m.initialized(), new_session=f"session-{number}")
-        talk.events.clear(), talk.reports.clear()
+        talk.events.clear(), talk.entries.clear()
     assert talk.tracker.snapshot(talk.now).sessions == 100
     for _ in range(3):
         talk.wait(86401)

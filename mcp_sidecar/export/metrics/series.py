@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from mcp_sidecar.export.metrics.families import Family
-from mcp_sidecar.model.report import Span
+from mcp_sidecar.model.entry import Span
 
 # A family, then the values of the labels that its group does not supply.
 Key = tuple[Any, ...]

@@ -1,4 +1,4 @@
-"""Counts events into series, by the rules in `counting`. A report's span is read only for its exemplar."""
+"""Counts events into series, by the rules in `counting`. An entry's span is read only for its exemplar."""
 
 import threading
 import time
@@ -41,9 +41,9 @@ from mcp_sidecar.export.metrics.tools import (
     Tools,
 )
 from mcp_sidecar.export.otlp.conventions import error_type
+from mcp_sidecar.model.entry import Entry, Snapshot, Span
 from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Report, Snapshot, Span
 from mcp_sidecar.settings import Settings
 
 _MAX_PROMPTS: Final = 50
@@ -87,12 +87,12 @@ class MetricsSink:
         self._whole_server.values[(f.UNCORRELATED,)] = 0
         self._sessions = self._whole_server.histograms[(f.SESSION_TIME,)]
 
-    def accept(self, reports: Sequence[Report]) -> None:
+    def accept(self, entries: Sequence[Entry]) -> None:
         with self._lock:
             now = self._clock()
             labelled_tools = self._tools.by_name
-            for report in reports:
-                event = report.event
+            for entry in entries:
+                event = entry.event
                 # Several events of one request can have `unread`, but only one ends its exchange.
                 if event.unread and event.exchange_ms is not None:
                     self._whole_server.values[f.UNREAD, event.unread] += 1
@@ -115,7 +115,7 @@ class MetricsSink:
                     state = event.previous_status if event.previous_status in TASK_STATES else OTHER
                     tool.histograms[f.TASK_STATE_TIME, state].observe(event.previous_status_ms / 1000)
                 if event.exchange_ms is not None:
-                    self._count_exchange(event, event.exchange_ms / 1000, report.span, tool, now)
+                    self._count_exchange(event, event.exchange_ms / 1000, entry.span, tool, now)
 
     def close(self, timeout: float) -> None:
         """Nothing is queued."""

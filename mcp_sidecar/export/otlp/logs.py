@@ -1,4 +1,4 @@
-"""Reports as log records. The body is the sealed line, so the audit chain can be verified from a log backend."""
+"""Entries as log records. The body is the sealed line, so the audit chain can be verified from a log backend."""
 
 import functools
 import struct
@@ -10,7 +10,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import SEVERITY_NUMBER_INFO, SEVERITY_
 
 from mcp_sidecar.export.otlp.conventions import attribute_of, attributes_of
 from mcp_sidecar.export.otlp.wire import Prefixes, fixed_64_tag, key_values, text_attribute
-from mcp_sidecar.model.report import Report
+from mcp_sidecar.model.entry import Entry
 
 _SHARED = ("event", "method", "tool", "outcome", "reason")
 _shared_values = attrgetter(*_SHARED)
@@ -26,11 +26,11 @@ _OBSERVED = fixed_64_tag(LogRecord.OBSERVED_TIME_UNIX_NANO_FIELD_NUMBER)
 _pack_times = struct.Struct("<cQcQ").pack
 
 
-def encode_logs(reports: Iterable[Report]) -> list[bytes]:
+def encode_logs(entries: Iterable[Entry]) -> list[bytes]:
     """Each event, as a field of `ScopeLogs`."""
     encoded = []
-    for report in reports:
-        event = report.event
+    for entry in entries:
+        event = entry.event
         time = round(event.time.timestamp() * 1e6) * 1000
         parts = [_pack_times(_TIME, time, _OBSERVED, time), _template(_shared_values(event))]
         # The record points at its span, which may be in a later trace than the call's first.
@@ -40,7 +40,7 @@ def encode_logs(reports: Iterable[Report]) -> list[bytes]:
         if event.call_id:
             value = event.call_id.encode()
             parts += (_CALL_ID[len(value)], value)
-        parts += (_BODY[len(report.line)], report.line)
+        parts += (_BODY[len(entry.line)], entry.line)
         body = b"".join(parts)
         encoded.append(_RECORD[len(body)] + body)
     return encoded

@@ -25,8 +25,8 @@ from mcp_sidecar.export.otlp.sender import ExportError, Sender
 from mcp_sidecar.export.otlp.spans import encode_spans
 from mcp_sidecar.export.otlp.wire import Prefixes, key_values
 from mcp_sidecar.export.terminal import printable
+from mcp_sidecar.model.entry import Redacted
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Redacted
 from mcp_sidecar.net.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -65,8 +65,8 @@ class OtlpSink:
         self._closing = threading.Event()
         self._worker = Worker(self.name, self._send, health, interval=destination.delay, max_bytes=_QUEUE_BYTES)
 
-    def accept(self, reports: Sequence[Redacted]) -> None:
-        if records := self._encode(reports):
+    def accept(self, entries: Sequence[Redacted]) -> None:
+        if records := self._encode(entries):
             joined = b"".join(records)
             self._worker.put(joined, records=len(records), size=len(joined))
 

@@ -1,4 +1,4 @@
-"""Reports as spans, by the OpenTelemetry conventions for MCP."""
+"""Entries as spans, by the OpenTelemetry conventions for MCP."""
 
 import functools
 import os
@@ -12,8 +12,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Span, Status
 from mcp_sidecar.counting.rules import FAILED_REASONS
 from mcp_sidecar.export.otlp.conventions import EARLIER_STATUS_CODE, attribute_of, attributes_of, error_type
 from mcp_sidecar.export.otlp.wire import Prefixes, fixed_64_tag, key_values, text_attribute
+from mcp_sidecar.model.entry import Entry
 from mcp_sidecar.model.event import Event
-from mcp_sidecar.model.report import Report
 from mcp_sidecar.model.trace import TraceContext
 
 # Fields with few values. Each combination is serialised once, as a template.
@@ -67,14 +67,14 @@ _pack_times: Final = struct.Struct("<cQcQ").pack
 _SAMPLED: Final = 1
 
 
-def encode_spans(reports: Iterable[Report]) -> list[bytes]:
+def encode_spans(entries: Iterable[Entry]) -> list[bytes]:
     """Each sampled span, as a field of `ScopeSpans`."""
     encoded = []
-    for report in reports:
-        span = report.span
-        event = report.event
+    for entry in entries:
+        span = entry.span
+        event = entry.event
         if span is None:
-            if report.is_sampled and event.task_ref and event.reason in FAILED_REASONS:
+            if entry.is_sampled and event.task_ref and event.reason in FAILED_REASONS:
                 failure = _failed_task(event)
                 encoded.append(_SPAN[len(failure)] + failure)
             continue

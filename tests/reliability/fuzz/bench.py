@@ -104,9 +104,9 @@ class Bench:
         taps = Taps(SETTINGS, self._observer, IDENTIFIER, budget)
         self._listener = Listener(SETTINGS, functools.partial(ObservedRelay, taps, pool.send), budget, self.health)
 
-    def _publish(self, report, _):
-        if report.event.correlated is not False:
-            self.events[report.event.event] += 1
+    def _publish(self, entry, _):
+        if entry.event.correlated is not False:
+            self.events[entry.event.event] += 1
 
     def connect(self):
         self.clients.append(Wire(self._listener.new_connection()))

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from mcp_sidecar.model.entry import Entry, Payload
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.health import Health
-from mcp_sidecar.model.report import Payload, Report
 from mcp_sidecar.protocol.messages import as_request, read_messages
 from mcp_sidecar.redaction.redactor import Redactor
 from mcp_sidecar.redaction.stream import StreamMasker
@@ -41,7 +41,7 @@ def outputs(data, known):
         facts = {"tool": text, "rpc_id": text, "client": text, "resource": text, "outcome": "tool_error"}
         event = Event(1, "tool.finished", datetime(2026, 1, 1, tzinfo=UTC), "server", "instance", **facts)
         payload = Payload(known, arguments, result=arguments, error_text=text)
-        yield msgspec.json.encode(redactor.redact(Report(event), payload).event).decode()
+        yield msgspec.json.encode(redactor.redact(Entry(event), payload).event).decode()
 
 
 def check(template):

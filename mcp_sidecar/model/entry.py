@@ -32,8 +32,8 @@ class Span:
         self.peer = peer
 
 
-class Report:
-    """An event on its way to the sinks. Every exchange ends with exactly one report that has a span."""
+class Entry:
+    """An event on its way to the sinks. Every exchange ends with exactly one entry that has a span."""
 
     def __init__(self, event: Event, span: Span | None = None, line: bytes = b"", is_sampled: bool = False) -> None:
         self.event = event
@@ -44,12 +44,12 @@ class Report:
         self.is_sampled = is_sampled
 
 
-# A report that has been through `Redactor.redact`.
-Redacted = NewType("Redacted", Report)
+# An entry that has been through `Redactor.redact`.
+Redacted = NewType("Redacted", Entry)
 
 
 class Payload:
-    """Unredacted traffic behind a report. It never reaches a sink."""
+    """Unredacted traffic behind an entry. It never reaches a sink."""
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ class Payload:
 
 
 # Redacts the event in place. A call remembers only its first event, so its state is safe to store and share.
-Publish = Callable[[Report, Payload], None]
+Publish = Callable[[Entry, Payload], None]
 
 
 class Snapshot(Struct):

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from mcp_sidecar.model.entry import Entry, Payload, Publish, Span
 from mcp_sidecar.model.event import SCHEMA_VERSION, Event
-from mcp_sidecar.model.report import Payload, Publish, Report, Span
 from mcp_sidecar.tracking.exchange import Answer, Exchange
 from mcp_sidecar.verdicts.judge import add_verdict
 
@@ -15,7 +15,7 @@ def milliseconds(seconds: float) -> float:
     return int(seconds * 1e6 + 0.5) / 1000 if seconds > 0 else 0.0
 
 
-class Reporter:
+class Publisher:
     def __init__(self, server: str, instance: str, release: str | None, publish: Publish) -> None:
         self.publish = publish
         self.clock_offset = 0.0  # the wall clock minus the tracker's
@@ -59,12 +59,12 @@ class Reporter:
         took = at - exchange.started if at > exchange.started else 0.0
         start = exchange.started + self.clock_offset
         event.exchange_ms = milliseconds(took)
-        self.publish(Report(event, Span(exchange.context, start, start + took, exchange.origin.peer)), payload)
+        self.publish(Entry(event, Span(exchange.context, start, start + took, exchange.origin.peer)), payload)
 
     def exchange_ended(
         self, exchange: Exchange, answer: Answer, name: str = "request.finished", **fields: Any
     ) -> Event:
-        """Reports an exchange that is no step of a call. Returns the event, which is now redacted."""
+        """Publishes an exchange that is no step of a call. Returns the event, which is now redacted."""
         event = self.copy(exchange.event, name, answer.at)
         self.add_answer(event, answer, exchange.payload)
         event.duration_ms = milliseconds(answer.at - exchange.started)
@@ -81,4 +81,4 @@ class Reporter:
         """Publishes an event that ends nothing and holds no arguments."""
         event = replace(self.copy(earlier, name, at), arguments=None, argument_values=None, **fields)
         payload = Payload(payload.credentials, input_schema=payload.input_schema) if payload else Payload()
-        self.publish(Report(event), payload)
+        self.publish(Entry(event), payload)
