@@ -1,7 +1,6 @@
-"""The Dockerfile, built by buildah on the base that setup.sh lays out, and run with a read-only root."""
+"""The image that build_image.sh makes of the Dockerfile, run with a read-only root."""
 
 import json
-import os
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,7 +9,7 @@ import pytest
 from tests.deploy.programs import ROOT, Process, attempt, free_ports, run, status_of
 from tests.deploy.upstream import RESULT, call, serving
 
-pytestmark = [pytest.mark.xdist_group("processes"), pytest.mark.timeout(600)]
+pytestmark = pytest.mark.xdist_group("processes")
 
 # The mounts are in a namespace of their own, and go with the process.
 CONFINE = """
@@ -24,27 +23,10 @@ exec chroot --userspec="$user" "$root" /usr/bin/env -i "$@"
 
 
 @pytest.fixture(scope="module")
-def image(tmp_path_factory):
-    storage = tmp_path_factory.mktemp("buildah")
-
-    def buildah(*arguments):
-        places = ("--root", storage / "root", "--runroot", storage / "run", "--storage-driver", "vfs")
-        return run("buildah", *places, *arguments, env={"BUILDAH_ISOLATION": "chroot"}).strip()
-
-    variables = ["PATH=/usr/local/bin:/usr/bin", "PIP_CERT=/etc/ssl/certs/ca-certificates.crt"]
-    variables += [f"{name}={os.environ[name]}" for name in ("PIP_INDEX_URL",) if name in os.environ]
-    variables += ["MYPYC_OPT_LEVEL=0"]  # much quicker to build, and `make test-compiled` tests the optimised code
-    for name in ("base", "builder"):
-        base = buildah("from", "scratch")
-        buildah("add", base, ROOT / f".tools/deploy-{name}", "/")
-        buildah("config", *(f"--env={variable}" for variable in variables), base)
-        buildah("commit", "--rm", base, f"localhost/{name}")
-    bases = ("--build-arg=BASE=localhost/base", "--build-arg=BUILD_BASE=localhost/builder")
-    buildah("build", "--pull-never", *bases, "--tag=localhost/mcp-sidecar", ROOT)
-    config = json.loads(buildah("inspect", "--type=image", "localhost/mcp-sidecar"))["OCIv1"]["config"]
-    yield SimpleNamespace(root=buildah("mount", buildah("from", "--pull-never", "localhost/mcp-sidecar")), **config)
-    buildah("rm", "--all")
-    buildah("rmi", "--all")
+def image():
+    built = ROOT / ".build/image"
+    assert (built / "inspect.json").exists(), "run `make image`"
+    return SimpleNamespace(root=built / "root", **json.loads((built / "inspect.json").read_text())["OCIv1"]["config"])
 
 
 @pytest.fixture
