@@ -3,9 +3,9 @@
 Go's decoder takes `Name` for `name`, and parsers differ on whether the first or the last of two equal keys counts.
 """
 
-import msgspec
 from msgspec import Raw
 
+from mcp_sidecar.protocol.members import checked_members
 from mcp_sidecar.protocol.messages import Request
 from mcp_sidecar.protocol.views import ABSENT
 
@@ -44,19 +44,14 @@ def is_ambiguous(message: Raw | bytes) -> bool:
     return False
 
 
-class _Key(str):
-    """A key of this type makes msgspec call its hook for each one, repeats included."""
-
-
 def _members(value: Raw | bytes, guarded: frozenset[str]) -> dict[str, Raw]:
     """Raises ValueError if a guarded key is repeated or in another case, or if there are too many keys to look at."""
-    seen: list[str] = []
+    seen: set[str] = set()
 
-    def admit(_: type, key: str) -> _Key:
-        if len(seen) == _MOST_KEYS or (key.casefold() in guarded and (key not in guarded or key in seen)):
-            raise ValueError("ambiguous")
-        seen.append(key)
-        return _Key(key)
+    def check(key: str) -> None:
+        if key.casefold() in guarded:
+            if key not in guarded or key in seen:
+                raise ValueError("ambiguous")
+            seen.add(key)
 
-    members: dict[str, Raw] = msgspec.json.decode(value, type=dict[_Key, Raw], dec_hook=admit)
-    return members
+    return checked_members(value, _MOST_KEYS, check)

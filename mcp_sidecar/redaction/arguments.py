@@ -6,25 +6,28 @@ from typing import Any, Final
 import msgspec
 from msgspec import Raw
 
+from mcp_sidecar.protocol.lenient_json import REFUSED
+from mcp_sidecar.protocol.members import checked_members
 from mcp_sidecar.redaction.keyed import subkey
-from mcp_sidecar.redaction.reading import REFUSED, SMALL, decode, read_members
 
+SMALL: Final = 16 * 1024  # arguments of up to this size are built whole
 MOST_NAMES: Final = 64
 # Hashing takes about a millisecond for each MiB. A hash of only a part would call different arguments equal.
 _LARGEST_HASHED: Final = 4 << 20
 _LARGEST_READ: Final = 8 << 20  # merely skipping dense JSON takes about 3 ms for each MiB
 
+_decode: Final = msgspec.json.Decoder().decode
 _encode_sorted: Final = msgspec.json.Encoder(order="sorted").encode
 
 
 def read_arguments(raw: Raw) -> Any:
     """Large members stay `Raw`. Raises one of `REFUSED` for JSON that is odd, huge, or large with many members."""
     if len(raw) <= SMALL:
-        return decode(raw)
+        return _decode(raw)
     if len(raw) > _LARGEST_READ:
         raise ValueError("too large to read")
-    members = read_members(raw, MOST_NAMES)
-    return {name: decode(value) if len(value) <= SMALL else value for name, value in members.items()}
+    members = checked_members(raw, MOST_NAMES)
+    return {name: _decode(value) if len(value) <= SMALL else value for name, value in members.items()}
 
 
 class ArgumentRefs:

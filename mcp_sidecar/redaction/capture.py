@@ -8,15 +8,16 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from mcp_sidecar.protocol.lenient_json import REFUSED, read_start
 from mcp_sidecar.redaction.arguments import read_arguments
 from mcp_sidecar.redaction.echoes import echoes_of
-from mcp_sidecar.redaction.reading import REFUSED, read_start
 from mcp_sidecar.redaction.scanner import ELLIPSIS, LOOKAHEAD, Scanner, shorten
 from mcp_sidecar.redaction.schemas import NOWHERE, Place
 
 _DEEPEST = 16
 _MOST_SECRETS = 128
 _MOST_SEARCHED = 8192
+_SURELY_READ_DEPTH = 64  # the JSON reader may have put a zero in place of what lay deeper
 _LONGEST_ESCAPE = 6
 _SMALLEST_VALUE = 24
 _ROOM_FOR_A_SIBLING = 64
@@ -133,13 +134,13 @@ class Capture:
             return [self._arguments]
 
     def _secrets_in(self, documents: list[Any]) -> Iterator[str]:
-        pending = [(document, self._place, False) for document in documents]
-        for value, place, hidden in pending:  # breadth first: the list grows
+        pending = [(document, self._place, False, 0) for document in documents]
+        for value, place, hidden, depth in pending:  # breadth first: the list grows
             if isinstance(value, dict | list):
                 room = _MOST_SEARCHED - len(pending)
-                self.knows_all_secrets &= len(value) <= room
+                self.knows_all_secrets &= len(value) <= room and depth < _SURELY_READ_DEPTH
                 members = itertools.islice(self._members(value, place), room)
-                pending += [(item, inner, hidden or rule is not None) for _, item, inner, rule in members]
+                pending += [(item, inner, hidden or rule is not None, depth + 1) for _, item, inner, rule in members]
             elif type(value) is Raw:
                 self.knows_all_secrets &= not hidden and memoryview(value)[0] == ord('"')
             elif hidden and type(value) in (str, int):

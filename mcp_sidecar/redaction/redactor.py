@@ -9,6 +9,7 @@ from msgspec import Raw
 from mcp_sidecar.model.entry import Entry, Payload, Redacted, Span
 from mcp_sidecar.model.event import Event
 from mcp_sidecar.model.health import Health
+from mcp_sidecar.protocol.lenient_json import REFUSED
 from mcp_sidecar.redaction.arguments import ArgumentRefs, read_arguments
 from mcp_sidecar.redaction.capture import Capture
 from mcp_sidecar.redaction.echoes import echoes_of
@@ -16,7 +17,6 @@ from mcp_sidecar.redaction.fields import Fields
 from mcp_sidecar.redaction.keyed import keyed_hash
 from mcp_sidecar.redaction.names import Names
 from mcp_sidecar.redaction.prose import is_tool_name
-from mcp_sidecar.redaction.reading import REFUSED
 from mcp_sidecar.redaction.scanner import ELLIPSIS, Scanner
 from mcp_sidecar.redaction.schemas import NOWHERE, Place
 from mcp_sidecar.redaction.shapes import Shapes, has_secret

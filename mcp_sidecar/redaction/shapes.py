@@ -6,11 +6,11 @@ from typing import Any, Final
 
 from msgspec import Raw
 
-from mcp_sidecar.redaction.arguments import MOST_NAMES
+from mcp_sidecar.protocol.lenient_json import read_start
+from mcp_sidecar.redaction.arguments import MOST_NAMES, SMALL
 from mcp_sidecar.redaction.keys import SecretKeys
 from mcp_sidecar.redaction.names import Names
 from mcp_sidecar.redaction.prose import is_argument_name
-from mcp_sidecar.redaction.reading import SMALL, read_start
 from mcp_sidecar.redaction.schemas import Place
 
 UNNAMED: Final = "*"

@@ -8,10 +8,11 @@ import brotli
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import Raw
 
 from mcp_sidecar.net.lines import LineReader
 from mcp_sidecar.protocol.codings import Decoder, Undecodable
-from mcp_sidecar.protocol.lenient_json import completed
+from mcp_sidecar.protocol.lenient_json import completed, read_start
 from mcp_sidecar.protocol.sse import SseParser
 from mcp_sidecar.protocol.trace_context import Propagators, parse_traceparent
 
@@ -76,6 +77,21 @@ def test_the_start_of_a_message_is_completed_to_a_part_of_it(length):
     known = json.loads(completed(json.dumps(whole).encode()[:length]) or "{}")
     assert known.pop("params", {}).items() <= {"name": "t"}.items()
     assert known.items() <= whole.items()
+
+
+@pytest.mark.parametrize(
+    ("text", "size", "expected"),
+    [
+        (b'{"a": [1, {"b": 2}], "c": 3}', 12, ({"a": [1, {}]}, False)),
+        (b'{"a": "12345678\\u00e9"}', 9, ({"a": "12345678"}, False)),
+        (b'{"a": "12345678\\ud83d\\ude00"}', 11, ({"a": "12345678\ufffd"}, False)),
+        (b'["\xff", "\\ud800", "is: NaN, it says"]', 99, (["\ufffd", "\ufffd", "is: NaN, it says"], True)),
+        (b"[%b, 2]" % (b"9" * 5000), 9999, ([float("inf"), 2], True)),
+    ],
+    ids=["between values", "in an escape", "in a surrogate pair", "not Unicode", "a huge number"],
+)
+def test_the_start_of_a_value_is_read_as_a_server_reads_it(text, size, expected):
+    assert read_start(Raw(text), size) == expected
 
 
 def bare_deflate(data):

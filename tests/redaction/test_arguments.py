@@ -301,8 +301,9 @@ def test_a_password_after_a_long_text_is_masked_where_it_is_echoed(capturing):
         {"job": {"text": "x " * 100_000, "password": "hunter22"}},
         {"a": [0] * 9000, "b": {"c": {"password": "hunter22"}}},
         {f"k{n}": "x" * 500 for n in range(100)} | {"password": "hunter22"},
+        b'{"a":' + b"[" * 1500 + b'{"password":"hunter22"}' + b"]" * 1500 + b"}",
     ],
-    ids=["nested", "many values", "many members"],
+    ids=["nested", "many values", "many members", "too deep to build"],
 )
 def test_an_answer_is_dropped_if_a_password_may_lie_past_what_was_read(capturing, arguments):
     event = capturing.finish(arguments, error_text="bad login hunter22", result={"text": "hunter22"})
