@@ -19,6 +19,8 @@ from mcp_sidecar.export.log import Output
 from mcp_sidecar.hub.api import HubApi
 from mcp_sidecar.hub.ingest import Ingest
 from mcp_sidecar.hub.metrics import Metrics
+from mcp_sidecar.hub.port import Port
+from mcp_sidecar.hub.server_limit import ServerLimit
 from mcp_sidecar.hub.storage.source import HubSource
 from mcp_sidecar.hub.tokens import Tokens
 from mcp_sidecar.hub.upkeep import keep_tidy, last_checkpoint, open_store
@@ -32,6 +34,7 @@ from mcp_sidecar.settings.values import Address
 log = logging.getLogger(__name__)
 
 _FLUSH_SECONDS = 2.0
+_READERS = 128  # the most connections to the console, and to the admin port
 
 
 async def run_hub(settings: Settings) -> int:
@@ -77,13 +80,15 @@ async def _running_hub(settings: Settings, publish: Callable[[bytes], None]) -> 
         exits.callback(writer.close)
 
         async def serve(flag: str, address: Address, runner: web.AppRunner, tls: ssl.SSLContext | None) -> str:
-            await runner.setup()
-            exits.push_async_callback(runner.cleanup)
+            most = settings.max_connections if flag == "--listen" else min(settings.max_connections, _READERS)
+            port = Port(runner, most, tls)
             with binding(flag, address):
-                await web.TCPSite(runner, address.bind_host, address.port, ssl_context=tls, backlog=1024).start()
-            return f"{'https' if tls else 'http'}://{Address(address.host, runner.addresses[0][1])}"
+                return await exits.enter_async_context(port.listening(address))
 
-        ingest = Ingest(settings, tokens, writer, store.hub_id, metrics)
+        limit = ServerLimit(store.backend, settings.server_limit)
+        await limit.measure()
+        exits.callback(asyncio.create_task(limit.keep_measuring()).cancel)
+        ingest = Ingest(settings, tokens, writer, store.hub_id, metrics, limit)
         urls = {"listen": await serve("--listen", settings.listen, ingest.runner(), tls)}
         if console_address:
             source = HubSource(store.backend, store.hub_id, store.silent_after)

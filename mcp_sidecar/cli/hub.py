@@ -29,10 +29,20 @@ _DEFAULTS = {
     "admin": "127.0.0.1:9468",
     "retention": "365d",
     "retention_size": "10GiB",
+    "max_connections": "2000",
 }
 _SETTINGS = (
     *("listen", "hub_token", "console", "console_token", "admin", "data_dir", *HUB_ONLY),
-    *("retention", "retention_size", "tls_cert", "tls_key", "allowed_host", "trace_url", "threshold"),
+    *(
+        "retention",
+        "retention_size",
+        "max_connections",
+        "tls_cert",
+        "tls_key",
+        "allowed_host",
+        "trace_url",
+        "threshold",
+    ),
 )
 # These mean something else here than in a sidecar.
 _HELP = {
@@ -40,6 +50,7 @@ _HELP = {
     "hub_token": "A token that may send events; `SERVER=TOKEN` limits it to one server. Needed beyond loopback.",
     "data_dir": "The folder of SQLite's hub.db. Defaults to the user's state folder.",
     "retention_size": "The largest size of SQLite's file. Past it, the server with the most records loses its oldest.",
+    "max_connections": "The most connections to `--listen`, after which the idlest close.",
     "tls_cert": "Serve `--listen` and `--console` over TLS with this PEM certificate chain.",
     "allowed_host": "A name by which the console is reached.",
 }

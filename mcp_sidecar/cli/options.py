@@ -16,7 +16,7 @@ from mcp_sidecar.settings.toml import read_toml
 
 DECLARATIONS: dict[str, Declaration] = {f.name: f.metadata["declaration"] for f in dataclasses.fields(Settings)}
 # Only `mcp-sidecar hub` takes these.
-HUB_ONLY = ("database_url", "signing_key", "checkpoint_interval", "silent_after")
+HUB_ONLY = ("database_url", "signing_key", "checkpoint_interval", "silent_after", "server_limit")
 SIDECAR_SETTINGS = tuple(name for name in DECLARATIONS if name not in HUB_ONLY)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -12,6 +12,7 @@ import msgspec
 
 from mcp_sidecar.export.shipping import wire
 from mcp_sidecar.export.shipping.wire import Refusal
+from mcp_sidecar.hub.ambiguity import check_unambiguous
 from mcp_sidecar.model.clock import milliseconds
 from mcp_sidecar.model.event import SCHEMA_VERSION, Event
 from mcp_sidecar.protocol.lenient_json import STRING
@@ -127,6 +128,7 @@ def _entry(number: int, line: bytes, server: str) -> Entry:
         raise ValueError(f"not an event: {error}") from None
     if _is_too_deep(line):
         raise ValueError(f"it is nested more than {_MAX_DEPTH} deep")
+    check_unambiguous(line, event)
     if event.schema != SCHEMA_VERSION:
         raise ValueError(f"this hub takes schema {SCHEMA_VERSION}: upgrade it before its sidecars")
     if event.server != server:

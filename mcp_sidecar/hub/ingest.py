@@ -13,6 +13,7 @@ from mcp_sidecar.export.shipping import wire
 from mcp_sidecar.export.shipping.wire import Failure, Receipt
 from mcp_sidecar.hub.batch import CODINGS, MAX_NAME, BadBatch, is_name
 from mcp_sidecar.hub.metrics import Metrics
+from mcp_sidecar.hub.server_limit import ServerLimit
 from mcp_sidecar.hub.storage.backend import DatabaseUnavailable
 from mcp_sidecar.hub.tokens import Tokens
 from mcp_sidecar.hub.writer import Upload, Writer
@@ -26,6 +27,9 @@ _BYTES_A_SERVER = 16 << 20
 _BYTES_A_TOKEN = 64 << 20
 _MIN_CHARGE = 64 << 10
 _BODY_SECONDS = 20
+# With aiohttp's defaults, each connection could hold 1 MiB of headers before it shows a token.
+_MAX_HEADER_FIELDS = 48
+_MAX_FIELD_BYTES = 4096
 _SHUTDOWN_SECONDS = 3
 _HEARTBEATS_TO_SILENCE = 4
 _TOO_LARGE = f"a body has at most {wire.MAX_BATCH_BYTES >> 20} MiB"
@@ -33,11 +37,14 @@ _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: 
 
 
 class Ingest:
-    def __init__(self, settings: Settings, tokens: Tokens, writer: Writer, hub_id: str, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: Settings, tokens: Tokens, writer: Writer, hub_id: str, metrics: Metrics, limit: ServerLimit
+    ) -> None:
         self._tokens = tokens
         self._writer = writer
         self._hub_id = hub_id
         self._metrics = metrics
+        self._limit = limit
         self._hosts = HostGuard(settings.allowed_host)
         self._heartbeat_seconds = settings.silent_after / _HEARTBEATS_TO_SILENCE
         self._waiting_bytes = Counter[Hashable]()
@@ -52,6 +59,8 @@ class Ingest:
             auto_decompress=False,
             handler_cancellation=False,  # a body keeps its room while it waits, even if its sender has left
             keepalive_timeout=_BODY_SECONDS,  # aiohttp also applies it to a request's unfinished headers
+            max_headers=_MAX_HEADER_FIELDS,
+            max_field_size=_MAX_FIELD_BYTES,
             shutdown_timeout=_SHUTDOWN_SECONDS,
         )
 
@@ -81,6 +90,8 @@ class Ingest:
         size = wire.MAX_BATCH_BYTES if request.content_length is None else request.content_length
         if size > wire.MAX_BATCH_BYTES:
             raise BadBatch(413, _TOO_LARGE)
+        if server in self._limit.full_servers:
+            raise BadBatch(507, "this server has reached the hub's --server-limit: raise that, or shorten --retention")
         with self._room(server, _BYTES_A_SERVER, size), self._room(token, _BYTES_A_TOKEN, size):
             try:
                 batch = await self._writer.append(Upload(server, sender, await _body(request), coding))

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import math
 import sys
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.net.budget import Budget, container_limit
@@ -38,50 +38,51 @@ def connection_cap(wanted: int) -> int:
     return min(wanted, (container_limit() or sys.maxsize) // _BYTES_A_CONNECTION)
 
 
-class Connection(Protocol):
-    deadline: float
-    is_closing: bool
+class CappedConnection(Protocol):
     has_been_served: bool
     quiet_since: float
-
-    @property
-    def is_busy(self) -> bool: ...
 
     @property
     def awaits_client(self) -> bool:
         """No request of its has reached the backend, so closing it loses no reply."""
 
+    def abort(self) -> None: ...
+
+
+class Connection(CappedConnection, Protocol):
+    deadline: float
+    is_closing: bool
+
+    @property
+    def is_busy(self) -> bool: ...
+
     def time_out(self) -> None: ...
 
     def shut_down(self) -> None: ...
 
-    def abort(self) -> None: ...
+
+Kind = TypeVar("Kind", bound=CappedConnection)
 
 
-class Connections:
-    def __init__(self, settings: Settings, new_relay: NewRelay, budget: Budget, health: Health, scheme: bytes) -> None:
-        self.settings = settings
-        self.new_relay = new_relay
-        self.budget = budget
+class CappedConnections(Generic[Kind]):
+    def __init__(self, wanted: int, health: Health) -> None:
         self.health = health
-        self.scheme = scheme
-        self.is_draining = False
         self.now = 0.0  # the listener's coarse clock
-        self.open: dict[Connection, None] = {}  # the oldest first
-        self._cap = connection_cap(settings.max_connections)
+        self.open: dict[Kind, None] = {}  # the oldest first
+        self._cap = connection_cap(wanted)
         self._warned_at = -math.inf
 
-    def add(self, connection: Connection) -> None:
+    def add(self, connection: Kind) -> None:
         self.open[connection] = None
         if len(self.open) > self._cap:
             self._shed(self._idlest() or [connection])
         self.health.connections = len(self.open)
 
-    def remove(self, connection: Connection) -> None:
+    def remove(self, connection: Kind) -> None:
         self.open.pop(connection, None)
         self.health.connections = len(self.open)
 
-    def _idlest(self) -> list[Connection]:
+    def _idlest(self) -> list[Kind]:
         """Several, so that a flood does not cost a search for each. Those that never sent a request go first."""
         waiting = [connection for connection in self.open if connection.awaits_client]
         # The newest may not have had the time to send theirs.
@@ -93,7 +94,7 @@ class Connections:
         idlest = waiting[: self._cap // 64 or 1]
         return [connection for connection in idlest if not connection.has_been_served] or idlest
 
-    def _shed(self, connections: list[Connection]) -> None:
+    def _shed(self, connections: list[Kind]) -> None:
         for connection in connections:
             self.health.refused["max_connections"] += 1
             self.remove(connection)
@@ -101,3 +102,13 @@ class Connections:
         if self.now - self._warned_at > _WARN_EVERY_SECONDS:
             self._warned_at = self.now
             log.warning("%d connections are open, so the idlest are closed; see --max-connections", self._cap)
+
+
+class Connections(CappedConnections[Connection]):
+    def __init__(self, settings: Settings, new_relay: NewRelay, budget: Budget, health: Health, scheme: bytes) -> None:
+        super().__init__(settings.max_connections, health)
+        self.settings = settings
+        self.new_relay = new_relay
+        self.budget = budget
+        self.scheme = scheme
+        self.is_draining = False

@@ -168,6 +168,9 @@ class Settings:
     signing_key: Path | None = _file("The hub's Ed25519 key, as PEM. Without it, one is made and kept in its database.")
     checkpoint_interval: float = _seconds("5m", "How often the hub signs what it has received, and applies retention.")
     silent_after: float = _seconds("2m", "The hub calls an instance silent when it has not heard from it this long.")
+    server_limit: int | None = _one(
+        v.size, "SIZE", None, "The hub takes no more events of a server that has this much in its database."
+    )
 
     # Metrics
     ratio_window: float = _seconds("5m", "The window of the rejected and invalid-input ratios.")

@@ -48,7 +48,7 @@ def test_replicas_need_a_database_and_then_no_volume():
 
 
 def test_its_container_starts_and_takes_the_token_that_the_sidecars_chart_names(tmp_path):
-    text = render_hub()
+    text = render_hub({"serverLimit": "50GiB"})
     secrets = {each["metadata"]["name"]: each["data"] for each in objects(text) if each["kind"] == "Secret"}
     (tmp_path / "signing-key").write_bytes(base64.b64decode(secrets["hub-keys"]["signing-key"]))
     listen, console, admin = free_ports(3)
@@ -61,6 +61,7 @@ def test_its_container_starts_and_takes_the_token_that_the_sidecars_chart_names(
         return str(moved.get(variable["value"], variable["value"]))
 
     env = {each["name"]: value_of(each) for each in variables(text)}
+    assert env["MCP_SIDECAR_SERVER_LIMIT"] == "50GiB"
     shipping = sidecar(render({"hub": {"url": "http://hub:9466"}}))["env"]
     (token,) = (value_of(each) for each in shipping if each["name"] == "MCP_SIDECAR_HUB_TOKEN")
     with Process([*COMMAND, "hub"], env) as hub:

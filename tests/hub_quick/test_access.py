@@ -1,5 +1,6 @@
 """A sender is not trusted, and nobody gets in by default."""
 
+import contextlib
 import gzip
 import json
 import os
@@ -7,6 +8,7 @@ import socket
 import ssl
 import urllib.error
 import urllib.request
+from urllib.parse import urlsplit
 
 import pytest
 import trustme
@@ -16,7 +18,7 @@ from tests.audit.records import BAD_INPUT, command
 from tests.hub_quick.running import Sealer
 from tests.support import messages as m
 from tests.support.sidecar import eventually, run_cli
-from tests.support.wire import Upstream, post
+from tests.support.wire import Client, Upstream, http_request, post
 
 
 def bearer(token):
@@ -91,6 +93,62 @@ def test_a_server_that_hogs_the_port_keeps_no_other_out(start_hub):
     for connection in stalled:
         connection.close()
     eventually(lambda: hub.post(b"", "hog")[0] == 200)
+
+
+def is_closed(connection):
+    connection.setblocking(False)
+    try:
+        return connection.recv(1) == b""
+    except BlockingIOError:
+        return False
+    except ConnectionError:
+        return True
+
+
+@pytest.mark.parametrize("port", ["url", "console_url", "admin_url"])
+def test_idle_connections_keep_nobody_out(start_hub, port):
+    hub = start_hub("--max-connections", "16")
+    lines = b"\n".join(Sealer().calls().lines)
+    request = http_request(lines, {"Content-Type": "application/x-ndjson"}, target="/v1/records?server=shop")
+    with contextlib.ExitStack() as held:
+        known, slow = (held.enter_context(Client(hub.port)) for _ in range(2))
+        slow.send(request[:-10])
+        assert known.send(request).response().status == 200
+        address = ("127.0.0.1", urlsplit(getattr(hub, port)).port)
+        idle = [held.enter_context(socket.create_connection(address)) for _ in range(100)]
+        eventually(lambda: sum(map(is_closed, idle)) >= 100 - 16, timeout=8)  # sooner than any of them times out
+
+        assert slow.send(request[-10:]).response().status == 200
+        assert known.send(request).response().status == 200
+        assert hub.send(Sealer("two").calls().lines) == (2, 0, 0)
+        assert len(hub.lines()) == 4
+        assert hub.metric("mcp_sidecar_hub_records_total", result="stored") == 4
+
+
+def test_a_stranger_gets_one_request_on_a_connection(start_hub):
+    hub = start_hub("--hub-token", "writer")
+    for target, status in (("/v1/records?server=shop", 401), ("/elsewhere", 405)):
+        with Client(hub.port) as client:
+            assert client.send(http_request(target=target)).response().status == status
+            eventually(lambda: is_closed(client.socket), timeout=8)
+
+
+def test_a_line_that_json_readers_differ_on_is_refused(start_hub):
+    hub = start_hub()
+    *_, line = Sealer().calls(1, BAD_INPUT | {"violations": [{"path": "a", "keyword": "type"}]}).lines
+    for old, new, reason in (
+        (b'{"schema"', b'{"server":"billing","schema"', "a member twice"),
+        (b'{"schema"', b'{"serv\\u0065r":"billing","schema"', "a member twice"),
+        (b'"seq"', b'"arguments":{"a":1,"a":2},"seq"', "a member twice"),
+        (b'"seq"', b'"Server":"billing","seq"', "`server` in other capitals"),
+        (b'"seq"', b'"\\u017fubject":"alice","seq"', "`subject` in other capitals"),
+        (b'"path"', b'"PATH":"b","path"', "`path` in other capitals"),
+    ):
+        _, receipt = hub.post(line.replace(old, new))
+        assert (receipt["stored"], reason in receipt["refusals"][0]["reason"]) == (0, True), receipt
+    # A log collector may reorder a line and add to it, and two arguments may differ by a capital.
+    added = {"Pod": "shop-1", "arguments": {"server": "integer", "Server": "integer"}}
+    assert hub.send([json.dumps(json.loads(line) | added, sort_keys=True).encode()]) == (1, 0, 0)
 
 
 def test_a_flood_costs_only_its_own_history(start_hub, tmp_path):

@@ -11,6 +11,24 @@ from tests.hub_quick.running import KEY, Sealer
 from tests.support.sidecar import eventually
 
 
+def test_a_server_at_its_limit_gets_no_more_in_and_loses_nothing(start_hub):
+    hub = start_hub("--server-limit", "50KiB")
+    quiet = Sealer().calls(5)
+    flood = Sealer("two", "flood").calls(300)
+    assert hub.send(quiet.lines[:4]) == (4, 0, 0)
+    assert hub.send(flood.lines[:500], "flood") == (500, 0, 0)
+    hub.wait_for_log("flood has reached --server-limit")
+
+    status, answer = hub.post(flood.lines[500:], "flood")
+    assert (status, "--server-limit" in answer["error"]) == (507, True)
+    assert hub.send(quiet.lines[4:]) == (6, 0, 0)
+    hub.stop()
+    assert start_hub("--server-limit", "50KiB").post(flood.lines[500:], "flood")[0] == 507
+    raised = start_hub("--server-limit", "1MiB")
+    assert raised.send(flood.lines[500:], "flood") == (100, 0, 0)
+    assert raised.lines("--server", "flood") == flood.lines
+
+
 def test_each_record_is_stored_once_in_whatever_order_it_comes(start_hub):
     hub = start_hub()
     lines = Sealer().calls(300).lines

@@ -20,6 +20,8 @@ volume:
 retention: 365d
 # Of SQLite's file. Leave a quarter of the volume free.
 retentionSize: 15GiB
+# Of one server in the database, such as 50GiB. Past it, its events wait in its sidecars. Set it for PostgreSQL.
+serverLimit: ""
 
 # What sidecars append with. Copy this Secret into their namespaces, where their chart looks for the same name.
 # With `create: false` the Secret is yours, and `key` may hold a list, such as `shop=TOKEN,billing=TOKEN`.

@@ -48,6 +48,9 @@ spec:
             - {name: MCP_SIDECAR_DATA_DIR, value: /var/lib/mcp-sidecar/data}
             - {name: MCP_SIDECAR_RETENTION, value: {{ .Values.retention | quote }}}
             - {name: MCP_SIDECAR_RETENTION_SIZE, value: {{ .Values.retentionSize | quote }}}
+            {{- with .Values.serverLimit }}
+            - {name: MCP_SIDECAR_SERVER_LIMIT, value: {{ . | quote }}}
+            {{- end }}
             - {name: MCP_SIDECAR_ALLOWED_HOST, value: {{ join "," $hosts | quote }}}
             - {name: MCP_SIDECAR_SIGNING_KEY, value: /etc/mcp-sidecar/keys/signing-key}
             - name: MCP_SIDECAR_HUB_TOKEN
