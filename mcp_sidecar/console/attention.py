@@ -87,7 +87,7 @@ def needs_attention(
             found.append(Attention(server, tool, calls, problems.worst_first(of_tool), p95_ms, latest, argument))
 
     found.sort(key=lambda each: (-sum(p.harm for p in each.problems), -each.calls, each.server, each.tool))
-    # The whole period can hide what a recent change has done.
+    # A recent change may reject most calls and still barely move the ratios of the whole period.
     for each in [each for each in found if not each.problems][:_CHANGES_LOOKED_INTO]:
         since = replace(where, server=(each.server,), tool=(each.tool,), since=each.breaking_change)
         each.since_change = figures_of(trail.totals(Query(since, by=("outcome", "reason"))))

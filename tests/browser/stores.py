@@ -13,6 +13,11 @@ def record_incidents(recorder, now):
     many_troubled_tools(recorder)
     handshakes(recorder, 1, "success", "ok", now - timedelta(hours=9), client="early", protocol_version="2025-11-25")
 
+    for tool in ("draw", "draw", "paint"):
+        drawn = recorder.call(time=now - timedelta(hours=9), tool=tool, client="painter", protocol_version="2025-11-25")
+        if tool == "draw":
+            recorder.emit("compat.finding", now - timedelta(hours=9), **drawn, kind="first_content_not_text")
+
     # A call a minute, each by a subject of its own.
     for minute in range(1, 31):
         recorder.call(time=now - timedelta(minutes=minute), tool="tick", subject=f"user-{minute}", tenant="initech")

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.pages import card, listed, open_view
+from tests.browser.pages import card, chromium_only, listed, open_view
 
 
 def expect_calls(page, count):
@@ -20,6 +20,18 @@ def test_a_bad_release_leads_to_its_new_error_and_what_those_calls_share(page, i
     open_view(page, "Errors")
     page.locator("tr", has_text="KeyError").get_by_role("link", name="40").click()
     expect_calls(page, 40)
+
+
+@chromium_only
+def test_a_violation_and_a_finding_lead_to_their_calls(page, incidents):
+    page.goto(f"{incidents}/#/tools/minor_0")
+    card(page, "Rejections by argument").get_by_role("link", name="query is missing").click()
+    expect_calls(page, 110)
+    page.goto(f"{incidents}/#/clients")
+    card(page, "painter").get_by_role("link", name="2 times").click()
+    expect(listed(page)).to_have_text(["draw", "draw"])
+    listed(page).first.click()
+    expect(page.get_by_role("main")).to_contain_text("first content not text")
 
 
 def test_a_loop_comes_first_among_runs_and_usage_can_be_regrouped(page, incidents):

@@ -5,6 +5,7 @@ from datetime import timedelta
 from tests.audit.records import DENIED, SUCCESS, Recorder, ago
 from tests.console.running import ask
 from tests.console.traffic import CRASHED, NO_QUERY, UNAVAILABLE, calls, handshakes
+from tests.support.wire import Upstream, post
 
 
 def ms(moment):
@@ -38,6 +39,46 @@ def test_each_figure_has_a_filter_that_gives_its_calls(tmp_path):
     assert [each["violations"] for each in ask(tmp_path, "calls", outcome="invalid_input")["ended"]] == [
         ["required query"]
     ] * 4
+
+
+def test_a_violation_lists_its_calls_and_no_others(tmp_path):
+    two = NO_QUERY | {"violations": [{"path": "limit", "keyword": "type"}, *NO_QUERY["violations"]]}
+    with Recorder(tmp_path) as recorder:
+        calls(recorder, 120, NO_QUERY, ago(seconds=5))
+        both = recorder.call(two, ago(seconds=9))
+        calls(recorder, 5, NO_QUERY, tool="other")
+        calls(recorder, 7)
+
+    first = ask(tmp_path, "calls", tool="search", violation="required query")
+    second = ask(tmp_path, "calls", tool="search", violation="required query", before=first["older"])
+    assert (first["ended_count"], second["older"]) == (121, None)
+    assert len({each["call"]["id"] for each in first["ended"] + second["ended"]}) == 121
+    (only,) = ask(tmp_path, "calls", violation="type limit")["ended"]
+    assert (only["call"]["id"], only["call"]["kind"]) == (both["call_id"], "call")
+    assert sorted(only["violations"]) == ["required query", "type limit"]
+
+
+def test_a_finding_lists_its_calls_and_requests(start_sidecar):
+    def server(request, peer):
+        picture = {"content": [{"type": "image", "data": "", "mimeType": "image/png"}]}
+        is_odd = request.json["params"].get("name") == "draw"
+        peer.reply({"jsonrpc": "2.0", "id": request.json["id"], "result": picture if is_odd else {"content": []}})
+
+    with Upstream(server) as upstream:
+        sidecar = start_sidecar("--upstream", upstream.url)
+        for name in ("draw", "search", "draw"):
+            post(sidecar.port, {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name}})
+        post(sidecar.port, {"jsonrpc": "2.0", "id": 1, "method": "logging/setLevel", "params": {"level": "info"}})
+        sidecar.stop()
+
+    def listed(kind):
+        page = ask(sidecar.data_dir, "calls", method="any", finding=kind)
+        assert page["ended_count"] == client["findings"][kind]
+        return [(each["call"]["method"], each["call"].get("tool"), each["call"]["outcome"]) for each in page["ended"]]
+
+    (client,) = ask(sidecar.data_dir, "clients")
+    assert listed("first_content_not_text") == [("tools/call", "draw", "success")] * 2
+    assert listed("deprecated_feature") == [("logging/setLevel", None, "success")]
 
 
 def test_a_call_is_listed_as_it_stood_at_the_end_of_the_period(tmp_path):

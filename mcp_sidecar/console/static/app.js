@@ -27,7 +27,7 @@ async function load(route, { ask }) {
 function App() {
   const route = useRoute();
   const [tokensGiven, setTokensGiven] = useState(0);
-  // The chosen call is a matter of drawing alone.
+  // Choosing a call changes only what is drawn, so it loads nothing.
   const { call: _, ...asked } = route.params;
   const page = JSON.stringify([route.view, route.subject, route.subject ? "" : route.state.typed]);
   const live = useLive(JSON.stringify([page, asked, tokensGiven]), (reading) => load(route, reading));

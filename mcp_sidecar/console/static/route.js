@@ -8,7 +8,7 @@ import { listen, useLayoutEffect, useState } from "./ui.js";
 export const FILTERS = ["server", "tool", "tenant", "subject", "client", "release"];
 /** These narrow the list of calls alone. */
 export const CALL_FILTERS = [
-  ...["state", "outcome", "reason", "error_ref", "run", "method"],
+  ...["state", "outcome", "reason", "error_ref", "run", "method", "violation", "finding"],
   ...["instance", "client_version", "protocol_version"],
 ];
 // Every link keeps these, so that a paused moment and its filters hold on the next page too.

@@ -9,6 +9,8 @@ export const NO_VALUE = "(none)";
 
 export const callsHref = (params = {}) => href("calls", "", params);
 
+export const violationHref = ({ keyword, path }, params) => callsHref({ ...params, violation: `${keyword} ${path}` });
+
 export const idLink = (id, label = html`<code>${id}</code>`, params = {}) =>
   html`<a href=${href("trace", id, params)}>${label}</a>`;
 

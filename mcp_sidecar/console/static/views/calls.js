@@ -34,7 +34,7 @@ export function Filters({ params }) {
   const chosen = params.state ?? params.outcome ?? "";
   const choose = ({ target: { value } }) => {
     const name = CHOICES.find((choice) => choice.value === value)?.name ?? "outcome";
-    change({ state: "", outcome: "", [name]: value });
+    change({ state: "", outcome: "", violation: "", finding: "", [name]: value });
   };
   const option = ({ value, label }) => html`<option value=${value}>${label}</option>`;
   const methods = { ...(params.method && { [params.method]: params.method }), ...METHODS };
@@ -69,7 +69,7 @@ export function Page({ data, params, period, about }) {
       cell: ({ call }) => rowLink(call, nameOf(call)),
       classes: "clip",
     },
-    { heading: "Outcome", cell: ({ call, state }) => outcomeBadge(call.outcome ?? state), classes: "tight" },
+    { heading: "Outcome", cell: outcomeCell, classes: "tight" },
     { heading: "Why", cell: (row) => why(row, period), classes: "muted clip optional" },
     namesServers(about) && caller("Server", "server"),
     caller("Subject", "subject"),
@@ -99,6 +99,7 @@ function heading({ open, open_count, ended_count, stranded_count }, params) {
   const isCut = open.length > 0 && open.length < open_count;
   const oldest = isCut && muted(` (the oldest ${number(open.length)} are shown)`);
   if (params.state) return [counted(open_count, "call"), oldest];
+  if (params.finding) return counted(ended_count, "finding");
   const link = (state, count, text) => count > 0 && html`, <a href=${hrefWith({ state })}>${number(count)} ${text}</a>`;
   return [
     `${counted(ended_count, params.method ? "request" : "call")} ended`,
@@ -108,8 +109,11 @@ function heading({ open, open_count, ended_count, stranded_count }, params) {
   ];
 }
 
+/** A finding may belong to a request whose ending is not on record. */
+const outcomeCell = ({ call, state }) => (call.outcome || state !== "ended") && outcomeBadge(call.outcome ?? state);
+
 function nameOf(call) {
-  const tool = call.kind === "call" && (call.requested_tool ?? toolName(call.tool));
+  const tool = call.kind !== "request" && (call.requested_tool ?? toolName(call.tool));
   return html`<span class="name">${tool || call.method || "(not read)"}</span>`;
 }
 

@@ -63,7 +63,10 @@ function clientCard(client, period, about) {
     const to = callsHref({ ...filter, protocol_version: name === "unknown" ? NO_VALUE : name });
     return html`<div>${name} ${muted("·")} <a href=${to}>${counted(requests, "request")}</a></div>`;
   };
-  const finding = ([kind, times]) => html`<div>${badge(words(kind), "warn")}${muted(` × ${number(times)}`)}</div>`;
+  const finding = ([kind, times]) => {
+    const to = callsHref({ ...filter, finding: kind });
+    return html`<div>${badge(words(kind), "warn")} ${muted("·")} <a href=${to}>${counted(times, "time")}</a></div>`;
+  };
   const name = html`<a class="name" href=${callsHref(filter)}>${clientName(client.client)}</a
     >${muted(` ${client.version}`)}`;
   const need = NEEDS[client.without_handshake];

@@ -4,7 +4,7 @@ import { age, counted, duration, moment, number, percent, sum } from "../format.
 import { Card, Stat, badge, items, muted, outcomeBadge } from "../parts/blocks.js";
 import { chartCards } from "../parts/figures.js";
 import { Incomplete, loadIncomplete } from "../parts/instances.js";
-import { callsHref, errorLink, namesServers, ofServer, rowLink, toolLink } from "../parts/links.js";
+import { callsHref, errorLink, namesServers, ofServer, rowLink, toolLink, violationHref } from "../parts/links.js";
 import { causeText, healthSentence, lastTraffic, levelOf, problemBadge } from "../parts/problems.js";
 import { toolName, violationText } from "../parts/vocabulary.js";
 import { href } from "../route.js";
@@ -136,7 +136,7 @@ function attentionItem(tool, about) {
     <li key=${`${tool.server} ${tool.tool}`}>
       <div>
         ${toolLink(tool)}${namesServers(about) && muted(` ${tool.server}`)}
-        <p class="muted clipped">${mainCause(tool)}</p>
+        <p class="muted clipped">${mainCause(tool, params)}</p>
       </div>
       ${tool.breaking_change && badge(`breaking change ${moment(tool.breaking_change)}`, "accent")}
       ${notable(tool.problems).map((problem) => problemBadge(problem, tool, params))}
@@ -144,15 +144,17 @@ function attentionItem(tool, about) {
   `;
 }
 
-/** Among fifty denied calls, one with bad input is all of those that were checked, but no second problem. */
+/** A problem can have a large share of very few calls. It is left out if the worst one has ten times as many. */
 const notable = (problems) => problems.filter(({ count }) => count >= problems[0].count / 10).slice(0, 2);
 
-function mainCause({ problems: [worst], argument, calls, since_change: since }) {
+function mainCause({ problems: [worst], argument, calls, since_change: since }, params) {
   if (!worst && since) return `${number(since.rejected)} of ${counted(since.calls, "call")} rejected since then`;
   if (!worst?.reason) return counted(calls, "call");
   const count = counted(worst.count, "call");
-  if (worst.kind === "invalid_input" && argument)
-    return html`${violationText(argument)} in ${counted(argument.calls, "call")}`;
+  if (worst.kind === "invalid_input" && argument) {
+    const to = violationHref(argument, params);
+    return html`${violationText(argument)} in <a href=${to}>${counted(argument.calls, "call")}</a>`;
+  }
   const hasSummary = worst.kind === "failed" && worst.error_summary;
   return html`${count}: ${causeText(worst)}${hasSummary && html` · ${errorLink(worst.error_ref, worst.error_summary)}`}`;
 }

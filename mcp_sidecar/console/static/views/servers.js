@@ -10,7 +10,7 @@ import { html } from "../ui.js";
 
 export const title = () => "Servers";
 
-// This page is the way out of one server, so that filter does not hold here.
+// This page is where the reader picks another server, so it ignores the filter by server.
 export async function load(ask, { period, scope: { server: _, ...scope } }) {
   return { rows: await ask("servers", scope), incomplete: await loadIncomplete(ask, { scope, period }) };
 }

@@ -4,7 +4,7 @@ import { bytes, counted, duration, number, percent, words } from "../format.js";
 import { Card, Stat, badge, items, muted, none, share, when } from "../parts/blocks.js";
 import { CommonFactors, ErrorTable } from "../parts/errors.js";
 import { chartCards } from "../parts/figures.js";
-import { NO_VALUE, callsHref, figureLink, idLink, namesServers, ofServer } from "../parts/links.js";
+import { NO_VALUE, callsHref, figureLink, idLink, namesServers, ofServer, violationHref } from "../parts/links.js";
 import { Table } from "../parts/table.js";
 import { clientName, reasonText, toolName, violationText } from "../parts/vocabulary.js";
 import { href } from "../route.js";
@@ -109,7 +109,7 @@ function Violations({ tool, own }) {
   const row = (violation) => html`
     <li key=${`${violation.keyword} ${violation.path}`}>
       <div>
-        ${violationText(violation)}
+        <a href=${violationHref(violation, own)}>${violationText(violation)}</a>
         <p class="muted">from ${Object.keys(violation.clients).slice(0, CLIENTS_NAMED).map(clientName).join(", ")}</p>
       </div>
       ${share(violation.calls / most, "warn", number(violation.calls))}
