@@ -11,7 +11,7 @@ from click.core import ParameterSource
 from mcp_sidecar.cli import reading
 from mcp_sidecar.cli.audit_output import Progress
 from mcp_sidecar.cli.audit_signed import instance_note
-from mcp_sidecar.cli.options import HUB_ONLY, json_option, with_settings
+from mcp_sidecar.cli.options import json_option, with_settings
 from mcp_sidecar.cli.reading import counted, local_time, note, print_json, print_table
 from mcp_sidecar.export.shipping.client import HubClient
 from mcp_sidecar.hub.evidence.statements import InstanceStatus
@@ -20,7 +20,7 @@ from mcp_sidecar.hub.remote import RemoteHub
 from mcp_sidecar.model.clock import moment_of
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.query.trail import Trail
-from mcp_sidecar.settings import Settings, values
+from mcp_sidecar.settings import HUB_ONLY, Settings, values
 from mcp_sidecar.store.source import Filter
 
 _DEFAULTS = {

@@ -11,12 +11,10 @@ from typing import Any
 import click
 
 from mcp_sidecar.model.errors import UsageError
-from mcp_sidecar.settings import Declaration, Settings
+from mcp_sidecar.settings import HUB_ONLY, Declaration, Settings
 from mcp_sidecar.settings.toml import read_toml
 
 DECLARATIONS: dict[str, Declaration] = {f.name: f.metadata["declaration"] for f in dataclasses.fields(Settings)}
-# Only `mcp-sidecar hub` takes these.
-HUB_ONLY = ("database_url", "signing_key", "checkpoint_interval", "silent_after", "server_limit")
 SIDECAR_SETTINGS = tuple(name for name in DECLARATIONS if name not in HUB_ONLY)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

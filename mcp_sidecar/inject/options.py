@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from mcp_sidecar.inject import container
 from mcp_sidecar.model.errors import UsageError
-from mcp_sidecar.settings import Declaration, Settings, values
+from mcp_sidecar.settings import HUB_ONLY, Declaration, Settings, values
 
 _DECLARED: dict[str, Declaration] = {each.name: each.metadata["declaration"] for each in fields(Settings)}
 _HAS_OWN_OPTION = {
@@ -92,6 +92,8 @@ def environment_of(assignments: tuple[str, ...]) -> dict[str, str]:
 def _declaration(setting: str, as_typed: str) -> Declaration:
     if setting in _HAS_OWN_OPTION:
         raise UsageError(f"--set {as_typed}: use {_HAS_OWN_OPTION[setting]} instead")
+    if setting in HUB_ONLY:
+        raise UsageError(f"--set {as_typed}: that is a setting of the hub, and a sidecar would ignore it")
     if setting not in _DECLARED:
         near = difflib.get_close_matches(setting, _DECLARED, 1)
         remedy = f"did you mean {near[0].replace('_', '-')}?" if near else "see `mcp-sidecar run --help`"

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import re
 from typing import Any
 
@@ -12,7 +13,7 @@ from mcp_sidecar.inject.options import Options
 from mcp_sidecar.inject.resources import Data, dig, discard, discard_named, ensure, named, put_named
 from mcp_sidecar.inject.workloads import Server, Workload, port_actions
 from mcp_sidecar.model.errors import UsageError
-from mcp_sidecar.settings import Settings
+from mcp_sidecar.settings import Settings, values
 from mcp_sidecar.settings.values import Address
 
 FIRST_PORT = 19463  # far from 8080 and 9464, which servers use without declaring them
@@ -95,6 +96,7 @@ def configure(workload: Workload, injection: Injection, options: Options) -> Non
         _reach_server(sidecar, options.loopback)
     if options.drain_seconds:
         _time_shutdown(workload, injection, options.drain_seconds)
+    shipping_before = _shipping_seconds(sidecar)
     if options.hub or options.hub_secret:
         _ship_to_hub(workload, options)
     if options.secret:
@@ -112,6 +114,8 @@ def configure(workload: Workload, injection: Injection, options: Options) -> Non
         workload.add_to_annotation(_ISTIO_EXCLUDED, str(injection.admin_port))
     for name, value in options.environment.items():
         put_named(sidecar, "env", {"name": name, "value": value})
+    if longer := _shipping_seconds(sidecar) - shipping_before:
+        workload.pod[_GRACE] = (workload.pod.get(_GRACE) or _DEFAULT_GRACE) + longer
     store_volume.configure(workload, sidecar, options.store_claim)
     workload.resource.keep_record(injection)
 
@@ -189,10 +193,8 @@ def _reach_server(sidecar: Data, over_loopback: bool) -> None:
 
 def _ship_to_hub(workload: Workload, options: Options) -> None:
     sidecar = sidecar_of(workload)
-    if not container.has(sidecar, "hub"):
-        if not options.hub:
-            raise UsageError("--hub-secret needs --hub")
-        workload.pod[_GRACE] = (workload.pod.get(_GRACE) or _DEFAULT_GRACE) + int(Settings.hub_flush_timeout)
+    if not (options.hub or container.has(sidecar, "hub")):
+        raise UsageError("--hub-secret needs --hub")
     if options.hub:
         container.set_value(sidecar, "hub", options.hub)
     if options.hub_secret or not container.has(sidecar, "hub_token"):
@@ -211,5 +213,14 @@ def _time_shutdown(workload: Workload, injection: Injection, drain: int) -> None
         main = _container(workload, "containers", injection.container)
         ensure(main, "lifecycle")["preStop"] = {"sleep": {"seconds": drain}}
     own = _DEFAULT_GRACE if injection.grace_period is None else injection.grace_period
-    shipping = int(Settings.hub_flush_timeout) if container.has(sidecar_of(workload), "hub") else 0
-    workload.pod[_GRACE] = drain + own + FLUSH_SECONDS + shipping
+    workload.pod[_GRACE] = drain + own + FLUSH_SECONDS + _shipping_seconds(sidecar_of(workload))
+
+
+def _shipping_seconds(sidecar: Data) -> int:
+    """How long the sidecar may go on sending to its hub when it stops."""
+    if not container.has(sidecar, "hub"):
+        return 0
+    try:
+        return math.ceil(values.seconds(str(container.value_of(sidecar, "hub_flush_timeout"))))
+    except ValueError:  # it is not set, or refers to another variable
+        return math.ceil(Settings.hub_flush_timeout)

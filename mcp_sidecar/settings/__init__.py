@@ -50,6 +50,9 @@ def _file(help: str) -> Any:
     return _one(v.existing_file, "FILE", None, help)
 
 
+# Only `mcp-sidecar hub` takes these.
+HUB_ONLY = ("database_url", "signing_key", "checkpoint_interval", "silent_after", "server_limit")
+
 _capture = v.choice("shape", "error-text", "errors", "all")
 
 
@@ -174,7 +177,7 @@ class Settings:
 
     # Metrics
     ratio_window: float = _seconds("5m", "The window of the rejected and invalid-input ratios.")
-    input_ratio_window: float = _seconds("1h", "The window of the two input ratios.")
+    input_ratio_window: float = _seconds("1h", "The window of the ratios of calls and tasks that ask for input.")
     tenant_labels: int | None = _one(v.count, "N", None, "Export metrics for this many of the busiest tenants.")
     threshold: tuple[tuple[str, float], ...] = _many(
         parse_threshold,

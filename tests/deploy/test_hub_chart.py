@@ -47,6 +47,13 @@ def test_replicas_need_a_database_and_then_no_volume():
     assert {"secretKeyRef": {"name": "postgres", "key": "url"}} in [each.get("valueFrom") for each in variables(text)]
 
 
+def test_a_volume_that_retention_would_overfill_is_refused():
+    small = {"volume": {"size": "5Gi"}}
+    assert "set retentionSize" in render_hub(small, runner=attempt).stderr
+    for fitting in (small | {"retentionSize": "3800MiB"}, small | WITH_DATABASE, {"volume": {"size": "1Ti"}}):
+        render_hub(fitting)
+
+
 def test_its_container_starts_and_takes_the_token_that_the_sidecars_chart_names(tmp_path):
     text = render_hub({"serverLimit": "50GiB"})
     secrets = {each["metadata"]["name"]: each["data"] for each in objects(text) if each["kind"] == "Secret"}

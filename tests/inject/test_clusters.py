@@ -192,3 +192,15 @@ def test_one_option_ships_to_a_hub_and_leaves_time_for_the_last_events():
     assert variables(moved)["MCP_SIDECAR_HUB_TOKEN"]["secretKeyRef"]["name"] == "mine"
     assert pod(moved)["terminationGracePeriodSeconds"] == 70
     assert pod(inject(moved, "--drain-timeout", "5s").text)["terminationGracePeriodSeconds"] == 50
+
+
+def test_the_grace_period_follows_the_time_that_the_hub_is_given():
+    patient = inject(NAMED, *IMAGE, "--hub", "hub:9466", "--set", "hub-flush-timeout=1m").text
+    assert pod(patient)["terminationGracePeriodSeconds"] == 120
+    assert pod(inject(patient, "--drain-timeout", "5s").text)["terminationGracePeriodSeconds"] == 100
+    assert pod(inject(patient, "--set", "hub-flush-timeout=2s").text)["terminationGracePeriodSeconds"] == 62
+
+
+def test_a_setting_of_the_hub_is_not_written_into_a_sidecar():
+    with pytest.raises(UsageError, match="a setting of the hub"):
+        inject(NAMED, *IMAGE, "--set", "database-url=postgresql://hub:hunter2@db/history")

@@ -18,13 +18,14 @@ volume:
   existingClaim: ""
 
 retention: 365d
-# Of SQLite's file. Leave a quarter of the volume free.
+# Of SQLite's file. Leave a quarter of the volume free, and so change the two together.
 retentionSize: 15GiB
 # Of one server in the database, such as 50GiB. Past it, its events wait in its sidecars. Set it for PostgreSQL.
 serverLimit: ""
 
-# What sidecars append with. Copy this Secret into their namespaces, where their chart looks for the same name.
-# With `create: false` the Secret is yours, and `key` may hold a list, such as `shop=TOKEN,billing=TOKEN`.
+# The token with which sidecars send. Copy this Secret into their namespaces, where their chart looks for the same name.
+# With `create: false` the Secret is yours, and `key` may hold a list, such as `shop=TOKEN,billing=TOKEN`. Do not copy
+# such a list: give each sidecar a Secret with its own token.
 tokenSecret:
   name: mcp-sidecar-hub-token
   key: token
