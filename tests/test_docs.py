@@ -65,7 +65,7 @@ def test_outcomes():
 
 
 def test_findings():
-    in_code = re.findall(r'(?:_report\(\s*exchange, [\w.]+, |kind=)"(\w+)"', CALLS_SOURCE)
+    in_code = re.findall(r'(?:_publish\(\s*exchange, [\w.]+, |kind=)"(\w+)"', CALLS_SOURCE)
     assert set(names(rows("docs/events.md", "## Findings"))) == set(in_code)
 
 

@@ -65,7 +65,10 @@ def verify(
     checkpoints: tuple[Path, ...],
     as_json: bool,
 ) -> None:
-    """Name the records that were altered, inserted, removed or reordered. Exits 1 unless all are proved sound."""
+    """Name the records that were altered, inserted, removed or reordered. Exits 1 unless all are proved sound.
+
+    SOURCE is an export, a log, a data folder or a console's URL. Without one, it checks the local store.
+    """
     if public_keys:
         if key_texts or key_files:
             raise UsageError("--public-key and the sidecars' keys make two different checks: run one, then the other")

@@ -52,8 +52,10 @@ def _secret_option(name: str, variable: str, help: str) -> Callable[[Callable[..
     help="Check under this revision; else under those that the server offers.  [repeatable]",
 )
 @_secret_option("--token", "check_token", "A bearer token.")
-@_secret_option("--restricted-token", "check_restricted_token", "A second one, with fewer permissions.")
-@click.option("--header", "-H", "headers", metavar="NAME:VALUE", multiple=True, help="Send this too.  [repeatable]")
+@_secret_option("--restricted-token", "check_restricted_token", "A second token, with fewer permissions.")
+@click.option(
+    "--header", "-H", "headers", metavar="NAME:VALUE", multiple=True, help="An HTTP header to send.  [repeatable]"
+)
 @click.option("--ca", type=_FILE, help="Trust this PEM bundle for https.")
 @click.option("--from", "origin", metavar="SOURCE", help="The console URL or data folder of the sidecar in front.")
 @_secret_option("--console-token", "console_token", "That console's token.")

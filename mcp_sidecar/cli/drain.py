@@ -12,9 +12,10 @@ from mcp_sidecar.settings import Settings
 @json_option
 @with_settings("admin", "drain_timeout")
 def drain(settings: Settings, as_json: bool) -> int:
-    """Make the sidecar with this --admin address close connections after their reply and end idle streams.
+    """Wait until the sidecar at --admin has no open calls. Exits 1 if some are left at --drain-timeout.
 
-    It keeps serving. Returns when no call is open, or with exit code 1 at the timeout.
+    From the start of the wait, the sidecar closes each connection after its reply, and ends idle streams.
+    It keeps serving.
     """
     if settings.admin is None:
         raise UsageError("drain finds the sidecar by its admin port; turn --admin on")

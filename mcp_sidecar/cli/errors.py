@@ -21,7 +21,7 @@ from mcp_sidecar.query.factors import factors_of_error
 def errors(request: Request, ref: str | None, verdict_rule: tuple[str, ...], rejection_rule: tuple[str, ...]) -> None:
     """List failures in groups, the largest first. Name a group's REF for what its calls have in common.
 
-    Given rules, it lists what they would change instead.
+    With --verdict-rule or --rejection-rule, it lists the verdicts that those rules would change.
     """
     ref = ref and ref.strip().lower().removeprefix("error_ref=")
     where = replace(request.where, error_ref=(ref,)) if ref else request.where

@@ -39,7 +39,7 @@ from_option = click.option(
     "origins",
     metavar="SOURCE",
     multiple=True,
-    help="A console's or hub's URL, logs (`-` for stdin) or a data folder; else the local store.  [repeatable]",
+    help="A sidecar's or hub's console URL, logs (`-` for stdin) or a data folder; else the local store.  [repeatable]",
 )
 
 
@@ -70,7 +70,7 @@ _FACETS: dict[str, dict[str, Any]] = {
     "release": {"help": "A server's release."},
     "method": {"help": "A method, such as resources/read."},
     "tool": {"help": "A tool's name."},
-    "subject": {"help": "Also finds its pseudonym, given the key."},
+    "subject": {"help": "Who called. With the audit key, it also finds their pseudonym."},
     "tenant": {"help": "A caller's tenant."},
     "client": {"help": "A client's name, without its version."},
     "outcome": {"type": click.Choice(sorted({verdict.outcome for verdict in VERDICTS.values()}), case_sensitive=False)},
@@ -98,7 +98,7 @@ def with_filter(command: Command) -> Command:
     for name, details in reversed(_FACETS.items()):
         click.option(flag_of(name), multiple=True, **details)(invoke)
     click.option("--until", type=Moment(end_of_day=True), help="The same; a date includes its whole day.")(invoke)
-    since_help = "An age such as 15m, or a date or time; local unless zoned."
+    since_help = "An age such as 15m, or a date or time. Without a zone, it is local time."
     return click.option("--since", type=Moment(), help=since_help)(invoke)
 
 

@@ -113,7 +113,9 @@ def report_options(
             reading.from_option,
             click.option("-n", "--limit", type=limits, default=limit, show_default=True, help="Only the first N."),
             click.option(
-                "--sort", type=click.Choice([*sorts], case_sensitive=False), help="Highest first; names A to Z."
+                "--sort",
+                type=click.Choice([*sorts], case_sensitive=False),
+                help="Figures sort highest first, and names from A to Z.",
             ),
         ):
             decorated = option(decorated)

@@ -11,7 +11,7 @@ from mcp_sidecar.settings import Settings
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
 @with_settings()
 def run(settings: Settings, command: tuple[str, ...]) -> int:
-    """Proxy the MCP server at --upstream, or start COMMAND and serve it over Streamable HTTP at /mcp.
+    """Proxy the MCP server at --upstream, or start a stdio server, COMMAND, and bridge it to Streamable HTTP at /mcp.
 
     Each option is also an MCP_SIDECAR_* variable and a key in the --config file.
     """
