@@ -70,7 +70,7 @@ def merge(one: Row, other: Row) -> Row:
     merged.requested_tool = labelled.requested_tool
     merged.task_ref = one.task_ref or other.task_ref
     merged.release = ending.release or start.release
-    merged.findable = not _is_settled(merged)
+    merged.findable = _may_change(merged)
     return merged
 
 
@@ -79,16 +79,17 @@ def is_unsure(call: Row | Event) -> bool:
     return call.outcome == "abandoned" or call.reason == "sidecar_restarted"
 
 
-def _is_settled(call: Row) -> bool:
-    return bool(call.has_start and call.started and call.ended) and not is_unsure(call)
+def _may_change(call: Row) -> int:
+    """Like the other flags of a row it is 0 or 1, since SQLite's driver is slow to take a `bool`."""
+    return 0 if call.has_start and call.started and call.ended and not is_unsure(call) else 1
 
 
 def _call_row(event: Event) -> Row:
     is_terminal = event.event in TERMINAL_EVENTS
     row = _row(event, "call", earlier_ms=round(event.duration_ms or 0) if is_terminal else 0)
     row.event = ""
-    row.has_start = event.event == "tool.started"
-    row.started = rules.starts_call(event)
+    row.has_start = 1 if event.event == "tool.started" else 0
+    row.started = 1 if rules.starts_call(event) else 0
     row.findable = 1
     row.arguments_ref = event.arguments_ref or ""
     if event.arguments:
@@ -113,7 +114,7 @@ def _add_ending(call: Row, event: Event) -> None:
     # Events of version 0.1 do not say whether the tool is known, but this reason does.
     is_invented = event.reason == "unknown_tool" and event.evidence is None
     if event.late_start or is_invented:
-        call.started = call.started or rules.starts_call(event)
+        call.started = call.started or int(rules.starts_call(event))
         call.tool = rules.OTHER if is_invented else rules.tool_label(event)
         call.requested_tool = (event.tool or "") if call.tool == rules.OTHER else ""
     if (server_ms := rules.server_time_ms(event)) is not None:
@@ -124,7 +125,7 @@ def _add_ending(call: Row, event: Event) -> None:
         call.sized = 1
         call.result_bytes = size
         call.size_bucket = bucket_of(size)
-    call.findable = not _is_settled(call)
+    call.findable = _may_change(call)
 
 
 def _other_row(event: Event) -> Row | None:

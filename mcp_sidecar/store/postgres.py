@@ -6,6 +6,7 @@ from itertools import count
 from operator import itemgetter
 from typing import Any
 
+import msgspec
 import psycopg
 
 from mcp_sidecar.model.clock import DAY, now_ms
@@ -34,6 +35,13 @@ class PostgresDatabase:
         with psycopg.RawCursor(self.connection) as cursor:
             cursor.execute(re.sub(r"\?", lambda _: f"${next(numbers)}", sql).encode(), _escaped(parameters))
             return [_unescaped(row) for row in cursor.fetchall()] if cursor.description else []
+
+    def columns(self, names: Sequence[str], sql: str, parameters: Sequence[Any]) -> list[list[Any]]:
+        arrays = ", ".join(f"""coalesce(json_agg("{name}")::text, '[]')""" for name in names)
+        return [
+            list(_unescaped(msgspec.json.decode(array))) if "\\u0001" in array else msgspec.json.decode(array)
+            for array in self.execute(f"SELECT {arrays} FROM ({sql}) AS found", parameters)[0]
+        ]
 
     def insert(self, table: Table, rows: Iterable[Sequence[Any]]) -> None:
         rows = list(rows)

@@ -17,7 +17,7 @@ from mcp_sidecar.model.clock import DAY, SECOND, now_ms
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.store.packing import Packer
-from mcp_sidecar.store.rows import update
+from mcp_sidecar.store.rows import blocks, update
 from mcp_sidecar.store.rows.schema import Database, counter, create_tables, set_counter
 
 log = logging.getLogger(__name__)
@@ -54,6 +54,7 @@ class HubStore:
         self._last_believed_at = time.monotonic()
         signer = Signer(read_text(settings.signing_key)) if settings.signing_key else None
         with backend.writing() as db:
+            create_tables(db)
             if not backend.has_tables(db):
                 _create_tables(backend, db)
             facts = dict(db.execute("SELECT name, value FROM hub"))
@@ -81,10 +82,15 @@ class HubStore:
         return covered
 
     def summarise(self) -> bool:
-        """Builds some roll-ups, and says whether there were any to build."""
+        """Builds a block or else some roll-ups, and says whether there was anything to build."""
         until = now_ms() - _LATE_RECORDS
         with self.backend.reading() as db:
+            is_block_due = blocks.next_to_build(db, until) is not None
             stale = update.stale_slots(db, until, 50)
+        if is_block_due:
+            with self.backend.writing() as db:
+                blocks.build_next(db, until)
+            return True
         if stale:
             with self.backend.writing() as db:
                 # Senders wait meanwhile, so a busy slot gets a transaction to itself.
@@ -131,7 +137,6 @@ class HubStore:
 
 
 def _create_tables(backend: Backend, db: Database) -> None:
-    create_tables(db)
     backend.create_batches(db)
     for table in (tables.FACTS, tables.SEGMENTS, tables.INSTANCES, tables.STATEMENTS):
         db.create(table)

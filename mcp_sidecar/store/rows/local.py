@@ -32,8 +32,8 @@ from mcp_sidecar.store.database import (
     transaction,
 )
 from mcp_sidecar.store.packing import events_in
-from mcp_sidecar.store.rows import format1, update
-from mcp_sidecar.store.rows.schema import COUNTERS, ROWS, counter, create_tables, set_counter
+from mcp_sidecar.store.rows import blocks, format1, update
+from mcp_sidecar.store.rows.schema import BLOCKS, COUNTERS, ROWS, counter, create_tables, set_counter
 from mcp_sidecar.store.rows.size import keep_to_size
 from mcp_sidecar.store.rows.source import DamageError
 from mcp_sidecar.store.rows.sqlite import SqliteDatabase
@@ -96,7 +96,7 @@ class LocalRows:
 def _open(path: Path) -> sqlite3.Connection:
     connection = connect(path, _WAIT_FOR_WRITER_SECONDS)
     try:
-        if not has_table(connection, COUNTERS.name):
+        if not has_table(connection, BLOCKS.name):
             with transaction(connection):
                 create_tables(SqliteDatabase(connection))
         # A container's root may be read-only, so SQLite may have nowhere to spill a sort.
@@ -156,6 +156,10 @@ def _catch_up(db: SqliteDatabase, store: sqlite3.Connection) -> None:
 
 
 def _summarise(db: SqliteDatabase) -> None:
+    """The blocks come first, since the roll-ups are quicker to build from them."""
+    while blocks.next_to_build(db, now_ms()):
+        with transaction(db.connection):
+            blocks.build_next(db, now_ms())
     while update.stale_slots(db, now_ms(), 1):
         with transaction(db.connection):
             update.summarise(db, now_ms(), _SLOTS_AT_ONCE)

@@ -9,7 +9,7 @@ from mcp_sidecar.model.clock import DAY, HOUR, MINUTE
 
 class Table(NamedTuple):
     name: str
-    columns: Mapping[str, type]  # `str` or `int`, never null
+    columns: Mapping[str, type]  # `str`, `int` or `bytes`, never null
     key: tuple[str, ...] = ()
 
 
@@ -18,6 +18,9 @@ class Database(Protocol):
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         """`?` stands for a parameter. Returns the statement's rows, if it has any."""
+
+    def columns(self, names: Sequence[str], sql: str, parameters: Sequence[Any]) -> list[list[Any]]:
+        """These columns of a query's rows, each as a list. It takes half the time of fetching the rows."""
 
     def insert(self, table: Table, rows: Iterable[Sequence[Any]]) -> None:
         """Many rows at once, each with every column in order. An `int` column may be given a `bool`."""
@@ -30,12 +33,13 @@ class Database(Protocol):
 
 
 class Rollup(NamedTuple):
-    """The totals of each slot of time, by some dimensions. It is kept for whole days, and for narrower busy slots."""
+    """The totals of slots of time, by some dimensions."""
 
     name: str
     dimensions: tuple[str, ...]
-    min_rows: int
+    min_rows: int  # of a slot that has it
     widths: tuple[int, ...]
+    is_small: bool = True  # then every day has it, however quiet
 
     @property
     def table(self) -> Table:
@@ -43,7 +47,7 @@ class Rollup(NamedTuple):
         return Table(f"totals_by_{self.name}", columns | MEASURES)
 
     def covers(self, width: int, rows: int) -> bool:
-        return width == DAY or (width in self.widths and rows >= self.min_rows)
+        return (width == DAY and self.is_small) or (width in self.widths and rows >= self.min_rows)
 
 
 # Each is a multiple of the one before.
@@ -51,6 +55,18 @@ WIDTHS = (MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY)
 MEASURES: dict[str, type] = {
     **dict.fromkeys((*SUMS, "max_server_us", "max_result_bytes", "repeats", "first", "last"), int),
     "largest": str,
+}
+AGGREGATES = {name: "sum" if name in SUMS else "min" if name == "first" else "max" for name in MEASURES}
+# A size with this added has a fixed number of digits, so the greatest "size, then id" text names the largest call.
+SIZE_OFFSET = 10**12
+_MEAN_RESULT_BYTES = "CASE WHEN sized > 1 THEN result_bytes / sized ELSE result_bytes END"
+# The SQL for what one row gives each measure.
+MEASURES_OF_A_ROW = {name: f'"{name}"' for name in MEASURES} | {
+    "max_server_us": "CASE WHEN timed > 0 THEN server_us / timed ELSE 0 END",
+    "max_result_bytes": _MEAN_RESULT_BYTES,
+    "first": '"time"',
+    "last": '"time"',
+    "largest": f"CAST({SIZE_OFFSET} + {_MEAN_RESULT_BYTES} AS TEXT) || id",
 }
 
 ROWS = Table(
@@ -63,28 +79,36 @@ LONE_ENDING = "findable = 1 AND kind = 'call' AND has_start = 0"
 # roll-ups agree with its rows.
 SLOTS = Table("slots", dict.fromkeys(("width", "start", "rows", "last_ended", "summarised"), int), ("width", "start"))
 COUNTERS = Table("counters", {"name": str, "value": int}, ("name",))
+# See blocks.py. A column's `block` is its block's `last`.
+BLOCKS = Table(
+    "blocks", dict.fromkeys(("first", "last", "rows", "first_row_time", "last_ended", "stale"), int), ("last",)
+)
+BLOCK_COLUMNS = Table("block_columns", {"block": int, "name": str, "packed": bytes})
 
 _TOOL = ("kind", "server", "release", "tool")
 _VERDICT = ("event", "method", "outcome", "reason", "error_ref", "error_summary", "detail")
 _CLIENT = ("client", "client_version", "protocol_version", "transport", "capabilities")
+_CALLER = ("kind", "server", "client", "tenant", "subject", "outcome", "reason")
 # A query takes the first that has every dimension it needs, so the smaller ones come first.
 ROLLUPS = (
     Rollup("outcome", (*_TOOL, *_VERDICT), 1000, WIDTHS),
     Rollup("latency", (*_TOOL, "time_bucket"), 1000, WIDTHS),
     Rollup("size", (*_TOOL, "size_bucket"), 8000, WIDTHS),
     Rollup("client", (*_TOOL, *_VERDICT, *_CLIENT), 8000, WIDTHS),
-    Rollup("caller", ("kind", "server", "client", "tenant", "subject", "outcome", "reason"), 8000, (10 * MINUTE, HOUR)),
-    Rollup("tool_user", ("kind", "server", "tool", "subject"), 30_000, (10 * MINUTE, HOUR, 6 * HOUR)),
-    Rollup("run", ("kind", "server", "run"), 1000, (10 * MINUTE,)),
+    # These have thousands of lines a slot. Blocks answer sooner, unless the slot is very busy.
+    Rollup("caller", _CALLER, 500_000, (10 * MINUTE, HOUR, DAY), is_small=False),
+    Rollup("tool_user", ("kind", "server", "tool", "subject"), 500_000, WIDTHS[1:], is_small=False),
 )
 
 
 def create_tables(db: Database) -> None:
-    for table in (ROWS, SLOTS, COUNTERS):
+    for table in (ROWS, SLOTS, COUNTERS, BLOCKS, BLOCK_COLUMNS):
         db.create(table)
     db.execute(f"CREATE INDEX IF NOT EXISTS findable_rows ON {ROWS.name} (id) WHERE findable = 1")
     db.execute(f"CREATE INDEX IF NOT EXISTS lone_endings ON {ROWS.name} (id) WHERE {LONE_ENDING}")
     db.execute(f"CREATE INDEX IF NOT EXISTS stale_slots ON {SLOTS.name} (width, start) WHERE summarised = 0")
+    db.execute(f'CREATE INDEX IF NOT EXISTS stale_blocks ON {BLOCKS.name} ("last") WHERE stale = 1')
+    db.execute(f"CREATE INDEX IF NOT EXISTS columns_of_block ON {BLOCK_COLUMNS.name} (block, name)")
     for rollup in ROLLUPS:
         db.create(rollup.table)
         db.execute(f"CREATE INDEX IF NOT EXISTS {rollup.table.name}_slot ON {rollup.table.name} (width, start)")

@@ -4,7 +4,11 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import msgspec
+
 from mcp_sidecar.store.rows.schema import ROWS, Table, placeholders, quoted
+
+_TYPES = {str: "TEXT", int: "INTEGER", bytes: "BLOB"}
 
 
 class SqliteDatabase:
@@ -14,11 +18,15 @@ class SqliteDatabase:
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, parameters).fetchall()
 
+    def columns(self, names: Sequence[str], sql: str, parameters: Sequence[Any]) -> list[list[Any]]:
+        arrays = ", ".join(f'json_group_array("{name}")' for name in names)
+        return list(map(msgspec.json.decode, self.execute(f"SELECT {arrays} FROM ({sql})", parameters)[0]))
+
     def insert(self, table: Table, rows: Iterable[Sequence[Any]]) -> None:
         self.connection.executemany(f"INSERT INTO {table.name} VALUES ({placeholders([*table.columns])})", rows)
 
     def create(self, table: Table) -> None:
-        columns = ", ".join(f'"{name}" {"TEXT" if kind is str else "INTEGER"}' for name, kind in table.columns.items())
+        columns = ", ".join(f'"{name}" {_TYPES[kind]}' for name, kind in table.columns.items())
         definition = f"({columns}, PRIMARY KEY ({quoted(table.key)})) WITHOUT ROWID" if table.key else f"({columns})"
         self.connection.execute(f"CREATE TABLE IF NOT EXISTS {table.name} {definition}")
 

@@ -1,4 +1,4 @@
-"""Changes the rows, and keeps the roll-ups in step with them. Call each function inside a write transaction."""
+"""Changes the rows, and keeps the roll-ups and blocks in step. Call each function inside a write transaction."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
@@ -9,9 +9,9 @@ from msgspec.structs import astuple, replace
 from mcp_sidecar.counting.derive import CallKey, derive, merge
 from mcp_sidecar.counting.rows import CONDENSED, DIMENSIONS, Row, Total
 from mcp_sidecar.counting.rules import OTHER
-from mcp_sidecar.model.clock import DAY, MINUTE
+from mcp_sidecar.model.clock import DAY, FOREVER, MINUTE
 from mcp_sidecar.model.event import Event
-from mcp_sidecar.store.rows import select
+from mcp_sidecar.store.rows import blocks, select
 from mcp_sidecar.store.rows.schema import (
     LONE_ENDING,
     ROLLUPS,
@@ -19,6 +19,7 @@ from mcp_sidecar.store.rows.schema import (
     SLOTS,
     WIDTHS,
     Database,
+    Rollup,
     counter,
     placeholders,
     quoted,
@@ -41,7 +42,8 @@ def add_events(db: Database, events: Iterable[Event]) -> None:
         calls[key] = merge(stored, calls[key])
         replaced.append(stored)
         db.execute(f'DELETE FROM {ROWS.name} WHERE "time" = ? AND serial = ?', (stored.time, serial))
-    _count_in_slots(db, replaced, -1)
+    if replaced:
+        _note_change(db, sorted(replaced, key=_time_of), -1)
     add_rows(db, [*calls.values(), *others])
 
 
@@ -52,24 +54,30 @@ def add_rows(db: Database, rows: list[Row]) -> None:
     serial = counter(db, "serial")
     db.insert(ROWS, [(*astuple(row), number) for number, row in enumerate(rows, serial)])
     set_counter(db, "serial", serial + len(rows))
-    _count_in_slots(db, rows, 1)
+    _note_change(db, rows, 1)
 
 
 def summarise(db: Database, now: int, most: int) -> int:
     """Build the roll-ups of at most so many slots that are over. Returns how many slots it did."""
     stale = stale_slots(db, now, most)
     for width, start, count in stale:
-        period = Filter(since=start, until=start + width - 1)
         for rollup in ROLLUPS:
             db.execute(f"DELETE FROM {rollup.table.name} WHERE width = ? AND start = ?", (width, start))
-            query = Query(period, kinds=(), by=rollup.dimensions, latest=True)
-            if rollup.covers(width, count) and (sql := select.totals_sql(db, query, rollup)):
-                db.execute(
-                    f"INSERT INTO {rollup.table.name} SELECT {width:d}, {start:d}, sums.* FROM ({sql.text}) AS sums",
-                    sql.parameters,
-                )
+            if rollup.covers(width, count):
+                _roll_up(db, rollup, width, start)
         db.execute(f"UPDATE {SLOTS.name} SET summarised = 1 WHERE width = ? AND start = ?", (width, start))
     return len(stale)
+
+
+def _roll_up(db: Database, rollup: Rollup, width: int, start: int) -> None:
+    """A group may get two lines, which does no harm, since a query adds lines up."""
+    query = Query(Filter(since=start, until=start + width - 1), kinds=(), by=rollup.dimensions, latest=True)
+    groups, sql = select.add_up(db, query, rollup)
+    if groups:
+        db.insert(rollup.table, ((width, start, *line) for line in groups.lines()))
+    if sql:
+        lines = f"SELECT {width:d}, {start:d}, sums.* FROM ({sql.text}) AS sums"
+        db.execute(f"INSERT INTO {rollup.table.name} {lines}", sql.parameters)
 
 
 def stale_slots(db: Database, now: int, most: int) -> list[tuple[int, ...]]:
@@ -84,10 +92,14 @@ def stale_slots(db: Database, now: int, most: int) -> list[tuple[int, ...]]:
 def expire(db: Database, before: int, server: str | None = None) -> None:
     """Remove the rows from before that time: all of them, or one server's."""
     if server is None:
+        blocks.mark_period_changed(db, -FOREVER, before - 1)
         db.delete_rows_before(before)
         db.execute(f"DELETE FROM {SLOTS.name} WHERE start + width <= ?", (before,))
     else:
-        db.execute(f'DELETE FROM {ROWS.name} WHERE "time" < ? AND server = ?', (before, server))
+        expired = f'FROM {ROWS.name} WHERE "time" < ? AND server = ?'
+        for (first,) in db.execute(f'SELECT "time" {expired} ORDER BY "time" LIMIT 1', (before, server)):
+            blocks.mark_period_changed(db, first, before - 1)
+        db.execute(f"DELETE {expired}", (before, server))
     of_server, parameters = ("", [before]) if server is None else (" AND server = ?", [before, server])
     for rollup in ROLLUPS:
         db.execute(f"DELETE FROM {rollup.table.name} WHERE start + width <= ?{of_server}", parameters)
@@ -118,6 +130,7 @@ def condense(db: Database, first: int, last: int) -> None:
     if rows:
         rows = [row for row in rows if row.event != CONDENSED] + [Row("note", CONDENSED, time=max(map(_time_of, rows)))]
     db.execute(f'DELETE FROM {ROWS.name} WHERE "time" BETWEEN ? AND ?', (first, last))
+    blocks.mark_period_changed(db, first, last)
     db.execute(f"DELETE FROM {SLOTS.name} WHERE start >= ? AND start + width <= ?", (first, last + 1))
     db.execute(f"UPDATE {SLOTS.name} SET summarised = 0 WHERE start <= ? AND start + width > ?", (last, first))
     for rollup in ROLLUPS:
@@ -171,7 +184,9 @@ def _chunks(ids: Sequence[str]) -> Iterator[Sequence[str]]:
     return (ids[at : at + _IDS_AT_ONCE] for at in range(0, len(ids), _IDS_AT_ONCE))
 
 
-def _count_in_slots(db: Database, rows: list[Row], sign: int) -> None:
+def _note_change(db: Database, rows: list[Row], sign: int) -> None:
+    """Tells the blocks and the slots of rows that were added or removed. They are in order of time."""
+    blocks.mark_changed(db, list(map(_time_of, rows)))
     minutes: dict[int, list[int]] = {}
     for row in rows:
         minutes.setdefault(row.time - row.time % MINUTE, []).append(row.ended)
