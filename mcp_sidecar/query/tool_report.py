@@ -102,12 +102,9 @@ def _ask(trail: Trail, where: Filter, of_tools: Filter) -> tuple[list[Total], li
         limit=MAX_TOTALS_BY_CLIENT,
     )
     of_definitions = Query(replace(of_tools, event=DEFINITION_EVENTS), ("note",), by=(*by, "detail"))
-    # Times and sizes each have a roll-up, but only for these filters. Otherwise one pass over the rows gives both.
-    has_rollups = where == replace(of_tools, since=where.since, release=where.release)
-    buckets = [("time_bucket",), ("size_bucket",)] if has_rollups else [("time_bucket", "size_bucket")]
-    of_buckets = [Query(where, by=(*by, *fields)) for fields in buckets]
-    counts, definitions, *in_buckets = trail.totals_of_each([of_counts, of_definitions, *of_buckets])
-    return with_other_clients(trail, of_counts, counts), in_buckets[0], in_buckets[-1], definitions
+    of_buckets = [Query(where, by=(*by, field)) for field in ("time_bucket", "size_bucket")]
+    counts, definitions, times, sizes = trail.totals_of_each([of_counts, of_definitions, *of_buckets])
+    return with_other_clients(trail, of_counts, counts), times, sizes, definitions
 
 
 def _add_counts(report: ToolReport, totals: Sequence[Total]) -> None:

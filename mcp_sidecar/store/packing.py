@@ -1,7 +1,7 @@
 """A batch of JSON lines as one compressed value."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
@@ -50,16 +50,15 @@ def unpack(packed: bytes) -> list[bytes]:
         raise ValueError(str(error)) from None
 
 
-def events_in(packed: bytes) -> tuple[list[Event], bool]:
-    """The events that can be read, and whether the batch is damaged."""
+def events_in(packed: bytes) -> Iterator[Event | None]:
+    """With None for a line, or a whole batch, that is damaged."""
     try:
         lines = unpack(packed)
     except ValueError:
-        return [], True
-    events = []
+        yield None
+        return
     for line in lines:
         try:
-            events.append(_decoder.decode(line))
+            yield _decoder.decode(line)
         except ValueError:
-            continue
-    return events, len(events) < len(lines)
+            yield None

@@ -4,6 +4,7 @@ import pytest
 
 from tests.hub.postgres import Postgres
 from tests.hub_quick.fixtures import Database, no_real_state_folder, start_hub  # noqa: F401
+from tests.reports.block_cases import small_blocks  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """What only PostgreSQL has: partitions, a password, and hubs side by side."""
 
+import random
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,10 +8,11 @@ import psycopg
 
 from mcp_sidecar.hub.storage.postgres import PostgresBackend
 from mcp_sidecar.store import postgres as partitions
-from mcp_sidecar.store.rows.schema import ROWS
+from mcp_sidecar.store.rows.schema import ROWS, create_tables
 from tests.audit.records import ago
 from tests.hub.postgres import PASSWORD
 from tests.hub_quick.running import Sealer
+from tests.reports.block_cases import check_against_plain_rows
 from tests.support.sidecar import eventually, run_cli
 
 
@@ -78,6 +80,12 @@ def test_rows_from_a_clock_that_ran_ahead_move_into_their_week_when_it_comes(dat
         monkeypatch.setattr(partitions, "now_ms", lambda: later)
         db.insert(ROWS, rows[1:])
         assert db.execute(f"SELECT count(*) FROM activity_week_{later // partitions.WEEK}") == [(2,)]
+
+
+def test_blocks_give_what_sql_gives_from_the_rows(database, small_blocks):
+    with PostgresBackend(database.flags[1]).writing() as db:
+        create_tables(db)
+        check_against_plain_rows(random.Random(0), db)
 
 
 def test_a_wrong_password_ends_the_start_and_is_not_shown(postgres):

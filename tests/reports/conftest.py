@@ -1,6 +1,7 @@
 import pytest
 
 from tests.audit.conftest import no_real_state_folder  # noqa: F401
+from tests.reports.block_cases import small_blocks  # noqa: F401
 from tests.reports.server import Client, Obliging
 
 

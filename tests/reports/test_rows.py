@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import sqlite3
 from collections import Counter
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -13,10 +12,10 @@ from mcp_sidecar.model.event import Event
 from mcp_sidecar.query.open_calls import find_open_calls
 from mcp_sidecar.query.trail import Trail
 from mcp_sidecar.store.rows import update
-from mcp_sidecar.store.rows.schema import Rollup, create_tables
+from mcp_sidecar.store.rows.schema import Rollup
 from mcp_sidecar.store.rows.source import RowSource
-from mcp_sidecar.store.rows.sqlite import SqliteDatabase
 from mcp_sidecar.store.source import Filter, Query, Status
+from tests.reports.block_cases import build_blocks, in_memory
 
 START = 1_800_000_000_000
 ENDINGS = (("tool.finished", "success", "ok"), ("tool.rejected", "denied", "forbidden"))
@@ -34,8 +33,7 @@ class Call(NamedTuple):
 class InMemory(RowSource):
     def __init__(self, name):
         self.name = name
-        self.db = SqliteDatabase(sqlite3.connect(":memory:", check_same_thread=False))
-        create_tables(self.db)
+        self.db = in_memory()
 
     def reading_rows(self):
         return contextlib.nullcontext(self.db)
@@ -76,14 +74,16 @@ def stored_in(rng, events, count):
     for at in range(0, len(events), 40):
         db = rng.choice(sources).db
         update.add_events(db, events[at : at + 40])
+        build_blocks(db, rng.choice((0, 1, 1000)))
         update.summarise(db, START + rng.randrange(4 * 86_400_000), rng.choice((0, 5, 1000)))
     for source in sources[: rng.randrange(1, 3)]:
+        build_blocks(source.db)
         update.summarise(source.db, START + 9 * 86_400_000, 10_000)
     return sources
 
 
 @pytest.fixture(autouse=True)
-def eager_rollups(monkeypatch):
+def eager_rollups(small_blocks, monkeypatch):
     monkeypatch.setattr(Rollup, "covers", lambda self, width, rows: width == 86_400_000 or rows >= 3)
 
 

@@ -46,9 +46,8 @@ def rows_without_events(store: sqlite3.Connection) -> list[Row]:
         totals.setdefault(_Key(*key), []).append([count, size, last])
     batches = store.execute("SELECT lines FROM batches WHERE first_time < ? AND id <= ?", (boundary, last_batch))
     for (packed,) in batches:
-        events, _ = events_in(packed)
-        for event in events:
-            if milliseconds(event.time) < boundary and event.correlated is not False:
+        for event in events_in(packed):
+            if event and milliseconds(event.time) < boundary and event.correlated is not False:
                 _subtract(totals, event)
     return [_row(key, *sums) for key, spans in totals.items() for sums in spans]
 
