@@ -5,6 +5,7 @@ Commands run as processes, and views are asked over HTTP.
 """
 
 import argparse
+import compileall
 import contextlib
 import random
 import resource
@@ -21,6 +22,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+import mcp_sidecar
 from benchmarks.tables import print_table
 from mcp_sidecar.model.entry import Entry
 from mcp_sidecar.model.event import Change, Event, Violation
@@ -51,6 +53,13 @@ COMMANDS = (
     "releases --compare v1 v2",
     *(f"top --by {field}" for field in ("tenant", "subject", "client", "tool", "run", "server")),
     "runs",
+    # No roll-up has these filters. The first three leave nearly every call.
+    "tools --instance history",
+    "runs --outcome success",
+    "top --by tool --method tools/call",
+    "errors --subject user-7",
+    "releases --compare v1 v2 --client client-2",
+    f"tools --id {FIRST_RUN}",
 )
 
 # Runs a command and prints its peak memory in KiB. A fresh, small parent, because a child starts at its parent's peak.
@@ -194,6 +203,10 @@ def measure(folder: Path, count: int, span: timedelta, repeats: int) -> dict[str
     views = {
         "overview, 1 hour": f"overview?span={HOUR}",
         "overview, 30 days": f"overview?span={30 * DAY}",
+        "overview of one tenant, 30 days": f"overview?span={30 * DAY}&tenant=tenant-3",
+        "usage, 30 days": f"usage?span={30 * DAY}",
+        "runs, 30 days": f"runs?span={30 * DAY}",
+        "the calls of the oldest run": f"calls?span={30 * DAY}&id={FIRST_RUN}",
         "calls": "calls",
         "calls of one subject and outcome": "calls?subject=user-7&outcome=invalid_input",
         "the oldest run": f"trace?id={FIRST_RUN}",
@@ -212,6 +225,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a small run, to see that it works")
     quick = parser.parse_args().quick
+    compileall.compile_dir(Path(mcp_sidecar.__file__).parent, quiet=1)  # as pip does, but not for an editable install
     # A busy hour is the hard case for the roll-ups of narrow slots, and a long span for those of days.
     cases = [(1000, "1 hour"), (1_000_000, "1 hour"), (1_000_000, "28 days")]
     spans = {"1 hour": timedelta(hours=1), "28 days": timedelta(days=28)}

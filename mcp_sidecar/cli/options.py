@@ -12,7 +12,6 @@ import click
 
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.settings import HUB_ONLY, Declaration, Settings
-from mcp_sidecar.settings.toml import read_toml
 
 DECLARATIONS: dict[str, Declaration] = {f.name: f.metadata["declaration"] for f in dataclasses.fields(Settings)}
 SIDECAR_SETTINGS = tuple(name for name in DECLARATIONS if name not in HUB_ONLY)
@@ -75,6 +74,8 @@ def _warn_of_misspelt_variables() -> None:
 
 def _read_config(path: Path) -> dict[str, tuple[str, list[str]]]:
     """By setting: where it was written, and its values as text."""
+    from mcp_sidecar.settings.toml import read_toml  # most commands run without a file
+
     found = {}
     for key, value in read_toml(path).items():
         name = key.lower().replace("-", "_")

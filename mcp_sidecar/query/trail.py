@@ -7,12 +7,11 @@ import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
@@ -22,12 +21,16 @@ from mcp_sidecar.model.clock import FOREVER
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import TERMINAL_EVENTS
 from mcp_sidecar.query.logs import STDIN, LogFile
-from mcp_sidecar.query.split_calls import SplitCalls
 from mcp_sidecar.store.database import STORE_FILE
 from mcp_sidecar.store.key import KEY_FILE
 from mcp_sidecar.store.local import LocalStore
 from mcp_sidecar.store.seq_set import SeqSet
 from mcp_sidecar.store.source import MAX_ANSWER_ROWS, Filter, Query, Record, Source, Status
+
+if TYPE_CHECKING:  # `trace` needs neither for a single source, and starts sooner without them
+    from concurrent.futures import ThreadPoolExecutor
+
+    from mcp_sidecar.query.split_calls import SplitCalls
 
 Answer = TypeVar("Answer")
 
@@ -139,6 +142,12 @@ def imported(logs: Sequence[Iterable[Record]]) -> Iterator[LocalStore]:
         yield LocalStore(Path(folder))
 
 
+def _threads(count: int) -> "ThreadPoolExecutor":
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(count)
+
+
 class Trail:
     """It remembers what it learns of its sources, so make a new one for each report.
 
@@ -150,6 +159,7 @@ class Trail:
         self.damaged = 0
         self.unavailable: dict[str, str] = {}  # the cause, by the source's name
         self._is_tolerant = tolerant
+        self._stretches_of_ids: dict[tuple[str, ...], tuple[tuple[int, int], ...]] = {}
         self._split: SplitCalls | None = None
 
     def records(self, wanted: Filter, backward: bool = False, deadline: float | None = None) -> Iterable[Record]:
@@ -188,6 +198,9 @@ class Trail:
                 time.sleep(_FOLLOW_SECONDS)
 
     def totals(self, query: Query) -> list[Total]:
+        return self._totals(self._narrowed(query))
+
+    def _totals(self, query: Query) -> list[Total]:
         if len(self._distinct) == 1:
             return self._distinct[0].totals(query)
         # What is first over all the sources need not be among the first few of any.
@@ -203,8 +216,8 @@ class Trail:
         """A few at a time, since a database works without the GIL."""
         if len(self._distinct) > 1:  # each query goes to all of them at once already
             return list(map(self.totals, queries))
-        with ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
-            return list(pool.map(self.totals, queries))
+        with _threads(_QUERIES_AT_ONCE) as pool:
+            return list(pool.map(self._totals, list(map(self._narrowed, queries))))
 
     def rows(self, query: Query) -> list[Row]:
         if len(self._distinct) == 1:
@@ -257,8 +270,21 @@ class Trail:
         by_age = sorted(self._statuses, key=lambda pair: pair[1].last_time or 0)
         return list({status.store_id: source for source, status in by_age}.values())
 
-    def _split_calls(self, query: Query) -> SplitCalls | None:
+    def _narrowed(self, query: Query) -> Query:
+        """Only a pass over all the rows finds an id. One pass then serves every query of a report."""
+        ids = query.where.id
+        if not ids or query.within:
+            return query
+        if ids not in self._stretches_of_ids:
+            found = self._totals(Query(Filter(id=ids), kinds=(), latest=True))
+            self._stretches_of_ids[ids] = tuple((total.first, total.last) for total in found)
+        stretches = self._stretches_of_ids[ids]
+        return replace(query, within=stretches) if stretches else replace(query, limit=0)
+
+    def _split_calls(self, query: Query) -> "SplitCalls | None":
         """They are looked for again only if a query reaches further back than those before it."""
+        from mcp_sidecar.query.split_calls import SplitCalls
+
         if query.kinds and "call" not in query.kinds:
             return None
         since = -FOREVER if query.where.since is None else query.where.since
@@ -271,7 +297,7 @@ class Trail:
 
     def _ask(self, sources: Sequence[Source], question: Callable[[Source], Answer]) -> list[tuple[Source, Answer]]:
         """All at once, since most are at the other end of a network."""
-        with ThreadPoolExecutor(_SOURCES_AT_ONCE) as pool:
+        with _threads(_SOURCES_AT_ONCE) as pool:
             asked = [
                 (source, pool.submit(question, source)) for source in sources if source.name not in self.unavailable
             ]

@@ -2,8 +2,10 @@
 
 import contextlib
 import sqlite3
+import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -12,10 +14,12 @@ from mcp_sidecar.store import index
 from mcp_sidecar.store.batch_reader import BatchReader
 from mcp_sidecar.store.database import open_for_reading, transaction
 from mcp_sidecar.store.open_calls import is_running
-from mcp_sidecar.store.rows.local import LocalRows
 from mcp_sidecar.store.rows.schema import Database
 from mcp_sidecar.store.rows.source import RowSource
 from mcp_sidecar.store.source import Filter, Page, Status
+
+if TYPE_CHECKING:
+    from mcp_sidecar.store.rows.local import LocalRows
 
 # A page ends at whichever comes first.
 _PAGE_BATCHES, _PAGE_RECORDS, _PAGE_BYTES = 200, 500, 1_000_000
@@ -28,7 +32,8 @@ class LocalStore(RowSource):
     def __init__(self, folder: Path) -> None:
         self.name = str(folder)
         self._folder = folder
-        self._rows = LocalRows(folder)
+        self._rows: LocalRows | None = None
+        self._rows_lock = threading.Lock()
 
     def exists(self) -> bool:
         with self._reading() as db:
@@ -61,6 +66,10 @@ class LocalStore(RowSource):
 
     @contextlib.contextmanager
     def reading_rows(self) -> Iterator[Database | None]:
+        from mcp_sidecar.store.rows.local import LocalRows  # `trace` and `events` start sooner without it
+
+        with self._rows_lock:
+            self._rows = self._rows or LocalRows(self._folder)
         try:
             with self._rows.reading() as db:
                 yield db

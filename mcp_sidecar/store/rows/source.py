@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from mcp_sidecar.counting.rows import Row, Total
 from mcp_sidecar.model.errors import UsageError
-from mcp_sidecar.store.rows import select
 from mcp_sidecar.store.rows.schema import Database
 from mcp_sidecar.store.source import Query
 
@@ -24,9 +23,13 @@ class RowSource(ABC):
         """A transaction that sees one state of the tables throughout. None if there are none yet."""
 
     def totals(self, query: Query) -> list[Total]:
+        from mcp_sidecar.store.rows import select  # `trace` and `events` start sooner without it
+
         return self._answer(select.totals, query)
 
     def rows(self, query: Query) -> list[Row]:
+        from mcp_sidecar.store.rows import select
+
         return self._answer(select.rows, query)
 
     def _answer(self, ask: Callable[[Database, Query], list[Item]], query: Query) -> list[Item]:
