@@ -1,6 +1,7 @@
 """The entry point. Exit codes: 0 fine, 1 a finding, 2 wrong use."""
 
 import difflib
+import gc
 import importlib.util
 import sys
 from os.path import isdir, isfile
@@ -77,6 +78,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # imports and reports make many objects and few cycles
     try:
         sys.exit(cli.main(prog_name="mcp-sidecar", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -1,6 +1,6 @@
 """The figures of a group of calls, from their totals."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
@@ -142,7 +142,7 @@ def rounded(share: float | None) -> float | None:
 
 def counts_by(totals: Iterable[Total], key: Callable[[Total], str]) -> dict[str, int]:
     """The largest first."""
-    counts: Counter[str] = Counter()
+    counts: defaultdict[str, int] = defaultdict(int)
     for total in totals:
         counts[key(total)] += total.count
     return dict(sorted(((name, n) for name, n in counts.items() if n), key=lambda item: (-item[1], item[0])))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from itertools import count
 from operator import attrgetter
 
@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mcp_sidecar.counting import rules
+from mcp_sidecar.counting.figures import counts_by
 from mcp_sidecar.counting.rows import Total, split
 from mcp_sidecar.query.chance import chance_of_higher_share
 from mcp_sidecar.query.trail import Trail
@@ -117,12 +118,8 @@ def _sample_step(calls: int) -> int:
 
 def _tally(totals: Sequence[Total]) -> Counter[tuple[str, str]]:
     tally: Counter[tuple[str, str]] = Counter()
-    for total in totals:
-        for trait in _traits(total):
-            tally[trait] += total.count
+    for field in _FIELDS:
+        tally.update({(field, value): calls for value, calls in counts_by(totals, attrgetter(field)).items()})
+    for names, calls in counts_by(totals, attrgetter("argument_names")).items():
+        tally.update({("argument", name): calls for name in split(names)})
     return tally
-
-
-def _traits(total: Total) -> Iterator[tuple[str, str]]:
-    yield from ((field, getattr(total, field)) for field in _FIELDS)
-    yield from (("argument", name) for name in split(total.argument_names))

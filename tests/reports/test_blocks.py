@@ -1,6 +1,7 @@
 """Blocks never change a figure, and never keep what the rows have lost."""
 
 import random
+import re
 
 import pytest
 
@@ -48,7 +49,8 @@ def test_a_name_that_has_expired_is_in_no_block(server):
 
     def subjects():
         found = blocks.between(db, 0, START * 2, 100)
-        return {name for block in found for name in blocks.read(db, block, ["subject"])["subject"].texts}
+        text = "".join(blocks.read(db, block, ["subject"])["subject"].text for block in found)
+        return set(re.findall(r"user-\d+", text))
 
     assert "user-30" in subjects()
     update.expire(db, START + 31, server)

@@ -4,12 +4,12 @@ Each block has all the rows of a stretch of time. The stretches follow each othe
 last have no block yet. When a block's rows change it loses its columns, and SQL answers until it is built again.
 """
 
-import sys
+import contextlib
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from itertools import count, islice
+from itertools import accumulate, count, islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -27,11 +27,6 @@ from mcp_sidecar.store.rows.schema import (
     quoted,
 )
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
 ROWS_IN_A_BLOCK = 16_384
 # The SQL for each column. The measures `first` and `last` are both the time.
 COLUMNS = {name: f'"{name}"' for name in ("time", *DIMENSIONS)} | {
@@ -44,7 +39,6 @@ _SETTLED_AFTER = 10 * SECOND
 _MAX_ROWS = 100_000
 _MAX_TEXT = 4_000_000
 _ROWS_AT_ONCE = 1024
-_LEVEL = -1  # of zstd. Below 1 it leaves out the entropy coding, which is the slow part of reading
 
 
 class Block(NamedTuple):
@@ -59,12 +53,23 @@ class Block(NamedTuple):
         return self.rows * (last - max(first, self.first_row_time) + 1) / (self.last - self.first_row_time + 1)
 
 
-class Column(Struct, array_like=True):
-    """A number for each row. In a column of text it is a position in `texts`."""
+class Numbers(Struct, array_like=True):
+    """Signed, and in the machine's byte order."""
 
-    numbers: bytes
-    width: int  # in bytes. The numbers are signed, and little-endian like every machine that we run on
-    texts: list[str] | None
+    packed: bytes
+    width: int
+
+
+class Column(Struct, array_like=True):
+    """A number for each row, or just one if all are the same. Compression would double a query's time."""
+
+    numbers: Numbers
+    # In a column of text, its distinct values in order, and where each ends. A row's number is a position in these.
+    text: str = ""
+    ends: Numbers | None = None
+
+
+_decode = msgspec.msgpack.Decoder(Column).decode
 
 
 def between(db: Database, first: int, last: int, limit: int) -> list[Block]:
@@ -75,10 +80,7 @@ def between(db: Database, first: int, last: int, limit: int) -> list[Block]:
 
 def read(db: Database, block: Block, names: Collection[str]) -> dict[str, Column]:
     sql = f"SELECT name, packed FROM {BLOCK_COLUMNS.name} WHERE block = ? AND name IN ({placeholders([*names])})"
-    return {
-        name: msgspec.msgpack.decode(zstd.decompress(packed), type=Column)
-        for name, packed in db.execute(sql, (block.last, *names))
-    }
+    return {name: _decode(packed) for name, packed in db.execute(sql, (block.last, *names))}
 
 
 def mark_changed(db: Database, times: Sequence[int]) -> None:
@@ -173,9 +175,18 @@ class _Columns:
         return False
 
     def packed(self, name: str) -> bytes:
-        texts = list(self._positions[name]) if name in self._positions else None
-        numbers = _narrowest(self.numbers[name])
-        return zstd.compress(msgspec.msgpack.encode(Column(numbers.tobytes(), numbers.itemsize, texts)), _LEVEL)
+        numbers = self.numbers[name]
+        if numbers.count(numbers[0]) == len(numbers):
+            numbers = numbers[:1]
+        positions = self._positions.get(name)
+        if positions is None:
+            return msgspec.msgpack.encode(Column(_narrowest(numbers)))
+        texts = sorted(positions)
+        in_order = [0] * len(texts)
+        for position, text in enumerate(texts):
+            in_order[positions[text]] = position
+        ends = _narrowest([*accumulate(map(len, texts))])
+        return msgspec.msgpack.encode(Column(_narrowest([*map(in_order.__getitem__, numbers)]), "".join(texts), ends))
 
     def _extend(self, name: str, values: list[Any]) -> None:
         positions = self._positions.get(name)
@@ -190,10 +201,9 @@ class _Columns:
         self._text_size += sum(map(len, islice(reversed(positions), len(positions) - known)))
 
 
-def _narrowest(numbers: list[int]) -> "array[int]":
+def _narrowest(numbers: list[int]) -> Numbers:
     for type_code in "bhi":
-        try:
-            return array(type_code, numbers)
-        except OverflowError:
-            continue
-    return array("q", numbers)
+        with contextlib.suppress(OverflowError):
+            packed = array(type_code, numbers)
+            return Numbers(packed.tobytes(), packed.itemsize)
+    return Numbers(array("q", numbers).tobytes(), 8)

@@ -1,6 +1,7 @@
 """What a query asks of a row, apart from its time."""
 
 from collections.abc import Collection, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from mcp_sidecar.counting.rows import DIMENSIONS
@@ -10,6 +11,7 @@ from mcp_sidecar.store.rows.schema import placeholders
 from mcp_sidecar.store.source import MATCHED_FIELDS, Query
 
 NAMED_RUN_PREFIXES = (BY_ID, BY_SESSION)
+_FEW_VALUES = 4
 _ID_COLUMNS = ("id", "trace_id", "request_id", "session_ref", "task_ref")
 
 Match = tuple[str, Sequence[str]]  # a column, and the values that it may have
@@ -35,10 +37,7 @@ class Conditions(NamedTuple):
 
     @property
     def sql(self) -> Sql:
-        terms = [
-            "(" + " OR ".join(f'"{name}" IN ({placeholders(values) or "NULL"})' for name, values in any_of) + ")"
-            for any_of in self.matches
-        ]
+        terms = ["(" + " OR ".join(starmap(_is_one_of, any_of)) + ")" for any_of in self.matches]
         if self.findable:
             terms.append("findable = 1")
         if self.named_runs:
@@ -63,6 +62,13 @@ def conditions_of(query: Query, by_any_name: bool = False) -> Conditions:
     if ids := query.where.id:
         matches.append([*((name, ids) for name in _ID_COLUMNS), ("run", [BY_ID + each for each in ids])])
     return Conditions(matches, query.findable, query.named_runs, query.sample)
+
+
+def _is_one_of(name: str, values: Sequence[str]) -> str:
+    """For IN, SQLite searches an index of the values. A few comparisons take half the time."""
+    if 0 < len(values) <= _FEW_VALUES:
+        return " OR ".join([f'"{name}" = ?'] * len(values))
+    return f'"{name}" IN ({placeholders(values) or "NULL"})'
 
 
 def check_fields(names: Collection[str], known: Collection[str]) -> None:

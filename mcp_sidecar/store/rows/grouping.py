@@ -3,11 +3,14 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
 from itertools import count
+from operator import or_
+from types import EllipsisType
 from typing import Any
 
 from mcp_sidecar.store.rows import blocks
-from mcp_sidecar.store.rows.blocks import Column
+from mcp_sidecar.store.rows.blocks import Column, Numbers
 from mcp_sidecar.store.rows.conditions import NAMED_RUN_PREFIXES, Conditions
 from mcp_sidecar.store.rows.plan import MAX_GROUPS, BlockPart
 from mcp_sidecar.store.rows.schema import AGGREGATES, MEASURES, Database
@@ -18,7 +21,12 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 
+# Once glibc has freed an allocation of this size, it keeps as much for reuse. Without that it returns each block's
+# arrays to the kernel, and a third of a query's time goes on getting them back.
+np.empty(4_000_000, np.int8)
+
 Array = np.ndarray[Any, np.dtype[Any]]
+Key = tuple[Any, ...]
 
 _MAX_TEXT = 100_000_000
 # Up to this size, a table of all the numbers finds the distinct ones sooner than sorting does.
@@ -37,7 +45,8 @@ class Groups:
         self._conditions = conditions
         self._measures = [name for name in MEASURES if name != "largest" or "size_bucket" in query.by]
         self._totals = {name: _unset(name, 0) for name in MEASURES}
-        self._positions: dict[tuple[Any, ...], int] = defaultdict(count().__next__)
+        self._positions: dict[Key, int] = defaultdict(count().__next__)
+        self._known_texts: dict[str, str] = {}
         self._text_size = 0
 
     @property
@@ -46,33 +55,31 @@ class Groups:
 
     def add_block(self, db: Database, part: BlockPart) -> None:
         columns = blocks.read(db, part.block, {"time", *self._conditions.columns})
-        times = _numbers(columns["time"]).astype(np.int64)
+        times = _numbers(columns["time"], np.arange(part.block.rows))
         rows = np.flatnonzero((times >= part.first) & (times <= part.last) & self._meet_conditions(columns, times))
         if not len(rows):
             return
         columns |= blocks.read(db, part.block, {*self._query.by, *self._measures} - columns.keys())
-        times = times[rows]
-        dimensions = [(_numbers(columns[name])[rows], columns[name].texts) for name in self._query.by]
-        if step := self._query.step:
-            dimensions.insert(0, (times - np.fmod(times, step), None))  # it rounds as SQL's division does
-        examples, group_of_row = _distinct([numbers for numbers, _ in dimensions], len(rows))
-        keys = [_values(numbers[examples], texts) for numbers, texts in dimensions]
-        self._text_size += sum(sum(map(len, texts)) for _, texts in dimensions if texts)
-        positions = self._positions_of(zip(*keys, strict=True) if keys else [()])[group_of_row]
-        measures = {name: _numbers(columns[name])[rows].astype(np.int64) for name in self._measures if name in columns}
-        largest = measures.pop("largest", None)
-        self._add(positions, measures | {"first": times, "last": times})
-        if largest is not None:  # text is slow to compare, and only a group's largest results so far can count
-            can_count = measures["max_result_bytes"] == self._totals["max_result_bytes"][positions]
-            texts = _values(largest[can_count], columns["largest"].texts)
-            self._add(positions[can_count], {"largest": np.array(texts, object)})
+        times = times.take(rows)
+        keys, group_of_row = self._group(columns, rows, times)
+        positions = self._positions_of(keys)
+        position_of_row = positions.take(group_of_row)
+        for name in self._measures:
+            values = _numbers(columns[name], rows) if name in columns else times
+            if name == "largest":  # its texts are in order, so a group's highest number is that of its greatest text
+                highest = np.zeros(len(positions), np.int64)
+                np.maximum.at(highest, group_of_row, values)
+                self._add(name, positions, np.array(_texts(columns[name], highest), object))
+            else:
+                self._add(name, position_of_row, values)
 
     def add_lines(self, lines: Sequence[tuple[Any, ...]]) -> None:
         if not lines:
             return
         values = dict(zip(MEASURES, [*zip(*lines, strict=True)][-len(MEASURES) :], strict=True))
-        measures = {name: np.array(values[name], self._totals[name].dtype) for name in self._measures}
-        self._add(self._positions_of(line[: -len(MEASURES)] for line in lines), measures)
+        positions = self._positions_of(line[: -len(MEASURES)] for line in lines)
+        for name in self._measures:
+            self._add(name, positions, np.array(values[name], self._totals[name].dtype))
 
     def lines(self) -> list[tuple[Any, ...]]:
         return self._lines(np.arange(len(self._positions)))
@@ -93,20 +100,39 @@ class Groups:
         conditions = self._conditions
         meets: Array = np.fmod(times, conditions.sample) == 0 if conditions.sample > 1 else np.full(len(times), True)
         for any_of in conditions.matches:
-            meets &= np.any([_where(columns[name], set(values).__contains__) for name, values in any_of], axis=0)
+            meets &= reduce(or_, (_where(columns[name], set(values).__contains__) for name, values in any_of))
         if conditions.named_runs:
             meets &= _where(columns["run"], lambda run: run.startswith(NAMED_RUN_PREFIXES))
         return meets
 
-    def _positions_of(self, keys: Iterable[tuple[Any, ...]]) -> Array:
-        return np.fromiter(map(self._positions.__getitem__, keys), np.int64)
+    def _group(self, columns: Mapping[str, Column], rows: Array, times: Array) -> tuple[Iterable[Key], Array]:
+        """The groups of these rows of a block, and for each row the number of its group among those."""
+        numbers = {name: _numbers(columns[name], rows) for name in self._query.by}
+        if step := self._query.step:
+            numbers = {"time": times - np.fmod(times, step)} | numbers  # it rounds as SQL's division does
+        examples, group_of_row = _distinct([*numbers.values()], len(rows))
+        values = []
+        for name, of_rows in numbers.items():
+            of_groups = of_rows.take(examples).tolist()
+            if columns[name].ends:
+                # With one object for each text, keys are equal at a glance.
+                texts = _texts(columns[name])
+                texts = [*map(self._known_texts.setdefault, texts, texts)] if len(numbers) > 1 else texts
+                of_groups = map(texts.__getitem__, of_groups)
+                self._text_size += len(columns[name].text)
+            values.append(of_groups)
+        return zip(*values, strict=True) if values else [()], group_of_row
 
-    def _add(self, positions: Array, measures: Mapping[str, Array]) -> None:
+    def _positions_of(self, keys: Iterable[Key]) -> Array:
+        """It makes room for the groups that are new."""
+        positions = np.fromiter(map(self._positions.__getitem__, keys), np.int64)
         for name, totals in self._totals.items():
             if len(totals) < len(self._positions):
-                self._totals[name] = np.concatenate([totals, _unset(name, len(self._positions) * 3 // 2 - len(totals))])
-        for name, values in measures.items():
-            _FUNCTIONS[AGGREGATES[name]].at(self._totals[name], positions, values)
+                self._totals[name] = np.concatenate([totals, _unset(name, len(self._positions) * 2 - len(totals))])
+        return positions
+
+    def _add(self, measure: str, positions: Array, values: Array) -> None:
+        _FUNCTIONS[AGGREGATES[measure]].at(self._totals[measure], positions, values)
 
     def _lines(self, positions: Array) -> list[tuple[Any, ...]]:
         keys = list(self._positions)
@@ -120,17 +146,26 @@ def _unset(measure: str, size: int) -> Array:
     return np.full(size, _BEFORE_ANY_ROW[AGGREGATES[measure]], np.int64)
 
 
-def _numbers(column: Column) -> Array:
-    return np.frombuffer(column.numbers, f"i{column.width}")
+def _unpacked(numbers: Numbers) -> Array:
+    return np.frombuffer(numbers.packed, f"i{numbers.width}")
 
 
-def _values(numbers: Array, texts: list[str] | None) -> list[Any]:
-    return [*numbers.tolist()] if texts is None else [*map(texts.__getitem__, numbers.tolist())]
+def _numbers(column: Column, rows: Array) -> Array:
+    """A column of one number gives it to every row, since the others are clipped to it."""
+    return _unpacked(column.numbers).take(rows, mode="clip").astype(np.int64, copy=False)
+
+
+def _texts(column: Column, numbers: Array | EllipsisType = ...) -> list[str]:
+    assert column.ends
+    ends = _unpacked(column.ends)
+    starts = np.concatenate([[0], ends[:-1]])
+    text = column.text
+    return [text[start:end] for start, end in zip(starts[numbers].tolist(), ends[numbers].tolist(), strict=True)]
 
 
 def _where(column: Column, is_wanted: Callable[[str], bool]) -> Array:
-    """For each row of a column of text."""
-    return np.fromiter(map(is_wanted, column.texts or ()), bool)[_numbers(column)]
+    """For each row of a column of text, or once for all of them."""
+    return np.fromiter(map(is_wanted, _texts(column)), bool).take(_unpacked(column.numbers))
 
 
 def _distinct(columns: Sequence[Array], rows: int) -> tuple[Array, Array]:
@@ -142,7 +177,7 @@ def _distinct(columns: Sequence[Array], rows: int) -> tuple[Array, Array]:
         values = int(column.max()) - lowest + 1
         if values == 1:
             continue
-        numbers = column.astype(np.int64) - lowest
+        numbers = column - lowest
         if values > _MAX_TABLE:
             numbers, values = _renumbered(numbers, values)
         if size * values > _MAX_TABLE:
