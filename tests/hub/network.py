@@ -1,9 +1,16 @@
-"""A loopback load balancer whose connections can be cut, or can lose their answers."""
+"""A loopback load balancer whose connections can be cut, can lose their answers, or can vanish without a word."""
 
 import contextlib
+import ctypes
 import itertools
 import socket
+import struct
 import threading
+
+# Linux's socket options, and a filter program of one instruction: return 0, which drops the packet.
+_SO_ATTACH_FILTER = 26
+_SO_DETACH_FILTER = 27
+_DROP = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0))
 
 
 class Network:
@@ -24,6 +31,16 @@ class Network:
 
     def mend(self):
         self._is_cut = self.loses_answers = False
+
+    @contextlib.contextmanager
+    def black_hole(self):
+        """No packet gets an answer, not even TCP's own. The connections that were open stay so afterwards."""
+        program = struct.pack("HP", 1, ctypes.addressof(_DROP))
+        for each in (self._listener, *self._sockets):
+            with contextlib.suppress(OSError):  # it has been closed
+                each.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
+        yield
+        self._listener.setsockopt(socket.SOL_SOCKET, _SO_DETACH_FILTER, 0)
 
     def _accept(self):
         with contextlib.suppress(OSError):
