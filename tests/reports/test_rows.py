@@ -12,7 +12,7 @@ from mcp_sidecar.model.event import Event
 from mcp_sidecar.query.open_calls import find_open_calls
 from mcp_sidecar.query.trail import Trail
 from mcp_sidecar.store.rows import update
-from mcp_sidecar.store.rows.schema import Rollup
+from mcp_sidecar.store.rows.schema import Rollup, create_tables
 from mcp_sidecar.store.rows.source import RowSource
 from mcp_sidecar.store.source import Filter, Query, Status
 from tests.reports.block_cases import build_blocks, in_memory
@@ -113,6 +113,14 @@ def test_any_period_gives_each_call_once_as_it_stood_at_the_end(seed, stores):
             listed += [row.id for row in page]
             after = page[-1].time, page[-1].id
         assert listed == [call.id for call in sorted(in_period, key=lambda call: (call.start, call.id), reverse=True)]
+
+
+def test_a_roll_up_that_the_store_lacks_is_built_before_it_is_read():
+    (source,) = stored_in(random.Random(0), made_up(random.Random(0))[1], 1)
+    source.db.execute("DROP TABLE totals_by_server_outcome")
+    source.db.execute("DELETE FROM counters WHERE name = 'layout'")
+    create_tables(source.db)
+    assert source.totals(Query())[0].started == 300
 
 
 def test_rows_that_give_way_keep_their_totals():

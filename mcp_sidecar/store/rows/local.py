@@ -33,7 +33,7 @@ from mcp_sidecar.store.database import (
 )
 from mcp_sidecar.store.packing import events_in
 from mcp_sidecar.store.rows import blocks, format1, update
-from mcp_sidecar.store.rows.schema import BLOCKS, COUNTERS, ROWS, counter, create_tables, set_counter
+from mcp_sidecar.store.rows.schema import COUNTERS, LAYOUT, ROWS, counter, create_tables, has_this_layout, set_counter
 from mcp_sidecar.store.rows.size import keep_to_size
 from mcp_sidecar.store.rows.source import DamageError
 from mcp_sidecar.store.rows.sqlite import SqliteDatabase
@@ -96,7 +96,7 @@ class LocalRows:
 def _open(path: Path) -> sqlite3.Connection:
     connection = connect(path, _WAIT_FOR_WRITER_SECONDS)
     try:
-        if not has_table(connection, BLOCKS.name):
+        if not (has_table(connection, COUNTERS.name) and has_this_layout(SqliteDatabase(connection))):
             with transaction(connection):
                 create_tables(SqliteDatabase(connection))
         # A container's root may be read-only, so SQLite may have nowhere to spill a sort.
@@ -186,7 +186,7 @@ def _number_of(store: sqlite3.Connection) -> int:
 
 def _start_over(db: SqliteDatabase, store: sqlite3.Connection) -> None:
     update.expire(db, FOREVER)
-    db.execute(f"DELETE FROM {COUNTERS.name}")
+    db.execute(f"DELETE FROM {COUNTERS.name} WHERE name <> ?", (LAYOUT,))
     set_counter(db, "store", _number_of(store))
     if totals := format1.rows_without_events(store):
         update.add_rows(db, totals)

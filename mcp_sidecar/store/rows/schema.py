@@ -1,5 +1,6 @@
 """The tables behind the reports, and the little that they need of a database."""
 
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -85,12 +86,15 @@ BLOCKS = Table(
 )
 BLOCK_COLUMNS = Table("block_columns", {"block": int, "name": str, "packed": bytes})
 
-_TOOL = ("kind", "server", "release", "tool")
+_SERVER = ("kind", "server", "release")
+_TOOL = (*_SERVER, "tool")
 _VERDICT = ("event", "method", "outcome", "reason", "error_ref", "error_summary", "detail")
 _CLIENT = ("client", "client_version", "protocol_version", "transport", "capabilities")
 _CALLER = ("kind", "server", "client", "tenant", "subject", "outcome", "reason")
 # A query takes the first that has every dimension it needs, so the smaller ones come first.
 ROLLUPS = (
+    Rollup("server_outcome", (*_SERVER, "event", "outcome", "reason"), 1000, WIDTHS),
+    Rollup("server_latency", (*_SERVER, "time_bucket"), 1000, WIDTHS),
     Rollup("outcome", (*_TOOL, *_VERDICT), 1000, WIDTHS),
     Rollup("latency", (*_TOOL, "time_bucket"), 1000, WIDTHS),
     Rollup("size", (*_TOOL, "size_bucket"), 8000, WIDTHS),
@@ -100,8 +104,17 @@ ROLLUPS = (
     Rollup("tool_user", ("kind", "server", "tool", "subject"), 500_000, WIDTHS[1:], is_small=False),
 )
 
+# A counter. Whenever the roll-ups above change, so does its value, and every slot is summarised again.
+LAYOUT = "layout"
+_THIS_LAYOUT = zlib.crc32(repr(ROLLUPS).encode())
+
+
+def has_this_layout(db: Database) -> bool:
+    return counter(db, LAYOUT) == _THIS_LAYOUT
+
 
 def create_tables(db: Database) -> None:
+    """Those that do not exist yet."""
     for table in (ROWS, SLOTS, COUNTERS, BLOCKS, BLOCK_COLUMNS):
         db.create(table)
     db.execute(f"CREATE INDEX IF NOT EXISTS findable_rows ON {ROWS.name} (id) WHERE findable = 1")
@@ -112,6 +125,9 @@ def create_tables(db: Database) -> None:
     for rollup in ROLLUPS:
         db.create(rollup.table)
         db.execute(f"CREATE INDEX IF NOT EXISTS {rollup.table.name}_slot ON {rollup.table.name} (width, start)")
+    if not has_this_layout(db):
+        db.execute(f"UPDATE {SLOTS.name} SET summarised = 0")
+        set_counter(db, LAYOUT, _THIS_LAYOUT)
 
 
 def counter(db: Database, name: str) -> int:
