@@ -37,7 +37,8 @@ class PostgresDatabase:
             return [_unescaped(row) for row in cursor.fetchall()] if cursor.description else []
 
     def columns(self, names: Sequence[str], sql: str, parameters: Sequence[Any]) -> list[list[Any]]:
-        arrays = ", ".join(f"""coalesce(json_agg("{name}")::text, '[]')""" for name in names)
+        # This takes half the time of json_agg.
+        arrays = ", ".join(f"""coalesce(array_to_json(array_agg("{name}"))::text, '[]')""" for name in names)
         return [
             list(_unescaped(msgspec.json.decode(array))) if "\\u0001" in array else msgspec.json.decode(array)
             for array in self.execute(f"SELECT {arrays} FROM ({sql}) AS found", parameters)[0]
