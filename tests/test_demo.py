@@ -21,6 +21,7 @@ from mcp import Client, StdioServerParameters
 
 from mcp_sidecar.demo.screen import stored_places
 from mcp_sidecar.settings import Settings
+from tests.support import guides
 from tests.support.sidecar import COMMAND, PATIENCE, clean_environment, eventually, run_cli
 
 FREE_PORTS = ("--listen", "0", "--admin", "0", "--console", "0")
@@ -160,6 +161,23 @@ def test_the_guides_commands_find_the_bad_release_the_greedy_tenant_and_the_loop
     story = run_cli("trace", looping[-1], "--data-dir", tmp_path).stdout
     assert "not_found" in story
     assert {json.loads(line).get("subject") for line in demo.stdout if '"agent_loop"' in line} == {"postmortem-agent"}
+
+    assert_the_guides_show_real_headings_and_errors(tmp_path)
+
+
+def assert_the_guides_show_real_headings_and_errors(data_dir):
+    """Their other lines depend on the traffic, which differs in each run."""
+    checked = 0
+    for arguments, shown in guides.samples("try-it", "find-out-why-calls-fail", "answer-an-auditor"):
+        headings = [line.split() for line in shown if re.fullmatch(r"[A-Z]{3}[A-Z0-9() ]+", line)]
+        groups = [re.split(r"  +", line) for line in shown if re.match(r"[0-9a-f]{12} ", line)]
+        if headings:
+            printed = run_cli(*arguments, "--data-dir", data_dir).stdout.splitlines()
+            assert headings == [printed[0].split()]
+            real = [(row[0], row[2], row[-1]) for line in printed if groups and (row := re.split(r"  +", line))]
+            assert [group for group in groups if (group[0], group[2], group[-1]) not in real] == []
+            checked += 1 + len(groups)
+    assert checked >= 10
 
 
 def test_a_fleet_ships_to_one_hub_and_only_one_server_gets_the_bad_release(tmp_path):
