@@ -20,7 +20,7 @@ def totals_of(
         some = ordered[at : at + _VALUES_PER_QUERY]
         match = {field: tuple(getattr(total, field) for total in some)}
         within = tuple((total.first, total.last) for total in some)
-        queries = [Query(where, match=match, within=within, by=tuple(dict.fromkeys((field, *by)))) for by in groupings]
+        queries = [Query(where, match=match, within=within, by=(field, *by)) for by in groupings]
         for totals, more in zip(found, trail.totals_of_each(queries), strict=True):
             totals += more
     return found

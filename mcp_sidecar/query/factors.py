@@ -84,7 +84,7 @@ def compare(failing: Sequence[Total], others: Sequence[Total]) -> list[Factor]:
 
 def _compare_groups(trail: Trail, where: Filter, field: str, groups: Sequence[Set[str]]) -> list[CommonFactors]:
     """Each group, which is the ended calls with one of those values of the field, against all the other ended calls."""
-    query = Query(replace(where, outcome=(), reason=(), error_ref=()), by=tuple(dict.fromkeys(("reason", field))))
+    query = Query(replace(where, outcome=(), reason=(), error_ref=()), by=("reason", field))
     ended = [total for total in trail.totals(query) if total.reason]
     value_of = attrgetter(field)
     sizes = [_size(total for total in ended if value_of(total) in group) for group in groups]

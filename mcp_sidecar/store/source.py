@@ -79,7 +79,7 @@ class Query(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     where: Filter = Filter()
     kinds: tuple[Kind, ...] = ("call",)  # none for all
     latest: bool = False  # give calls as they stand now, not as they stood at `until`
-    # Further conditions, on any dimension or on `id`: one of the values must match. The outcome of an open call is "".
+    # Further conditions, on a dimension of text or on `id`: one of the values must match. An open call's outcome is "".
     match: dict[str, tuple[str, ...]] = {}
     findable: bool = False  # only steps, and calls of which more may be heard
     named_runs: bool = False  # only rows whose run has an id or a session

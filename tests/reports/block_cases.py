@@ -83,7 +83,7 @@ def made_up_query(rng, rows):
         sample=rng.choice((1, 1, 3)),
         limit=rng.choice((0, 1, 7, 100_000, 100_000)),
         within=rng.choice(((), ((where.since or 0, since), (since + 1, LATER)))),
-        by=tuple(rng.sample(FIELDS, rng.randrange(5))),
+        by=tuple(rng.choices(FIELDS, k=rng.randrange(5))),
         step=rng.choice((0, 0, 7, 60_000, 86_400_000)),
         order=rng.choice(("count", "server_us", "result_bytes", "repeats", "last")),
     )

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 from mcp_sidecar.counting.rows import DIMENSIONS
 from mcp_sidecar.counting.runs import BY_ID, BY_SESSION
 from mcp_sidecar.model.errors import UsageError
-from mcp_sidecar.store.rows.schema import placeholders
+from mcp_sidecar.store.rows.schema import ROWS, placeholders
 from mcp_sidecar.store.source import MATCHED_FIELDS, Query
 
 NAMED_RUN_PREFIXES = (BY_ID, BY_SESSION)
+_MATCHABLE = (*(name for name in DIMENSIONS if ROWS.columns[name] is str), "id")
 _FEW_VALUES = 4
 _ID_COLUMNS = ("id", "trace_id", "request_id", "session_ref", "task_ref")
 
@@ -50,7 +51,7 @@ class Conditions(NamedTuple):
 
 def conditions_of(query: Query, by_any_name: bool = False) -> Conditions:
     """`by_any_name` also finds tools that have no label."""
-    check_fields(query.match, (*DIMENSIONS, "id"))
+    check_fields(query.match, _MATCHABLE)
     wanted: list[Match] = [*query.match.items()]
     if query.kinds:
         wanted.append(("kind", query.kinds))

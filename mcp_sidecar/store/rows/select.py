@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from mcp_sidecar.counting.derive import ENDING_FIELDS
 from mcp_sidecar.counting.rows import DIMENSIONS, Row, Total
 from mcp_sidecar.store.rows import blocks, plan
@@ -38,6 +40,7 @@ _STILL_OPEN = "(SELECT {} FROM {} WHERE ended > {{:d}}) AS still_open".format(
 
 
 def totals(db: Database, query: Query) -> list[Total]:
+    query = replace(query, by=tuple(dict.fromkeys(query.by)))
     lines = _first_lines(db, query, may_use_blocks=True)
     names = [*(["start"] if query.step else []), *query.by, *MEASURES][:-1]
     digits = len(str(SIZE_OFFSET))
