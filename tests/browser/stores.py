@@ -7,6 +7,7 @@ from tests.console.traffic import CRASHED, calls, handshakes, many_troubled_tool
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 KEY_ERROR = CRASHED | {"error_ref": "e0e0e0e0e0e0", "error_summary": "KeyError: <value>"}
+NOT_TEXT = {"kind": "first_content_not_text", "detail": "some clients render this as a failure"}
 
 
 def record_incidents(recorder, now):
@@ -14,9 +15,9 @@ def record_incidents(recorder, now):
     handshakes(recorder, 1, "success", "ok", now - timedelta(hours=9), client="early", protocol_version="2025-11-25")
 
     for tool in ("draw", "draw", "paint"):
-        drawn = recorder.call(time=now - timedelta(hours=9), tool=tool, client="painter", protocol_version="2025-11-25")
+        drawn = recorder.call(time=now - timedelta(hours=9), tool=tool, client="painter", protocol_version="2026-07-28")
         if tool == "draw":
-            recorder.emit("compat.finding", now - timedelta(hours=9), **drawn, kind="first_content_not_text")
+            recorder.emit("compat.finding", now - timedelta(hours=9), **drawn | NOT_TEXT)
 
     # A call a minute, each by a subject of its own.
     for minute in range(1, 31):

@@ -31,7 +31,7 @@ def test_a_violation_and_a_finding_lead_to_their_calls(page, incidents):
     card(page, "painter").get_by_role("link", name="2 times").click()
     expect(listed(page)).to_have_text(["draw", "draw"])
     listed(page).first.click()
-    expect(page.get_by_role("main")).to_contain_text("first content not text")
+    expect(card(page, "Decision and result")).to_contain_text("first content not text some clients render this")
 
 
 def test_a_loop_comes_first_among_runs_and_usage_can_be_regrouped(page, incidents):

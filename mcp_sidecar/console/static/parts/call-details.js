@@ -1,6 +1,6 @@
 // Everything that is on record of one call.
 
-import { bytes, counted, duration, instant } from "../format.js";
+import { bytes, counted, duration, instant, words } from "../format.js";
 import { href } from "../route.js";
 import { html } from "../ui.js";
 import { Card, badge, codes, facts, muted, none, outcomeBadge } from "./blocks.js";
@@ -33,7 +33,7 @@ export function CallDetails({ entry, about }) {
       ${backendLink(call.trace_id, about.trace_url)}
     </div>
     <div class="grid">
-      <${Card} title="Decision and result" aside=${stateOf(entry) && outcomeBadge(stateOf(entry))}>${result(call)}<//>
+      <${Card} title="Decision and result" aside=${stateOf(entry) && outcomeBadge(stateOf(entry))}>${result(entry)}<//>
       <${Card}
         title="Who called"
         aside=${call.identity && badge(call.identity, IDENTITY_TONES.get(call.identity) ?? "quiet")}
@@ -58,14 +58,17 @@ function backendLink(traceId, template) {
   return html`<a class="button" href=${url} target="_blank" rel="noreferrer">Open trace ↗</a>`;
 }
 
-function result(call) {
+function result({ facts: call, events }) {
   if (call.call_id && !call.outcome) return none("No ending is on record.");
+  const findings = events.filter(({ event }) => event === "compat.finding");
+  const finding = ({ kind, detail }) => html`<div>${badge(words(kind), "warn")} ${detail}</div>`;
   return facts([
     ["Reason", call.reason && [reasonText(call.reason), call.evidence && muted(` · evidence: ${call.evidence}`)]],
     ["Decision", call.decision],
     ["Violations", call.violations?.map((each) => html`<div>${violationText(each)}</div>`)],
     ["Error group", call.error_ref && errorLink(call.error_ref, call.error_summary)],
     ["Error", call.error_text ?? call.detail],
+    ["Findings", findings.length > 0 && findings.map(finding)],
     ["Not read", call.unread],
     ["Status", joined(call.http_status && `HTTP ${call.http_status}`, call.rpc_code && `JSON-RPC ${call.rpc_code}`)],
     ["Server time", call.server_ms != null && duration(call.server_ms)],
