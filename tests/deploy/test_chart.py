@@ -21,7 +21,7 @@ def test_the_schema_lists_every_setting_that_the_chart_does_not_set_itself():
     listed = schema["properties"]["sidecar"]["properties"]["settings"]["propertyNames"]["enum"]
     charts_own = {"name", "upstream", "listen", "admin", "console", "console-token", "key", "key-file", "data-dir"}
     charts_own |= {"store", "redis-url", "drain-timeout", "upstream-ip", "hub", "hub-token", "hub-flush-timeout"}
-    hub_only = {"database-url", "signing-key", "checkpoint-interval", "silent-after"}
+    hub_only = {"database-url", "signing-key", "checkpoint-interval", "silent-after", "server-limit"}
     declared = {field.name.replace("_", "-") for field in dataclasses.fields(Settings)}
     assert set(listed) == declared - charts_own - hub_only
 
