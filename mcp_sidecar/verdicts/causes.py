@@ -6,7 +6,8 @@ from functools import cache
 from http import HTTPStatus
 
 from mcp_sidecar.verdicts import cues
-from mcp_sidecar.verdicts.cues import Cue
+from mcp_sidecar.verdicts.cues import access, faults, requests
+from mcp_sidecar.verdicts.cues.cue import Cue
 from mcp_sidecar.verdicts.echoes import Sent, occurrences
 from mcp_sidecar.verdicts.wording import ECHO, plain, without_advice
 
@@ -59,17 +60,17 @@ _SERVER_ERROR_PHRASE = re.compile(r"(?:Error: )?(?:Internal )?Server Error")  # 
 _INTERNAL_SERVER_ERROR = re.compile(r"[^\n]{4}\W{0,3}\binternal server error")
 
 # Some APIs answer 400 or 403 to everything, and give the real cause in words.
-_DESPITE_403 = (cues.RATE_LIMIT, cues.MISSING_SCOPE)
+_DESPITE_403 = (access.RATE_LIMIT, access.MISSING_SCOPE)
 _DESPITE_400 = (
-    cues.NAMED_ARGUMENT,
+    requests.NAMED_ARGUMENT,
     *_DESPITE_403,
-    cues.CREDENTIALS,
-    cues.PERMISSION,
-    cues.SYNTAX,
-    cues.REQUIREMENT,
-    cues.MISSING,
+    access.CREDENTIALS,
+    access.PERMISSION,
+    requests.SYNTAX,
+    requests.REQUIREMENT,
+    requests.MISSING,
 )
-_VALIDATION = (cues.NAMED_ARGUMENT, cues.REQUIREMENT, cues.REFUSAL)
+_VALIDATION = (requests.NAMED_ARGUMENT, requests.REQUIREMENT, requests.REFUSAL)
 _CALLS_IT_INVALID = re.compile(r"validation|invalid|not supported")
 
 
@@ -95,24 +96,24 @@ def cause_in(message: str, sent: Sent) -> Cause | None:
 def _in_context(cue: Cue | None, message: str, text: str, sent: Sent) -> Cue | None:
     """Some words blame the caller only if they are about something that the caller sent."""
     if cue in (None, *cues.WEAK) and _finds(_INTERNAL_SERVER_ERROR, text, sent):
-        return cues.BACKEND_FAULT  # alone, these words may be the server's own; after a prefix they are quoted
+        return faults.BACKEND_FAULT  # alone, these words may be the server's own; after a prefix they are quoted
     if cue is None and _SERVER_ERROR_PHRASE.fullmatch(message) and not sent.has_text("server error"):
-        return cues.BACKEND_FAULT
-    if cue is cues.CONNECTION and (answer := text.partition(" api error: ")[2]):
+        return faults.BACKEND_FAULT
+    if cue is faults.CONNECTION and (answer := text.partition(" api error: ")[2]):
         return first_cue(cues.CUES, answer, sent) or cue  # it did connect, as the backend answered
-    if cue in (None, cues.EXCEPTION) and (key := _LOOKED_UP.search(message[-200:])) and key[1] in sent.values:
-        return cues.MISSING  # the tool looked a value up, and passed on the exception as it was
-    if cue is cues.UNREADABLE_JSON and _is_about_an_argument(text, sent):
-        return cues.SYNTAX
-    if cue is cues.MISSING and _CALLS_A_VALUE_INVALID.match(text) and ":" in text:
-        return cues.REFUSAL  # as in `Invalid timezone: no such zone`
-    if cue is cues.REFUSAL and (undefined := _UNDEFINED_NAME.search(message)) and not sent.has_text(undefined[1]):
-        return cues.RUNTIME_FAULT
+    if cue in (None, faults.EXCEPTION) and (key := _LOOKED_UP.search(message[-200:])) and key[1] in sent.values:
+        return requests.MISSING  # the tool looked a value up, and passed on the exception as it was
+    if cue is faults.UNREADABLE_JSON and _is_about_an_argument(text, sent):
+        return requests.SYNTAX
+    if cue is requests.MISSING and _CALLS_A_VALUE_INVALID.match(text) and ":" in text:
+        return requests.REFUSAL  # as in `Invalid timezone: no such zone`
+    if cue is requests.REFUSAL and (undefined := _UNDEFINED_NAME.search(message)) and not sent.has_text(undefined[1]):
+        return faults.RUNTIME_FAULT
     if cue in _VALIDATION and _FROM_A_VALIDATOR.search(text) and not _names_input(message, sent):
         # A validator that refuses no argument was checking something else, such as a backend's reply.
-        return cues.BAD_RESPONSE if sent.declared_names else None
+        return faults.BAD_RESPONSE if sent.declared_names else None
     if cue is None and _ONLY_A_KEY.search(message[-70:]):
-        return cues.EXCEPTION
+        return faults.EXCEPTION
     return cue
 
 
@@ -174,7 +175,7 @@ def _reason_for(status: int, text: str, sent: Sent) -> str:
         cue = first_cue(_DESPITE_403, text, sent)
     elif status in (400, 422):
         cue = first_cue(_DESPITE_400, text, sent)
-        if cue is cues.MISSING and _CALLS_IT_INVALID.search(text):
+        if cue is requests.MISSING and _CALLS_IT_INVALID.search(text):
             cue = None
     if cue:
         return cue.reason

@@ -24,6 +24,7 @@ from mcp_sidecar.settings import Settings
 from mcp_sidecar.verdicts import cues, hidden
 from mcp_sidecar.verdicts.breaches import Breaches, violations_in
 from mcp_sidecar.verdicts.causes import Cause, cause_in
+from mcp_sidecar.verdicts.cues import faults
 from mcp_sidecar.verdicts.echoes import Sent
 from mcp_sidecar.verdicts.groups import group_named, group_of
 from mcp_sidecar.verdicts.protocol_errors import general_reason, settled_reason
@@ -40,7 +41,7 @@ _NAMES_THE_CODE: Final = re.compile(
     r"(?:invalid request|method not found|invalid params|internal error)\b", re.IGNORECASE
 )
 # These are also what code does when it is given arguments that nothing has checked.
-_SYMPTOMS: Final = (cues.RUNTIME_FAULT, cues.EXCEPTION, cues.UNREADABLE_JSON)
+_SYMPTOMS: Final = (faults.RUNTIME_FAULT, faults.EXCEPTION, faults.UNREADABLE_JSON)
 
 
 class Judge:

@@ -3,8 +3,8 @@
 import re
 from functools import cache
 
-from mcp_sidecar.verdicts import cues
 from mcp_sidecar.verdicts.causes import cause_in, first_cue
+from mcp_sidecar.verdicts.cues import access, faults
 from mcp_sidecar.verdicts.echoes import Sent, occurrences
 from mcp_sidecar.verdicts.hidden.tool_kinds import ToolKind, kind_of
 from mcp_sidecar.verdicts.records import Asked
@@ -56,13 +56,13 @@ TELLS_OF_SUCCESS = re.compile(
 TELLS_OF_SHUTTING = re.compile(r"\b(?:closed|blocked|banned|disabled|locked|revoked|restricted|terminated)\b")
 # Where one of these is all that a short result has to say, the call did not work.
 _PLAIN_REFUSALS = (
-    cues.MISSING_SCOPE,
-    cues.CREDENTIALS,
-    cues.PERMISSION,
-    cues.CONNECTION,
-    cues.POLICY,
-    cues.OUTAGE,
-    cues.RUNTIME_FAULT,
+    access.MISSING_SCOPE,
+    access.CREDENTIALS,
+    access.PERMISSION,
+    faults.CONNECTION,
+    access.POLICY,
+    faults.OUTAGE,
+    faults.RUNTIME_FAULT,
 )
 
 _WORD = r"(?:(?!(?:no|last|latest|recent|top|first|most|total|found|the|common|known|\d+)\b)\w[\w.-]{0,29} )"
