@@ -8,7 +8,8 @@ from http import HTTPStatus
 from mcp_sidecar.verdicts import cues
 from mcp_sidecar.verdicts.cues import access, faults, requests
 from mcp_sidecar.verdicts.cues.cue import Cue
-from mcp_sidecar.verdicts.echoes import Sent, occurrences
+from mcp_sidecar.verdicts.echoes import Sent
+from mcp_sidecar.verdicts.languages import in_english
 from mcp_sidecar.verdicts.wording import ECHO, plain, without_advice
 
 _BY_STATUS = {
@@ -28,6 +29,7 @@ _BY_STATUS = {
     524: "dependency_timeout",
 }
 _FEW_FIELDS = 3
+_MAX_CLAUSE = 200
 _OTHER_PHRASES = {413: "payload too large", 422: "unprocessable", 500: "server error", 503: "service temporarily"}
 _UNOFFICIAL_STATUSES = (*range(520, 528), 529, 530)
 _KNOWN_STATUSES = frozenset([*HTTPStatus, *_UNOFFICIAL_STATUSES])
@@ -46,18 +48,28 @@ _MAY_BE_A_STATUS = re.compile(
 _OWN_NUMBERING = re.compile(r"db::exception|code name")
 # An API often will not say which of the two it is, and names the likelier first.
 _OR_NO_ACCESS = re.compile(
-    r"(not (?:be )?found|not exist)[,.]? (?:\S{1,80} ){0,3}?\(?or [^\n.]{0,80}(?:permission|access|authori[sz]ed)"
+    r"(not (?:be )?found|not exist)[,.]? (?:\S{1,80} ){0,3}?\(?or [^\n.]{0,80}(?:permission|access|authori[sz]ed)\w*"
 )
 _ABOUT_INPUT = re.compile(r"\b(?:invalid|not valid|malformed|argument|parameter|input)\b")
 _FROM_A_VALIDATOR = re.compile(r"\d validation errors? for |^invalid type$|cannot (?:unmarshal|deserialize)", re.M)
 _PYDANTIC_FIELD = re.compile(r"^(\w{1,64})[\w.]{0,200}\n  \S", re.MULTILINE)
 _CALLS_A_VALUE_INVALID = re.compile(r"(?:error: )?invalid (?!argument|param|input|request|operation|file|path|session)")
-_UNDEFINED_NAME = re.compile(r"\b(\w{1,60})'? is not defined")
+_UNDEFINED_NAME = re.compile(r"\b(\w{1,60})'? is not defined(?! by)")
 _PARSER_WORDS = re.compile(r"is not valid json|invalid character|end of json input")
 _ONLY_A_KEY = re.compile(r"(?:^|: )(?:'\w{1,60}'|0)$")  # how Python prints a KeyError
 _LOOKED_UP = re.compile(r"(?:^|KeyError: |: (?='))'?([^'\n]{1,100})'?$")
 _SERVER_ERROR_PHRASE = re.compile(r"(?:Error: )?(?:Internal )?Server Error")  # as HTTP spells it
 _INTERNAL_SERVER_ERROR = re.compile(r"[^\n]{4}\W{0,3}\binternal server error")
+
+# What the tool was doing, as in `Failed to list rate limits: `. The cause follows.
+_ACTION = re.compile(
+    r"(?:error: )?(?:failed to|could not|unable to|error) (?:get|list|check|creat|updat|delet|search|add|remov|retriev)"
+    r"(?![^\n:]{0,60}connection)[^\n:.(]{1,60}: "
+)
+_LOGIN_FAILED = re.compile(r"(?:(?:authentication|login) failed|(?:to|not) (?:authenticate|log ?in))[^\n:]{0,40}: ")
+_SUBJECT_IS_MISSING = re.compile(r"^(?:error: )?(?:[^\s:.,]{1,60} ){1,4}(?:not found|does not exist)\b")
+_MAY_BE_A_NAME = (access.RATE_LIMIT, access.POLICY, faults.TIMEOUT, faults.OUTAGE)
+_SETTLED_AT_ONCE = (requests.MISSING, requests.CONFLICT, requests.SYNTAX, requests.REQUIREMENT, access.POLICY)
 
 # Some APIs answer 400 or 403 to everything, and give the real cause in words.
 _DESPITE_403 = (access.RATE_LIMIT, access.MISSING_SCOPE)
@@ -85,12 +97,29 @@ def cause_in(message: str, sent: Sent) -> Cause | None:
     """`message` comes from `wording.message_of`. None where nothing shows the cause."""
     if sent.is_too_large:
         return None  # an echo cannot be ruled out
+    message = in_english(message, sent)
     statement = without_advice(message)
     text = _OR_NO_ACCESS.sub(r"\1", plain(sent.without_identifiers(statement)))
     if status := _status_in(text, sent) or (statement != message and _status_in(plain(message), sent, is_advice=True)):
         return Cause(_reason_for(status, text, sent), status=status)
-    cue = _in_context(first_cue(cues.CUES, text, sent), message, text, sent)
+    cue = _in_context(_deciding_cue(text, sent), message, text, sent)
     return Cause(cue.reason, cue) if cue else None
+
+
+def _deciding_cue(text: str, sent: Sent) -> Cue | None:
+    """The most telling cue, unless it stands in a part of the message that does not give the cause."""
+    action = _ACTION.match(text)
+    cue = (action and first_cue(cues.CUES, text[action.end() :], sent)) or first_cue(cues.CUES, text, sent)
+    if cue is access.CREDENTIALS and (login := _LOGIN_FAILED.search(text)):
+        rest = text[login.end() :]
+        if (inner := first_cue(cues.CUES, rest, sent)) in (faults.TIMEOUT, faults.CONNECTION):
+            return inner  # nobody refused the login, as nobody answered
+    if cue in _MAY_BE_A_NAME and _finds(_SUBJECT_IS_MISSING, text, sent):
+        return requests.MISSING  # as in `Maintenance window 7 not found`
+    first_sentence, _, rest = text.partition(". ")
+    if rest and cue is not None and (first := first_cue(cues.CUES, first_sentence, sent)) in _SETTLED_AT_ONCE:
+        return first  # the rest is advice
+    return cue
 
 
 def _in_context(cue: Cue | None, message: str, text: str, sent: Sent) -> Cue | None:
@@ -114,7 +143,15 @@ def _in_context(cue: Cue | None, message: str, text: str, sent: Sent) -> Cue | N
         return faults.BAD_RESPONSE if sent.declared_names else None
     if cue is None and _ONLY_A_KEY.search(message[-70:]):
         return faults.EXCEPTION
+    if cue is None and _complains_of_an_argument(without_advice(message), sent):
+        return requests.COMPLAINT
     return cue
+
+
+def _complains_of_an_argument(statement: str, sent: Sent) -> bool:
+    """A tool's own check can have any wording, but it says in the present tense what is wrong with an argument."""
+    clause = statement.partition("\n")[0].rpartition(": ")[2][:_MAX_CLAUSE]
+    return _finds(requests.COMPLAINT.pattern, plain(clause), sent) and sent.is_named_in(clause)
 
 
 def first_cue(candidates: Iterable[Cue], text: str, sent: Sent) -> Cue | None:
@@ -137,7 +174,7 @@ def _names_input(message: str, sent: Sent) -> bool:
         return {*fields} <= {*sent.all_names} or (len(fields) <= _FEW_FIELDS and sent.is_mentioned_in(message))
     if "argument" in message or "param" in message.lower():
         return True
-    return sent.is_mentioned_in(message) or any(occurrences(name, message) for name in sent.all_names)
+    return sent.is_named_in(message)
 
 
 def _status_in(text: str, sent: Sent, *, is_advice: bool = False) -> int | None:

@@ -107,6 +107,10 @@ class Sent:
         spellings = (value if len(value) > 1 else f"'{value}'" for value in self.values[:_MAX_NAMES])
         return ECHO in text or any(occurrences(spelling, text) for spelling in spellings)
 
+    def is_named_in(self, text: str) -> bool:
+        """Whether `text` names an argument or one of the values."""
+        return self.is_mentioned_in(text) or any(occurrences(name, text) for name in self.all_names)
+
     def without_phrases(self, text: str) -> str:
         """Replaces each value of several words, which could pass for advice or push the cause out of sight."""
         text, rest = text[:MAX_JSON], text[MAX_JSON:]

@@ -23,7 +23,7 @@ WRAPPER = re.compile(
 # Members of a JSON error that give advice, repeat the request or hold a stack.
 _ASIDE = re.compile(
     r"suggest|hint|help|tip|advice|recommend|trouble|remed|resolution|recovery|next|doc|example|guid|solution|fix"
-    r"|stack|trace|request|header|config|arg|param|input|query|url|available|valid_|usage|retry|time|possible",
+    r"|stack|trace|request|header|config|arg|param|input|query|url|available|valid_|options|usage|retry|time|possible",
     re.IGNORECASE,
 )
 # The members of a JSON error that describe it. Any other may hold somebody's data.

@@ -11,6 +11,7 @@ from mcp_sidecar.protocol.schemas import Schema
 from mcp_sidecar.settings.verdict_rules import verdict_rule
 from mcp_sidecar.verdicts.causes import cause_in
 from mcp_sidecar.verdicts.cues import CUES
+from mcp_sidecar.verdicts.cues.requests import COMPLAINT
 from mcp_sidecar.verdicts.echoes import Sent
 from mcp_sidecar.verdicts.records import Asked
 from mcp_sidecar.verdicts.wording import message_of
@@ -26,7 +27,8 @@ def deciding_cue(text):
 
 
 def test_every_cue_has_samples_of_both_kinds():
-    assert {name for name, (matching, others) in SAMPLES.items() if matching and others} == {cue.name for cue in CUES}
+    names = {cue.name for cue in (*CUES, COMPLAINT)}
+    assert {name for name, (matching, others) in SAMPLES.items() if matching and others} == names
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -196,7 +198,30 @@ def test_resources_and_prompts_are_judged_alike(method, params, words, reason):
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "a ", " ", "\n", "'", "' ", "no ", "error ", "404 ", "/a", "aA", "a_", "{", "only ", "a.", "<a", "\\"]
+    "unit",
+    [
+        "a",
+        "a ",
+        " ",
+        "\n",
+        "'",
+        "' ",
+        "no ",
+        "error ",
+        "404 ",
+        "/a",
+        "aA",
+        "a_",
+        "{",
+        "only ",
+        "a.",
+        "<a",
+        "\\",
+        "连接",
+        "无",
+        "erro ",
+        "a: ",
+    ],
 )
 def test_judging_takes_bounded_time_whatever_the_size(unit):
     failure("warm up")

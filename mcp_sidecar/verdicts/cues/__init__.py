@@ -2,7 +2,7 @@
 
 Patterns are matched against `wording.plain` text: lower case, with `AccessDenied`, `ACCESS_DENIED` and `access-denied`
 all spelled `access denied`, and contractions written out. Every repetition is bounded, so a search takes linear time.
-Each cue has samples that must and must not match in tests/verdicts/samples.py.
+Each cue has samples that must and must not match in tests/verdicts/samples/.
 """
 
 from mcp_sidecar.verdicts.cues import access, faults, requests
@@ -31,4 +31,11 @@ CUES = (
     requests.RULE,
 )
 # These say less than an error code does.
-WEAK = (requests.REFUSAL, faults.UNREADABLE_JSON, faults.BACKEND_FAULT, faults.EXCEPTION, requests.RULE)
+WEAK = (
+    requests.REFUSAL,
+    faults.UNREADABLE_JSON,
+    faults.BACKEND_FAULT,
+    faults.EXCEPTION,
+    requests.RULE,
+    requests.COMPLAINT,
+)

@@ -4,7 +4,7 @@ from mcp_sidecar.verdicts.cues.cue import COULD_NOT, FEW, GAP, IS, Cue
 
 _CREDENTIAL = (
     r"(?:(?:api|access|auth|authentication|authorization|bearer|session|security|refresh|oauth|personal access|bot)"
-    r" ?(?:key|token)(?: id)?|credentials?|password|jwt|client secret)"
+    r" ?(?:key|token)(?: id)?|credentials?|password|jwt(?!: expected)|client secret)"
 )
 
 RATE_LIMIT = Cue(
@@ -25,12 +25,18 @@ RATE_LIMIT = Cue(
     r"run out of (?!memory|space|disk)\w{1,20}",
     r"limit exceeded\W{1,3}(?:retry|try again)|max(?:imum)? (?:number of )?(?:requests|calls) (?:reached|exceeded)",
     r"^\d{1,9} per \d{1,4} (?:second|minute|hour|day)s?$",
+    r"(?:daily|monthly|hourly|plan's|per (?:second|minute|hour|day)) (?:limit|cap)s? (?:has been "
+    r"|was )?(?:reached|exceeded)",
+    r"(?:exceeded|over) (?:your |the )?(?:per (?:second|minute|hour|day)|daily) limit|concurrency exceeded",
+    r"used (?:up )?all (?:of )?your|(?:request|call|download) budget (?:is )?exhausted",
+    r"usage exceeded|try again in \d{1,6}|max(?:imum)? (?:sessions|connections) reached",
 )
 MISSING_SCOPE = Cue(
     "missing scope",
     "insufficient_scope",
     r"(?:insufficient|missing|lacks?|lacking) (?:the )?(?:required |oauth |authentication |token )?scopes?",
     r"scopes? (?:is )?insufficient",
+    r"(?:has no|not have the|requires the) \S{1,60} scope",
 )
 CREDENTIALS = Cue(
     "credentials",
@@ -51,12 +57,19 @@ CREDENTIALS = Cue(
     r"jwt malformed|no (?:auth|authentication|token) (?:configured|available|provided)|authentication (?:is )?needed",
     r"key is not valid for this api|not allowed token|(?:wrong|incorrect) user ?name",
     r"need to (?:be )?(?:sign|log)(?:ged|ed)? in",
+    r"(?:token|key) is (?:not active|inactive)|(?:session|token|key|login) is no longer valid|re ?log ?in",
+    r"must be authenticated|could not read (?:username|password) for|no authenticated \w{1,20}",
+    r"(?:token|key|secret|password)'? (?:env|environment) variable (?:is )?(?:not set|missing|required)",
+    rf"{_CREDENTIAL} is (?:wrong|malformed)|authori[sz]ation header",
+    r"(?:token|signature) (?:verification|validation) failed",
+    rf"{COULD_NOT} (?:refresh|obtain)(?: \w{{1,12}}){{0,2}} token|pg hba\.conf",
 )
 PERMISSION = Cue(
     "permission",
     "forbidden",
     rf"(?:permissions?|access|authori[sz]ation|request|operation|command) {IS}denied|denied (?:to|for|by)",
-    r"forbidden(?! char)|eacces|eperm|erofs|noperm|not permitted|not authori[sz]ed|unauthori[sz]ed|42501",
+    r"forbidden(?! char)|eacces|eperm|erofs|noperm|(?<!values are )not permitted(?! in (?!read|this|safe|restr))",
+    r"not authori[sz]ed|unauthori[sz]ed|42501",
     r"(?:insufficient|not enough|no|missing|lacks?|lacking|without|inadequate|invalid) (?:\w{1,12} ){0,2}"
     r"(?:permissions?|privileges?|rights)(?! (?:level|type|name|value|found)s?\b)",
     r"account (?:is |has been )?(?:inactive|disabled|suspended|locked|deactivated)|payment required|not entitled",
@@ -72,6 +85,9 @@ PERMISSION = Cue(
     r"upgrade your (?:plan|account|subscription)|requires? an? (?:\w{1,12} ){1,2}(?:licen[cs]e|plan|subscription)",
     r"(?:is|are) not allowed to (?:access|perform|view|edit|delete|create|do)",
     rf"access{GAP}not granted|lacks access|restricted action|anonymous users|licen[cs]e has expired",
+    r"(?:user|account|role|token) cannot (?:perform|access|view|edit)|saml enforcement",
+    r"access to \S{1,200} (?:is|was) denied",
+    r"admins? only|not available (?:for|to) your|acl violation|your (?:account|role) cannot",
 )
 POLICY = Cue(
     "policy",
@@ -101,4 +117,14 @@ POLICY = Cue(
     r"(?:write|modifying|destructive) (?:queries|operations|statements) are not supported|modifies data",
     r"blocked (?:url|host|domain|path)|unsafe path|must be (?:within|inside|under) path",
     r"(?:is|are) (?:password )?protected|excluded by",
+    r"only (?:\w{1,12} ){0,2}(?:select|read)\b[^\n]{0,60}(?:can be|may be|are available)|non select",
+    r"only (?:allows|permits|supports|accepts|runs) \W?(?:select|read)|must (?:be an?|start with|begin with) \W?select",
+    r"(?:writes?|writing|write access|deletes?) (?:is|are) (?:turned |switched )?off",
+    r"not supported in (?:this|\w{1,12}) mode",
+    r"(?:set|requires?|with) (?:\w{1,20} ){0,2}(?:enable|allow)(?: \w{1,20}){1,3}=(?:true|1)",
+    r"(?:path|file|directory)(?: \S{1,200})? (?:is |lies |resolves )?(?:outside|not (?:within|inside|under))",
+    r"shell operators?[^\n]{0,20} not (?:allowed|supported)|(?:contains?|containing) ['\"`]?\.\.(?!\.)",
+    r"(?:modifications?|flag|extension|namespace|schema|database|table)(?: \S{1,60})? (?:is |are )?not allowed",
+    r"for reading only|blocked (?:pattern|keyword|command)|list of (?:accessible|permitted)|private network",
+    r"not available in [\w ]{1,20} mode",
 )

@@ -23,6 +23,9 @@ RUNTIME_FAULT = Cue(
     r"dictionary update sequence|invalid (?:array|string) length|body is unusable|runtime error: (?:index|slice)",
     r"running event loop|event loop is closed|used in 'await'|was never awaited|before initialization",
     r"assignment to constant|know how to serialize|unwrap\(\)|expected string or bytes",
+    r"are not json compliant|unknown format code|controller is already closed",
+    r"no transaction is active|cannot read private member",
+    r"as left operand|data\W argument must be of type|invalid isoformat string: ''",
 )
 TIMEOUT = Cue(
     "timeout",
@@ -59,12 +62,16 @@ CONNECTION = Cue(
     r"aggregate error$|error: terminated$|accepting tcp|proxy error|ended prematurely|stream has been aborted",
     r"(?:socket|topology|pool|channel) (?:is|was) (?:closed|not open)|eof occurred in violation|^unexpected eof$",
     r"connection (?:is )?not (?:established|available|open)|server closed|err (?:connection|network|socket)",
+    rf"{COULD_NOT} (?:talk to|contact|access the server)|cannot assign requested address|errno (?:104|111|113)",
+    r"target closed",
+    r"pool after calling end",
 )
 OUTAGE = Cue(
     "outage",
     "dependency_failed",
     rf"{_BACKEND} {IS}(?:currently |temporarily )?(?:unavailable|down|not (?:ready|available|running)|offline|busy)",
-    r"temporarily unavailable|bad gateway|no healthy upstream|upstream (?:connect|error)|overloaded|maintenance",
+    r"temporarily unavailable|bad gateway|no healthy upstream|upstream (?:connect|error)|overloaded",
+    r"maintenance(?! window)",
     r"(?:code ?[=:] ?|status code\.|14 )unavailable|(?:is|are) (?:starting up|shutting down)|in recovery mode",
     r"all shards failed|master not discovered|no (?:available|living|reachable|healthy) \w{1,20}|clusterdown",
     r"loading the dataset|circuit (?:breaker|breaking)|database is locked",
@@ -79,6 +86,13 @@ BAD_RESPONSE = Cue(
     r"unexpected token (?:'<'|<)|invalid character '<'|unexpected mimetype|(?:decoding|parsing) response",
     r"(?:response|reply) (?:has no|is missing|did not (?:contain|include))|unexpected payload",
     r"non json (?:response|body)|missing field `\w{1,60}` at line|sequence item \d{1,9}",
+    r"(?:invalid|malformed|unexpected) (?:\w{1,12} ){1,2}(?:returned |received )?(?:from|by) (?:the )?(?:api"
+    r"|server|backend)",
+    r"expected [^\n]{1,40} from the (?:api|server|backend)",
+    r"(?:api|server|backend) returned (?:an? )?(?:invalid|malformed)",
+    r"(?:parse|decode) (?:the )?(?:server|command) output|valid dictionary or instance of \w{0,30} ?response",
+    r"structured content must be a dict(?![^\n]{0,80}'text')",
+    r"(?:missing|not found|absent)(?: \S{1,60}){0,2} (?:in|from) (?:the )?(?:api )?response",
 )
 DAMAGE = Cue(
     "damage",
@@ -96,7 +110,8 @@ DAMAGE = Cue(
     r"while decompressing|magic (?:bytes|number)|invalid load key|malformed database|no columns to parse",
     rf"mismatched tag|not appear to be json|{COULD_NOT} parse (?:the )?(?:config|state|data)\w{{0,8}} file",
     r"command not found|(?:is|are) not installed",
-    r"in the archive|no \w{1,8} header found|atom not found|invalid root reference|bad x ?ref",
+    r"(?:xml|rels)\W{0,2} in the archive|no \w{1,8} header found|atom not found|invalid root reference|bad x ?ref",
+    r"invalid json in (?:the )?(?:config|state|data|cache)\w{0,8} file",
 )
 UNREADABLE_JSON = Cue(
     "unreadable json",
@@ -118,6 +133,9 @@ BACKEND_FAULT = Cue(
     r"(?:is|are) (?:not running|offline)|(?:returned|received) an empty response|after (?:\d{1,3}|exhausting) retries",
     r"max(?:imum)? retr(?:y attempts|ies)|server error\. please|something went wrong on (?:our|the server)",
     r"did not answer|get a response|(?:internal|fatal) error[^\n]{0,30} on the \w{1,20} side|failed, reason:$",
+    r"5xx|is \w{1,20}(?: \w{1,20})? running\?|error: aborted$|misconf|api error: something went wrong",
+    r"failed after \d{1,3} attempts|(?:upstream|backend|server) (?:returned|responded with) an error|backend error",
+    r"temporarily unable",
 )
 EXCEPTION = Cue(
     "exception",

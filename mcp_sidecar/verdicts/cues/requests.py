@@ -6,8 +6,8 @@ _EVENT_VERB = r"(?:read|open|write|load|get|start|access|create|process|complete
 _THING = (
     r"(?:table|column|database|schema|relation|index|collection|field|file|directory|folder|branch|revision|commit|ref"
     r"|user|project|repository|repo|channel|topic|queue|bucket|resource|entity|record|document|sheet|page|object|id"
-    r"|identifier|job|task|session|container|image|model|package|library|device|node|metric|ticker|city|prompt)"
-    r"(?! (?:type|format|mode)\b)"
+    r"|note|issue|connection|job|task|session|container|image|model|package|library|device|node|metric|ticker"
+    r"|city|prompt)(?! (?:type|format|mode|status|state|priority)\b)"
 )
 
 # These name an argument, which may itself be called `timeout` or `permission`.
@@ -17,6 +17,12 @@ NAMED_ARGUMENT = Cue(
     r"missing required (?:param|parameter|argument)s?|invalid (?:value|type) for|(?:number|string) must (?:be|contain)",
     r"^(?:error: )?invalid (?!api|auth|access|token|cred|path)\w{1,20}(?: \w{1,20})?[.:][^\n]{0,60} (?:must be|one of)",
     r"confirmation (?:is )?required",
+    r"extra inputs are not permitted|property \S{1,60} should not exist|not a member of (?:the )?enum",
+    r"(?:param|parameter|argument) \S{1,60} (?:was )?not found",
+    r"(?:set|pass|needs?|requires?) \W?confirm\w{0,5}\W{1,4}true",
+    r"invalid (?:permission|role|scope|timeout)(?: (?:level|type|name|value))?:? [\"'`]\w{1,60}",
+    r"^(?:error: )?invalid (?:argument|param|parameter|input)s?: [^\n]{0,80} (?:is required|must be)",
+    r"^time ?out: input should|invalid (?:token|key) id|not allowed to be empty",
 )
 SYNTAX = Cue(
     "syntax",
@@ -32,6 +38,9 @@ SYNTAX = Cue(
     r"strict mode violation|not a valid selector|no connection adapters",
     r"undefined (?:function|symbol)|there is no parameter|returned by a subquery|no time ?zone found",
     r"eof in multi line|request that (?:this|the) server could not understand",
+    r"more than one statement|bad indentation|cast to \w{1,20}(?: id)? failed|not have a default value",
+    r"not in select list",
+    r"unexpected (?:operator|type of argument)",
 )
 REQUIREMENT = Cue(
     "requirement",
@@ -48,7 +57,8 @@ MISSING = Cue(
     r"not ?found|(?:does|do|did) not exists?|not exists?|no longer exists?|non ?existent|no such|enoent|42p01|42703",
     rf"{COULD_NOT} (?:find|locate)|not be (?:found|located)|not find|did not (?:match any|resolve)",
     rf"no{GAP}(?:found|exists?)|no (?:\w{{1,20}} ){{1,2}}(?:with|named|matching|matches|called)|has no \w{{1,20}}",
-    rf"(?:unknown|undefined) (?!field){_THING}|(?:bad|invalid) (?:revision|(?:object|column) name)(?= ['\"`])",
+    rf"(?:unknown|undefined) (?!field){_THING}|unknown \w{{1,12}} expression identifier",
+    r"(?:bad|invalid) (?:revision|(?:object|column) name)(?= ['\"`])",
     r"not a (?:git repository|valid object name)|could not resolve to|not (?:registered|present)|(?:been|was) deleted",
     r"not (?:have an? (?:resource type|\w{1,20} (?:named|called))|in (?:the )?(?:index|list|schema cache))",
     r"cache miss|no rows in result",
@@ -57,6 +67,12 @@ MISSING = Cue(
     r"(?:is|are) not in the (?:data ?frame|dataset|table|file|sheet|graph)|are in the \[(?:columns|index)",
     rf"not (?:been )?loaded|{_THING}{FEW}is (?:unknown|gone)|(?:file|directory|folder|note){FEW}is missing",
     r"no \w{1,20} (?:is )?(?:currently )?loaded",
+    r"no (?:query results|data|entry|information) (?:available )?for|is not known|nothing matches",
+    r"there is no item named",
+    r"(?:expired|closed) or (?:is )?unknown|fatal: (?:invalid reference|bad object)|not appear to be a git repository",
+    r"no \w{1,20} at (?:index|position|path)|missingtitle",
+    rf"could not resolve (?:the )?{_THING}",
+    r"column \S{1,60} cannot be resolved|does not occur in",
 )
 CONFLICT = Cue(
     "conflict",
@@ -77,7 +93,8 @@ REFUSAL = Cue(
     r"out of (?:range|bounds)|too (?:long|short|large|small|big|many|few|high|low|deep)|exceeds?|(?:greater|less) than",
     rf"{COULD_NOT} (?:parse|convert|cast|coerce|deserialize|unmarshal|interpret|evaluate)|not be parsed",
     r"cannot (?:be|contain|use|specify|have|mix|combine|do|include)(?! (?:determined|completed|processed|opened|read))",
-    r"must|should (?:be|not|have|contain)|not allowed|expect(?:ed|s)|requires|mismatch|does not match|not of type",
+    r"must|should (?:be|not|have|contain)|not (?:allowed|permitted)|expect(?:ed|s)|requires|mismatch",
+    r"does not match|not of type",
     rf"no{FEW}(?:provided|specified|given|supplied)|not (?:provided|specified|confirmed|absolute)|(?:is|was) missing",
     r"(?:is|was) empty|empty (?:query|string|input|list)|null or undefined|(?:provide|specify) (?:an?|either)",
     rf"only{GAP}(?:allowed|supported|accepted)|can only|are the same|(?:is|are) not an?|is a directory",
@@ -94,6 +111,14 @@ REFUSAL = Cue(
     r"bad (?:date|time|id|url|name|range|type|option)|(?:is|was) blank|do not match|not positive|nothing was given",
     r"(?:comes|is) (?:after|before)|precedes|is over \d{1,9}|(?:are|is) identical|appears \d{1,6} times",
     r"duplicate column",
+    rf"{COULD_NOT} (?:understand|recogni[sz]e)|not be (?:evaluated|understood|converted)|not accepted|not look like",
+    r"should (?:follow|match|use|start|end|include)|not in (?:the )?(?:allowed |valid )?range|did not expect",
+    r"empty (?:expression|text|name|value|path|content|array)|non hexadecimal|found \d{1,6} (?:matches|occurrences)",
+    r"please enter|yyyy mm dd",
+)
+# This counts only where no other cue matches, and the same clause names an argument or its value.
+COMPLAINT = Cue(
+    "complaint", "invalid_arguments", r"(?:is|are|does|do) not|can be|should|needs?|contains?|takes|accepts"
 )
 # "Cannot" states a rule, where "could not" and "failed to" only report an event.
 RULE = Cue(
@@ -112,4 +137,5 @@ RULE = Cue(
     r"^(?:error: )?(?:please )?(?:specify|provide|pass)|beyond|(?:max|min)(?:imum)? \d{1,12}|singular",
     r"use \S{1,60} (?:tool )?for",
     r"starts? at [01]|(?:but|only)[^\n]{0,30} has \d{1,9}|does not contain an?",
+    r"the limit is \d{1,12}|only \S{1,60} files|^(?:error: )?not an? \w{1,20}:",
 )

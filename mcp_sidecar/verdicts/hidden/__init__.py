@@ -7,6 +7,7 @@ job have a heading, a timestamp or an identity of their own.
 import re
 import string
 
+from mcp_sidecar.verdicts import languages
 from mcp_sidecar.verdicts.echoes import Sent
 from mcp_sidecar.verdicts.hidden.documents import is_error_document
 from mcp_sidecar.verdicts.hidden.formats import decoded_again, document_in, introduced_document_in, without_fence
@@ -24,7 +25,8 @@ not no t cannot unable invalid denied forbidden unauthorized unauthorised requir
 limit limited exceeded timed timeout refused http status blocked fatal unavailable many bad insufficient expired outside
 disabled unreachable wrong problem sorry already please should expected unexpected too exceeds err rejected traceback
 econnrefused econnreset etimedout enotfound enoent eacces eperm errno attribute returned responded
-range unrecognized incorrect malformed illegal refusing
+range unrecognized incorrect malformed illegal refusing throttled oops empty needs unsuccessful
+erreur fehler fehlgeschlagen nicht introuvable impossible invalide falha denegado negado verweigert
 """
 _TELLING_WORDS = frozenset(_TELLING.split())
 _CROSS_MARKS = ('"\u274c'.encode(), rb'"\u274c')
@@ -35,7 +37,7 @@ _TELLING_MEMBER = re.compile(rb'[\'"]:\s?(?:[Ff]alse|[45]\d\d\b)')
 def may_be_failure(start: bytes) -> bool:
     """The quick test that most successes end at. `start` is the start of a JSON string or object, as on the wire."""
     words = start.translate(_TO_WORDS).decode()  # `in` is several times faster on str than on bytes
-    if "error" in words or "fail" in words or "exception" in words:
+    if "erro" in words or "fail" in words or "exception" in words:
         return True
     if not start.startswith((b'"{', b"{")):
         if start.startswith(_CROSS_MARKS):
@@ -43,11 +45,18 @@ def may_be_failure(start: bytes) -> bool:
         if start.startswith((b'"[{', b'"[\\n', b'"|')):
             return False  # a list or a table
         line = start[:_LINE_BYTES].replace(b"\\n", b" ").translate(_TO_WORDS).decode()
-        return not _TELLING_WORDS.isdisjoint(line.split())
+        return not _TELLING_WORDS.isdisjoint(line.split()) or _may_be_foreign_failure(start)
     if len(start) < START_BYTES and _TELLING_KEY.search(start):
         return True
     has_flag = "success" in words or " ok " in words or "status" in words or "code" in words
     return has_flag and _TELLING_MEMBER.search(start) is not None
+
+
+def _may_be_foreign_failure(start: bytes) -> bool:
+    if not start.isascii():
+        return languages.TELLING.search(start[:_LINE_BYTES].decode(errors="ignore")) is not None
+    line = start[: 2 * _LINE_BYTES].decode("raw_unicode_escape", "ignore")
+    return not line.isascii() and languages.TELLING.search(line) is not None
 
 
 def is_failure(text: str, asked: Asked, *, has_more_blocks: bool) -> bool:

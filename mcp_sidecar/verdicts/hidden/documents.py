@@ -10,6 +10,7 @@ from mcp_sidecar.verdicts.hidden.sentences import (
     TELLS_OF_SHUTTING,
     TELLS_OF_SUCCESS,
     is_error_sentence,
+    opens_as_error,
     tells_what_failed,
 )
 from mcp_sidecar.verdicts.hidden.tool_kinds import ToolKind, kind_of
@@ -25,7 +26,8 @@ _STATUS_KEYS = ("status", "statuscode", "httpstatus", "code", "errorcode")
 _ENVELOPE_KEYS = re.compile(
     r"error.*|status.*|http.*|code|success|ok|iserror|result|object|type|kind|body|headers|url|path|method|timestamp"
     r"|tool|operation|action|context|request.*|trace.*|stack|suggest.*|hints?|help|doc.*|retry.*|meta.*|available.*"
-    r"|note|apiversion|correlationid|category|jsonrpc|errcode|errno|endpoint|response|version"
+    r"|toolname|arguments|args|parameters|params|note|apiversion|correlationid|category|jsonrpc|errcode|errno"
+    r"|endpoint|response|version"
     r"|(?:valid|supported|allowed|expected|provided|received|troubleshoot|solution|recommend|example|next|tip).*"
 )
 _RECORD_KEYS = re.compile(
@@ -34,6 +36,8 @@ _RECORD_KEYS = re.compile(
 )
 _FAILED_WORK_KEYS = re.compile(r".*(?:at|on|time|ed)|conclusion|attempts|steps|author|assignee")
 _KEYS_OF_A_FINDING = frozenset({"line", "row", "file", "count", "timestamp", "level", "severity", "rule"})
+_TEXT_KEYS = ("text", "content", "data", "output")
+_OUTPUT_KEYS = frozenset({*_TEXT_KEYS, "stderr", "result", "code"})
 _NO_ERROR = ("none", "None", "null", "ok", "OK", "false", "0")
 _REFUSED_STATUSES = (None, "failed", "failure", "fail", "denied", "invalid")
 _FINDINGS_KEYS = ("valid", "isvalid", "passed", "healthy")  # the errors are what a check found
@@ -60,6 +64,7 @@ class _Members:
         self.is_cleared = values.get("success") is True or values.get("ok") is True
         self.is_flagged = any(values.get(key) is False for key in ("success", "ok")) or values.get("iserror") is True
         self.is_flagged |= values.get("status") is False and "message" in self.filled
+        self.is_flagged |= values.get("error") is True
         self.says_error = any(
             type(kind := values.get(key)) is str and _FAILED_STATUS.fullmatch(kind) for key in _KIND_KEYS
         )
@@ -91,6 +96,8 @@ def is_error_document(document: Any, asked: Asked, *, is_introduced: bool = Fals
         return is_error_sentence(wrapped, asked) if type(wrapped) is str else is_error_document(wrapped, asked)
     if len(document) == 1 and not is_introduced:
         ((key, inner),) = document.items()
+        if type(inner) is str and key in _TEXT_KEYS:
+            return not kind_of(asked.tool).returns_content and opens_as_error(inner) and is_error_sentence(inner, asked)
         if type(inner) is dict and (key == "data" or (key not in _ERROR_KEYS and [key] == Sent(asked).values[:1])):
             return _is_error_object(inner, asked, True)
     return _is_error_object(document, asked, is_introduced)
@@ -123,7 +130,7 @@ def _is_error_object(document: dict[Any, Any], asked: Asked, is_introduced: bool
     if _is_a_record(members, others, kind) or (kind.lists_errors and members.errors == {"errors"}):
         return False
     if members.is_flagged:
-        may_explain = bool(members.filled & {"stderr", "output", "result", "content", "data"}) or members.has_status
+        may_explain = bool(members.filled & _OUTPUT_KEYS) or members.has_status
         return members.has_message or (may_explain and cause_in(flattened(document), sent) is not None)
     if "data" in others and "errors" in members.errors:
         return False  # GraphQL: with some data, the errors are about a part
@@ -136,7 +143,7 @@ def _is_error_object(document: dict[Any, Any], asked: Asked, is_introduced: bool
         return members.weight(others) <= (5 if is_told else 2)
     if members.has_status or members.says_error:
         is_explained = members.has_message or "statustext" in members.filled
-        is_bare = others <= {"data"} and (members.has_status or len(members.filled) > 1)
+        is_bare = others <= {"data", "text"} and (members.has_status or len(members.filled) > 1)
         return is_bare or (is_explained and members.weight(others) <= 2)
     is_its_answer = kind.checks or kind.reports_on_work or (kind.shuts and TELLS_OF_SHUTTING.search(str(values)))
     return not (is_its_answer or is_introduced) and _is_bare_error(values, asked, sent)
@@ -177,7 +184,7 @@ def _is_own_error(message: str, sent: Sent) -> bool:
 
 def _is_bare_error(members: dict[str, Any], asked: Asked, sent: Sent) -> bool:
     """A backend's error body that was passed on: a message and perhaps a code, with nothing that says `error`."""
-    message = next(filter(None, map(members.get, ("message", "detail", "msg"))), None)
+    message = next(filter(None, map(members.get, ("message", "detail", "msg", "errorsummary"))), None)
     message = message or (members.get("status") and members.get("reason"))
     if type(message) is list and type(message[0]) is dict:
         return "loc" in message[0] and "msg" in message[0]  # FastAPI's answer to bad input

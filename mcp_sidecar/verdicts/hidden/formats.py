@@ -10,7 +10,9 @@ from mcp_sidecar.verdicts.wording import parsed
 _MAX_PRINTED = 2048
 _TAG = re.compile(r"<((?!error>)[\w-]{1,60})>\n")  # some servers fence what they fetched
 _BEFORE_DOCUMENT = re.compile(r"\s{0,20}(?:```(?:json)?|(?:API )?(?:[Rr]esult|[Rr]esponse):)?\s{0,20}(?=[{\[])")
-_ENCODED_TWICE = re.compile(r'\[?\s{0,9}"(?:Error|Failed)|(?:\{\s{0,9}"content": ?)?\[\s{0,9}\{\s{0,9}"type": ?"text"')
+_ENCODED_TWICE = re.compile(
+    r'\[?\s{0,9}"(?:Error|Failed)|(?:\{\s{0,9}"content": ?)?\[\s{0,9}\{\s{0,9}"(?:type": ?"text|text)"'
+)
 _HEADING = re.compile(r"[^\n{]{1,100}:\s{1,4}(?=\{|```json)")
 _FIRST_KEY = re.compile(r"(?:status_code|statusCode|success|ok): |(?:[Ss]tatus: [Ee]rror|error: true)\n")
 _MEMBER = re.compile(r"^(\w{1,40}):[ \n](.*)", re.MULTILINE)

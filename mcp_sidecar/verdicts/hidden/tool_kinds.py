@@ -6,16 +6,18 @@ from functools import lru_cache
 from mcp_sidecar.verdicts.wording import plain
 
 _MAX_NAME = 200
+_STEM = 4
 _RETURNS_CONTENT = re.compile(
-    r"\b(?:convert|extract|ocr|scrape|transcri\w{1,6}|translate|decode|decrypt|summari[sz]e|chat|ask|recall)\b"
-    r"|\b(?:read|get|view|open|export|fetch|show)\b.*\b(?:files?|contents?|notes?|text|document|doc|blob|object|memory|secret)\b"
-    r"|^fetch$|\bread$"
+    r"\b(?:convert|extract|ocr|scrape|transcri\w{1,6}|translate|decode|decrypt|summari[sz]e|chat|ask|recall|grep)\b"
+    r"|\b(?:read|get|view|open|export|fetch|show)\b.*\b(?:files?|contents?|notes?|text|document|doc|blob|object"
+    r"|memory|secret)\b"
+    r"|^fetch(?: (?:txt|text|markdown|html|url|page))?$|\bread$"
 )
 _RETURNS_OUTPUT = re.compile(
     r"\b(?:logs?|cat|tail|head|output|console|clipboard|evaluate|echo|shell|bash|terminal|ssh)\b"
     r"|\b(?:run|exec|execute) (?:command|cmd|script|process|code)\b"
 )
-_RETURNS_VALUE = re.compile(r"(?:^| )(?:h?get(?: (?:value|key|string))?|hgetall|[lr]pop)$")
+_RETURNS_VALUE = re.compile(r"(?:^| )(?:h?get(?: (?:value|key|string|data))?|hgetall|[lr]pop)$")
 _SEARCHES = re.compile(r"\b(?:search|find|grep)\b")
 _CHECKS = re.compile(r"\b(?:exists?|check|validate|verify|lint|test|has|is|can|health|ping|diagnos\w{1,5})\b")
 _REPORTS_ON_WORK = re.compile(
@@ -41,6 +43,15 @@ class ToolKind:
         self.searches = bool(_SEARCHES.search(words))
         self.checks = bool(_CHECKS.search(words))
         self.reports_on_work = bool(_REPORTS_ON_WORK.search(words))
+        self._stems = _stems(words)
+
+    def is_named_by(self, text: str) -> bool:
+        return not self._stems.isdisjoint(_stems(plain(text)))
+
+
+def _stems(words: str) -> set[str]:
+    """The starts of the words, so that `creation` agrees with `create`."""
+    return {word[:_STEM] for word in words.split() if len(word) >= _STEM}
 
 
 def kind_of(tool: str | None) -> ToolKind:
