@@ -51,7 +51,9 @@ _OR_NO_ACCESS = re.compile(
     r"(not (?:be )?found|not exist)[,.]? (?:\S{1,80} ){0,3}?\(?or [^\n.]{0,80}(?:permission|access|authori[sz]ed)\w*"
 )
 _ABOUT_INPUT = re.compile(r"\b(?:invalid|not valid|malformed|argument|parameter|input)\b")
-_FROM_A_VALIDATOR = re.compile(r"\d validation errors? for |^invalid type$|cannot (?:unmarshal|deserialize)", re.M)
+_FROM_A_VALIDATOR = re.compile(
+    r"\d validation errors? for |^invalid type$|.path.: ?\[\]|cannot (?:unmarshal|deserialize)", re.M
+)
 _PYDANTIC_FIELD = re.compile(r"^(\w{1,64})[\w.]{0,200}\n  \S", re.MULTILINE)
 _CALLS_A_VALUE_INVALID = re.compile(r"(?:error: )?invalid (?!argument|param|input|request|operation|file|path|session)")
 _UNDEFINED_NAME = re.compile(r"\b(\w{1,60})'? is not defined(?! by)")

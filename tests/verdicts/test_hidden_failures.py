@@ -176,6 +176,7 @@ from tests.verdicts.replies import answered, listed, text_result, unflagged
         ("Tool 'orders' failed: Page not found", "not_found"),
         ("[orders] Error: Page not found", "not_found"),
         ("Confluence responded 404", "not_found"),
+        ('{"stdout":"","stderr":"cat: a: No such file or directory","exitCode":1}', "not_found"),
     ],
 )
 def test_a_result_that_is_an_error(text, reason):
@@ -289,6 +290,7 @@ def test_a_result_that_is_an_error(text, reason):
         ("get_issue", "Error: timeout on login\n\nIt happens each morning.\n\nComments: 3"),
         ("get_data", "Connection refused"),
         ("get_commit", "Failed to parse dates: fix the format\n\ndiff --git a b"),
+        ("get_query_status", '{"query_status":"FAILED","error_message":"timeout"}'),
     ],
 )
 def test_a_result_that_is_about_errors(tool, text):
@@ -307,6 +309,30 @@ def test_a_tool_that_returns_stored_text_can_still_fail(tool, text):
 @pytest.mark.parametrize("text", ["Error: permission denied", '{"error": "permission denied"}'])
 def test_a_tool_that_repeats_its_argument_has_not_failed(text):
     assert unflagged(text, {"query": text})["outcome"] == "success"
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("cat: notes: No such file or directory\n", "not_found"),
+        ("Error: Command timed out after 5 seconds", "dependency_timeout"),
+        ("Security violation: that program is not allowed", "forbidden"),
+        ("make: notes: No such file or directory\n", "ok"),
+        ("Error: disk full\n", "ok"),
+    ],
+)
+def test_a_command_that_failed_is_told_from_one_that_printed_an_error(text, reason):
+    assert unflagged(text, {"query": "cat notes"}, tool="run_command")["reason"] == reason
+
+
+def test_a_tool_that_changes_something_has_no_stored_record_to_show():
+    reply = {"status": "not_found", "message": "Text not found", "risks": ["short text"], "totals": {"lines": 3}}
+    assert [unflagged(reply, tool=tool)["reason"] for tool in ("edit_note", "get_report")] == ["not_found", "ok"]
+
+
+def test_a_tool_may_name_its_own_action_as_what_failed():
+    text = "Geocoding failed: ZERO"
+    assert [unflagged(text, tool=tool)["reason"] for tool in ("geocode", "get_title")] == ["is_error", "ok"]
 
 
 def test_a_query_may_select_a_column_named_error():

@@ -101,7 +101,8 @@ POLICY = Cue(
     r"(?:path|directory) traversal|(?:allow|white|block|black|deny) ?list(?:ed)?",
     rf"(?:{IS}blocked|disallowed|prohibited|restricted)(?= ?(?:by|for|due|in|to|command|[.:,\n]|$))",
     r"(?:security|policy) (?:violation|policy|reasons|restrictions?)|(?:violates|against|by)(?: \w{1,20}){0,2} policy",
-    r"(?<!empty )(?:commands?|operations?|quer(?:y|ies)|statements?|actions?|tools?|access|paths?|director(?:y|ies)"
+    r"(?<!empty )(?<!oom )(?:commands?|operations?|quer(?:y|ies)|statements?|actions?|tools?|access|paths?"
+    r"|director(?:y|ies)"
     rf"|domains?|hosts?|urls?|writes?|writing|mutations?|delet(?:e|ion)|insert|update|drop|ddl|dml){GAP}"
     r"(?:not allowed|(?:is|are|been) disabled|not enabled)",
     r"(?:dangerous|unsafe|destructive) (?:sql )?(?:command|operation|query|statement|pattern|keyword)s?",

@@ -76,6 +76,7 @@ OUTAGE = Cue(
     r"all shards failed|master not discovered|no (?:available|living|reachable|healthy) \w{1,20}|clusterdown",
     r"loading the dataset|circuit (?:breaker|breaking)|database is locked",
     r"no (?:brokers|nodes|servers|hosts) (?:are )?available|upstream request failed|under heavy load",
+    r"oom command|leader changed|no leader",
 )
 BAD_RESPONSE = Cue(
     "bad response",
@@ -93,6 +94,7 @@ BAD_RESPONSE = Cue(
     r"(?:parse|decode) (?:the )?(?:server|command) output|valid dictionary or instance of \w{0,30} ?response",
     r"structured content must be a dict(?![^\n]{0,80}'text')",
     r"(?:missing|not found|absent)(?: \S{1,60}){0,2} (?:in|from) (?:the )?(?:api )?response",
+    r"non json content|expected (?:an? )?json response|serializer for text/html",
 )
 DAMAGE = Cue(
     "damage",

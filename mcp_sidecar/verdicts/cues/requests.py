@@ -23,6 +23,7 @@ NAMED_ARGUMENT = Cue(
     r"invalid (?:permission|role|scope|timeout)(?: (?:level|type|name|value))?:? [\"'`]\w{1,60}",
     r"^(?:error: )?invalid (?:argument|param|parameter|input)s?: [^\n]{0,80} (?:is required|must be)",
     r"^time ?out: input should|invalid (?:token|key) id|not allowed to be empty",
+    r"multiple (?:sql )?statements|no closing quotation|empty command",
 )
 SYNTAX = Cue(
     "syntax",
@@ -115,6 +116,7 @@ REFUSAL = Cue(
     r"should (?:follow|match|use|start|end|include)|not in (?:the )?(?:allowed |valid )?range|did not expect",
     r"empty (?:expression|text|name|value|path|content|array)|non hexadecimal|found \d{1,6} (?:matches|occurrences)",
     r"please enter|yyyy mm dd",
+    r"mismatched|takes (?:exactly|at least|at most) \d",
 )
 # This counts only where no other cue matches, and the same clause names an argument or its value.
 COMPLAINT = Cue(

@@ -11,7 +11,7 @@ from mcp_sidecar.verdicts import languages
 from mcp_sidecar.verdicts.echoes import Sent
 from mcp_sidecar.verdicts.hidden.documents import is_error_document
 from mcp_sidecar.verdicts.hidden.formats import decoded_again, document_in, introduced_document_in, without_fence
-from mcp_sidecar.verdicts.hidden.sentences import is_error_sentence, opens_as_error
+from mcp_sidecar.verdicts.hidden.sentences import is_error_sentence, is_from_a_program, opens_as_error
 from mcp_sidecar.verdicts.hidden.tool_kinds import kind_of
 from mcp_sidecar.verdicts.records import Asked
 
@@ -25,13 +25,13 @@ not no t cannot unable invalid denied forbidden unauthorized unauthorised requir
 limit limited exceeded timed timeout refused http status blocked fatal unavailable many bad insufficient expired outside
 disabled unreachable wrong problem sorry already please should expected unexpected too exceeds err rejected traceback
 econnrefused econnreset etimedout enotfound enoent eacces eperm errno attribute returned responded
-range unrecognized incorrect malformed illegal refusing throttled oops empty needs unsuccessful
+range unrecognized incorrect malformed illegal refusing throttled violation oops empty needs unsuccessful
 erreur fehler fehlgeschlagen nicht introuvable impossible invalide falha denegado negado verweigert
 """
 _TELLING_WORDS = frozenset(_TELLING.split())
 _CROSS_MARKS = ('"\u274c'.encode(), rb'"\u274c')
 _TELLING_KEY = re.compile(rb"message|detail|msg|reason|not_found")
-_TELLING_MEMBER = re.compile(rb'[\'"]:\s?(?:[Ff]alse|[45]\d\d\b)')
+_TELLING_MEMBER = re.compile(rb'[\'"]:\s?(?:[Ff]alse|[45]\d\d\b)|ode\\?":\s?[1-9]')
 
 
 def may_be_failure(start: bytes) -> bool:
@@ -47,6 +47,8 @@ def may_be_failure(start: bytes) -> bool:
         line = start[:_LINE_BYTES].replace(b"\\n", b" ").translate(_TO_WORDS).decode()
         return not _TELLING_WORDS.isdisjoint(line.split()) or _may_be_foreign_failure(start)
     if len(start) < START_BYTES and _TELLING_KEY.search(start):
+        return True
+    if " not found " in words:
         return True
     has_flag = "success" in words or " ok " in words or "status" in words or "code" in words
     return has_flag and _TELLING_MEMBER.search(start) is not None
@@ -68,7 +70,7 @@ def is_failure(text: str, asked: Asked, *, has_more_blocks: bool) -> bool:
         is_a_file = text.endswith("\n") and kind_of(asked.tool).returns_content
         return not is_a_file and is_error_document(document, asked) and not Sent(asked).has_text(text.strip())
     # A remark in front of further content is a warning, unless it calls itself an error.
-    if (not has_more_blocks or opens_as_error(text)) and is_error_sentence(text, asked):
+    if (not has_more_blocks or opens_as_error(text) or is_from_a_program(text)) and is_error_sentence(text, asked):
         return True
     document = introduced_document_in(text)
     if document is None or kind_of(asked.tool).returns_content:

@@ -65,6 +65,8 @@ class _Members:
         self.is_flagged = any(values.get(key) is False for key in ("success", "ok")) or values.get("iserror") is True
         self.is_flagged |= values.get("status") is False and "message" in self.filled
         self.is_flagged |= values.get("error") is True
+        has_exit_code = any(type(values.get(key)) is int and values[key] > 0 for key in ("exitcode", "returncode"))
+        self.is_flagged |= has_exit_code and "stderr" in self.filled and "stdout" not in self.filled
         self.says_error = any(
             type(kind := values.get(key)) is str and _FAILED_STATUS.fullmatch(kind) for key in _KIND_KEYS
         )
@@ -134,7 +136,10 @@ def _is_error_object(document: dict[Any, Any], asked: Asked, is_introduced: bool
         return members.has_message or (may_explain and cause_in(flattened(document), sent) is not None)
     if "data" in others and "errors" in members.errors:
         return False  # GraphQL: with some data, the errors are about a part
-    is_failed_work = kind.reports_on_work and str(values.get("status")).lower() in ("failed", "failure")
+    statuses = (str(value).lower() for key, value in values.items() if key.endswith("status"))
+    is_failed_work = kind.reports_on_work and any(status in ("failed", "failure") for status in statuses)
+    if members.says_error and members.has_message and kind.changes:
+        return True  # a tool that changes something has no stored record to show
     if (kind.returns_value or is_failed_work) and not members.has_status:
         return not others and any(_is_own_error(str(values[key]), sent) for key in members.errors)
     if members.errors:

@@ -21,7 +21,7 @@ _DECORATION = re.compile(
 )
 _LOG_LINE = re.compile(
     r"^\W{0,2}(?:\d{4}-\d\d-\d\d[T ]\d\d|\d\d:\d\d:\d\d|(?:INFO|WARN|WARNING|DEBUG)\b"
-    r"|[EWI]\d{4} \d\d:|(?:level|time|ts)=)",
+    r"|[EWI]\d{4} \d\d:|(?:level|time|ts)=|ERROR [a-z][^\n]{0,200}\n)",
     re.MULTILINE,
 )
 _LOGGED_ERROR = re.compile(r"^(?:ERROR\b|\[(?:error|ERROR)\])", re.MULTILINE)
@@ -49,6 +49,8 @@ _END_OF_CLAUSE = re.compile(r"[:.,]\s|\n|\s[-\u2013\u2014(]")
 _STATES_A_RULE = re.compile(r"(?<![Yy]ou) must (?!be (?:provided|specified)|not be empty)")
 _SAYS_WHAT_IT_NEEDS = re.compile(r"\b(?:should be|(?:has|have|needs?) to be|is empty)\b|^(?:Expected|Empty) ")
 _ENDS_IN_SUCCESS = re.compile(r"(?:[\"']|were) (?:created|updated|deleted|added|removed|saved|purged)\.?$")
+_PROGRAM = re.compile(r"([a-z][a-z0-9]{1,20}): ")
+_COMMAND_STOPPED = re.compile(r"(?:Error: )?(?:Security (?:violation|error)|(?:Command|Execution) (?!completed|exit))")
 _EXPLANATION = re.compile(r"[^.\n]{0,80}(?<!his)(?<!ich)(?<!lly) (?:means|is what|explained)\b")
 _BODY_OF_A_DOCUMENT = re.compile(r"={3}|\s{0,2}(?:Steps to reproduce|diff --git)")
 _NAMES_A_CONTAINER = re.compile(
@@ -86,7 +88,8 @@ _LABEL = (
     rf"{_WORD}{{0,3}}\w{{0,30}}(?:error|exception)(?: ?[(\[][^\n]{{1,40}}[)\]]| -?\d{{1,6}})?\**(?::|!| - |\n)"
     r"|(?:\w{1,30}\.){1,4}\w{0,30}(?:error|exception)[:)]|<\w{1,20}>\s{0,9}<error>"
     r"|#{1,4} (?:api|validation|authentication|connection|input) (?:error|failed)\n"
-    r"|fatal: |fail(?:ed|ure): |\[(?:[\w ]{1,40} )?error\]|tool \S{1,200} (?:execution )?failed:|<e(?:rror)?>"
+    r"|fatal: |fail(?:ed|ure): |(?:security|policy) violation:|\[(?:[\w ]{1,40} )?error\]"
+    r"|tool \S{1,200} (?:execution )?failed:|<e(?:rror)?>"
     r"|traceback \(most recent call last\):"
     r"|(?:unknown error|error occurred|(?:operation|request|(?:tool )?execution) failed)\.?$"
 )
@@ -107,7 +110,8 @@ _STATEMENT = (
     r"|(?:oops|error (?:invalid|\w{2,20}ing))\b(?=[^\n]{1,300}$)|invalid_|not allowed|nothing to update"
     r"|no \w{1,20} to update|did(?: not|n't) find"
     r"|(?:authentication|authorization|login) (?:is )?required|(?:request )?timeout\.?$|is (?:invalid|required)\b"
-    r"|(?:\S{1,200}:? ){1,2}(?:no such file|permission denied$|syntax error$)|near \S{1,200}: syntax error"
+    r"|(?:\S{1,200}:? ){1,2}(?:no such file|permission denied$|syntax error$)"
+    r"|(?-i:[a-z]{2,20}): (?:invalid|cannot|unrecognized) |near \S{1,200}: syntax error"
     r"|(?:the )?(?:\w{1,20} )?(?:request|call|get|post|put|patch|delete)(?: \S{1,200}){0,4} (?:failed"
     r"|returned [45]\d\d$)"
     r"|got (?:http |status )?[45]\d\d:|(?:internal server error|not allowed: [^\n]{1,80})$"
@@ -180,7 +184,7 @@ def is_error_sentence(text: str, asked: Asked) -> bool:
     first_line = text.partition("\n")[0][:_MAX_STATEMENT].strip()
     if len(first_line) > len("Error:") and sent.has_text(first_line):
         return False
-    is_about_request = sent.is_named_in(first_line)
+    is_about_request = sent.is_named_in(first_line) or (kind.returns_output and _is_about_the_command(first_line, sent))
     is_brief = ". " not in text and not kind.returns_output
     is_one_error = is_labelled and "\n" not in text and (is_brief or _has_status(text, sent))
     may_be_stored = kind.returns_value or (kind.returns_content and not is_one_error)
@@ -203,6 +207,16 @@ def is_error_sentence(text: str, asked: Asked) -> bool:
     if first_cue(_PLAIN_REFUSALS, plain(clause), sent):
         return True
     return _SAYS_WHAT_IT_NEEDS.search(clause) is not None and any(occurrences(name, clause) for name in sent.all_names)
+
+
+def _is_about_the_command(line: str, sent: Sent) -> bool:
+    """A tool that runs commands refuses or stops one, or the program that the caller named complains."""
+    program = _PROGRAM.match(line)
+    return _COMMAND_STOPPED.match(line) is not None or (program is not None and sent.has_word(program[1]))
+
+
+def is_from_a_program(text: str) -> bool:
+    return _PROGRAM.match(text) is not None
 
 
 def _is_content(text: str) -> bool:

@@ -24,6 +24,7 @@ _REPORTS_ON_WORK = re.compile(
     r"\b(?:status|state|progress|poll|wait|last|latest)\b"
     r"|\b(?:get|describe|show|read|inspect)\b.*\b(?:jobs?|tasks?|runs?|builds?|executions?|results?|errors?|events?)\b"
 )
+_CHANGES = re.compile(r"\b(?:create|add|edit|update|write|replace|delete|remove|move|copy|insert|save|send|set)\b")
 _SHUTS = re.compile(
     r"\b(?:close|disconnect|block|ban|disable|lock|revoke|restrict|deny|reject|terminate|kill|logout)\b"
 )
@@ -40,6 +41,7 @@ class ToolKind:
         self.shuts = bool(_SHUTS.search(words))  # so `Connection closed` is its success
         self.returns_errors = bool(_RETURNS_ERRORS.search(words))
         self.lists_errors = bool(_LISTS_ERRORS.search(words))
+        self.changes = bool(_CHANGES.search(words))
         self.searches = bool(_SEARCHES.search(words))
         self.checks = bool(_CHECKS.search(words))
         self.reports_on_work = bool(_REPORTS_ON_WORK.search(words))
