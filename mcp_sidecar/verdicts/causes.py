@@ -57,6 +57,7 @@ _FROM_A_VALIDATOR = re.compile(
 _PYDANTIC_FIELD = re.compile(r"^(\w{1,64})[\w.]{0,200}\n  \S", re.MULTILINE)
 _CALLS_A_VALUE_INVALID = re.compile(r"(?:error: )?invalid (?!argument|param|input|request|operation|file|path|session)")
 _UNDEFINED_NAME = re.compile(r"\b(\w{1,60})'? is not defined(?! by)")
+_NO_SUCH_PROGRAM = re.compile(r"\b(\w{1,60}): (?:command )?not found")
 _PARSER_WORDS = re.compile(r"is not valid json|invalid character|end of json input")
 _ONLY_A_KEY = re.compile(r"(?:^|: )(?:'\w{1,60}'|0)$")  # how Python prints a KeyError
 _LOOKED_UP = re.compile(r"(?:^|KeyError: |: (?='))'?([^'\n]{1,100})'?$")
@@ -134,6 +135,8 @@ def _in_context(cue: Cue | None, message: str, text: str, sent: Sent) -> Cue | N
         return first_cue(cues.CUES, answer, sent) or cue  # it did connect, as the backend answered
     if cue in (None, faults.EXCEPTION) and (key := _LOOKED_UP.search(message[-200:])) and key[1] in sent.values:
         return requests.MISSING  # the tool looked a value up, and passed on the exception as it was
+    if cue is faults.DAMAGE and (program := _NO_SUCH_PROGRAM.search(text)) and sent.has_word(program[1]):
+        return requests.MISSING  # the caller named the program, so the tool does not lack it
     if cue is faults.UNREADABLE_JSON and _is_about_an_argument(text, sent):
         return requests.SYNTAX
     if cue is requests.MISSING and _CALLS_A_VALUE_INVALID.match(text) and ":" in text:

@@ -155,6 +155,8 @@ def test_large_arguments_are_not_searched_over_and_over():
         ("No quota found: exceeded", {"query": "quota", "state": "exceeded"}, "not_found"),
         ("query.trim is not a function", {"query": 5}, "invalid_arguments"),
         ("rows.map is not a function", {"query": 5}, "crashed"),
+        ("sh: 1: pandoc: not found", {"query": "q"}, "crashed"),
+        ("bash: frob: command not found", {"query": "frob -x"}, "not_found"),
         ("KeyError: 'carts'", {"query": "carts"}, "not_found"),
     ],
 )

@@ -111,7 +111,7 @@ DAMAGE = Cue(
     r"not a valid [\w ]{1,20}database|file format cannot be determined|error tokenizing data|ended unexpectedly",
     r"while decompressing|magic (?:bytes|number)|invalid load key|malformed database|no columns to parse",
     rf"mismatched tag|not appear to be json|{COULD_NOT} parse (?:the )?(?:config|state|data)\w{{0,8}} file",
-    r"command not found|(?:is|are) not installed",
+    r"command not found|sh: \d{1,6}: \S{1,60}: not found|(?:is|are) not installed",
     r"(?:xml|rels)\W{0,2} in the archive|no \w{1,8} header found|atom not found|invalid root reference|bad x ?ref",
     r"invalid json in (?:the )?(?:config|state|data|cache)\w{0,8} file",
 )
