@@ -86,7 +86,7 @@ _DESPITE_400 = (
     requests.MISSING,
 )
 _VALIDATION = (requests.NAMED_ARGUMENT, requests.REQUIREMENT, requests.REFUSAL)
-_CALLS_IT_INVALID = re.compile(r"validation|invalid|not supported")
+_CALLS_IT_INVALID = re.compile(r"validation|invalid|not supported|has no ")
 
 
 class Cause:
@@ -112,7 +112,8 @@ def cause_in(message: str, sent: Sent) -> Cause | None:
 def _deciding_cue(text: str, sent: Sent) -> Cue | None:
     """The most telling cue, unless it stands in a part of the message that does not give the cause."""
     action = _ACTION.match(text)
-    cue = (action and first_cue(cues.CUES, text[action.end() :], sent)) or first_cue(cues.CUES, text, sent)
+    start = action.end() if action else 0
+    cue = first_cue(cues.CUES, text[start:], sent) or first_cue(cues.CUES, text[:start], sent)
     if cue is access.CREDENTIALS and (login := _LOGIN_FAILED.search(text)):
         rest = text[login.end() :]
         if (inner := first_cue(cues.CUES, rest, sent)) in (faults.TIMEOUT, faults.CONNECTION):

@@ -55,6 +55,7 @@ def test_a_cue_decides_its_samples_and_no_lookalike(name):
         ("HTTP 403: API rate limit exceeded for this address", "throttled", "rate_limited"),
         ("HTTP 400: API key not valid", "denied", "unauthenticated"),
         ("HTTP 400: the table does not exist", "declined", "not_found"),
+        ("HTTP 400: the board has no columns", "invalid_input", "invalid_arguments"),
         ("Order 503 not found", "declined", "not_found"),
         ("The title must be at most 500 characters", "invalid_input", "invalid_arguments"),
         ("Invalid state. Valid states: open, forbidden, timeout", "invalid_input", "invalid_arguments"),

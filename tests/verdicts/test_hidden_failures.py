@@ -177,6 +177,7 @@ from tests.verdicts.replies import answered, listed, text_result, unflagged
         ("[orders] Error: Page not found", "not_found"),
         ("Confluence responded 404", "not_found"),
         ('{"stdout":"","stderr":"cat: a: No such file or directory","exitCode":1}', "not_found"),
+        ('{"deleteResult":{"succeeded":false,"message":"You are not authorized"}}', "forbidden"),
     ],
 )
 def test_a_result_that_is_an_error(text, reason):

@@ -21,6 +21,7 @@ ERRORS = [
     ("看板已存在", "conflict"),
     ("参数错误：limit 必须是正整数", "invalid_arguments"),
     ("query 不能为空", "invalid_arguments"),
+    ("错误：数量不能为负数", "invalid_arguments"),
     ("页码 9 超出范围", "invalid_arguments"),
     ("保存失败: [Errno 13] Permission denied", "forbidden"),
     ("读取失败：文件已损坏", "crashed"),

@@ -63,6 +63,7 @@ CREDENTIALS = Cue(
     rf"{_CREDENTIAL} is (?:wrong|malformed)|authori[sz]ation header",
     r"(?:token|signature) (?:verification|validation) failed",
     rf"{COULD_NOT} (?:refresh|obtain)(?: \w{{1,12}}){{0,2}} token|pg hba\.conf",
+    rf"{_CREDENTIAL} must be (?:provided|set|supplied)",
 )
 PERMISSION = Cue(
     "permission",
@@ -128,4 +129,5 @@ POLICY = Cue(
     r"(?:modifications?|flag|extension|namespace|schema|database|table)(?: \S{1,60})? (?:is |are )?not allowed",
     r"for reading only|blocked (?:pattern|keyword|command)|list of (?:accessible|permitted)|private network",
     r"not available in [\w ]{1,20} mode",
+    r"mode is disabled|(?:mutating|modifying|deleting) [^\n]{1,100} is not allowed",
 )

@@ -29,6 +29,7 @@ range unrecognized incorrect malformed illegal refusing throttled violation oops
 erreur fehler fehlgeschlagen nicht introuvable impossible invalide falha denegado negado verweigert
 """
 _TELLING_WORDS = frozenset(_TELLING.split())
+_BACKSLASH = ord("\\")
 _CROSS_MARKS = ('"\u274c'.encode(), rb'"\u274c')
 _TELLING_KEY = re.compile(rb"message|detail|msg|reason|not_found")
 _TELLING_MEMBER = re.compile(rb'[\'"]:\s?(?:[Ff]alse|[45]\d\d\b)|ode\\?":\s?[1-9]')
@@ -45,20 +46,20 @@ def may_be_failure(start: bytes) -> bool:
         if start.startswith((b'"[{', b'"[\\n', b'"|')):
             return False  # a list or a table
         line = start[:_LINE_BYTES].replace(b"\\n", b" ").translate(_TO_WORDS).decode()
-        return not _TELLING_WORDS.isdisjoint(line.split()) or _may_be_foreign_failure(start)
+        if not _TELLING_WORDS.isdisjoint(line.split()):
+            return True
+        may_be_foreign = not start.isascii() or (_BACKSLASH in start and start.find(b"\\u", 0, _LINE_BYTES) >= 0)
+        return may_be_foreign and _has_foreign_telling_word(start)
     if len(start) < START_BYTES and _TELLING_KEY.search(start):
         return True
-    if " not found " in words:
-        return True
-    has_flag = "success" in words or " ok " in words or "status" in words or "code" in words
-    return has_flag and _TELLING_MEMBER.search(start) is not None
+    has_flag = "succe" in words or " ok " in words or "status" in words or "code" in words
+    return has_flag and (" not found " in words or _TELLING_MEMBER.search(start) is not None)
 
 
-def _may_be_foreign_failure(start: bytes) -> bool:
-    if not start.isascii():
-        return languages.TELLING.search(start[:_LINE_BYTES].decode(errors="ignore")) is not None
-    line = start[: 2 * _LINE_BYTES].decode("raw_unicode_escape", "ignore")
-    return not line.isascii() and languages.TELLING.search(line) is not None
+def _has_foreign_telling_word(start: bytes) -> bool:
+    """JSON may hold other scripts as they are, or as escapes."""
+    line = start[: 2 * _LINE_BYTES].decode("raw_unicode_escape" if start.isascii() else "utf-8", "ignore")
+    return languages.TELLING.search(line) is not None
 
 
 def is_failure(text: str, asked: Asked, *, has_more_blocks: bool) -> bool:

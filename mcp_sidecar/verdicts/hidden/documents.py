@@ -36,6 +36,7 @@ _RECORD_KEYS = re.compile(
 )
 _FAILED_WORK_KEYS = re.compile(r".*(?:at|on|time|ed)|conclusion|attempts|steps|author|assignee")
 _KEYS_OF_A_FINDING = frozenset({"line", "row", "file", "count", "timestamp", "level", "severity", "rule"})
+_SUCCESS_KEYS = ("success", "succeeded", "ok")
 _TEXT_KEYS = ("text", "content", "data", "output")
 _OUTPUT_KEYS = frozenset({*_TEXT_KEYS, "stderr", "result", "code"})
 _NO_ERROR = ("none", "None", "null", "ok", "OK", "false", "0")
@@ -62,7 +63,7 @@ class _Members:
         self.errors = {key for key in self.filled & _ERROR_KEYS if _is_an_error(values[key])}
         self.has_message = bool(self.errors or self.filled & _MESSAGE_KEYS)
         self.is_cleared = values.get("success") is True or values.get("ok") is True
-        self.is_flagged = any(values.get(key) is False for key in ("success", "ok")) or values.get("iserror") is True
+        self.is_flagged = any(values.get(key) is False for key in _SUCCESS_KEYS) or values.get("iserror") is True
         self.is_flagged |= values.get("status") is False and "message" in self.filled
         self.is_flagged |= values.get("error") is True
         has_exit_code = any(type(values.get(key)) is int and values[key] > 0 for key in ("exitcode", "returncode"))
@@ -100,6 +101,8 @@ def is_error_document(document: Any, asked: Asked, *, is_introduced: bool = Fals
         ((key, inner),) = document.items()
         if type(inner) is str and key in _TEXT_KEYS:
             return not kind_of(asked.tool).returns_content and opens_as_error(inner) and is_error_sentence(inner, asked)
+        if type(inner) is dict and str(key).endswith(("Result", "Response")):
+            return _is_error_object(inner, asked, False)
         if type(inner) is dict and (key == "data" or (key not in _ERROR_KEYS and [key] == Sent(asked).values[:1])):
             return _is_error_object(inner, asked, True)
     return _is_error_object(document, asked, is_introduced)

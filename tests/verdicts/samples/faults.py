@@ -181,6 +181,8 @@ SAMPLES = {
             "Backend error",
             "Server responded with an error",
             "The server is temporarily unable to service your request",
+            "We encountered an internal error",
+            "The request could not be resolved",
         ],
         ["Internal error", "Internal server error", "Unexpected server error"],
     ),
