@@ -33,7 +33,9 @@ class PostgresDatabase:
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         numbers = count(1)
         with psycopg.RawCursor(self.connection) as cursor:
-            cursor.execute(re.sub(r"\?", lambda _: f"${next(numbers)}", sql).encode(), _escaped(parameters))
+            cursor.execute(
+                re.sub(r"\?", lambda _: f"${next(numbers)}", sql).encode(), _escaped(parameters), binary=True
+            )
             return [_unescaped(row) for row in cursor.fetchall()] if cursor.description else []
 
     def columns(self, names: Sequence[str], sql: str, parameters: Sequence[Any]) -> list[list[Any]]:

@@ -95,7 +95,7 @@ def check_against_plain_rows(rng, db):
     rows = []
     from_blocks = 0
     for _ in range(8):
-        new = made_up_rows(rng, rng.choice((3, 150)))
+        new = made_up_rows(rng, rng.choice((3, 150, 150)))
         rows += new
         time = rng.choice(rows).time
         change = rng.choice(("nothing", "expire", "expire one server", "condense"))
@@ -108,7 +108,7 @@ def check_against_plain_rows(rng, db):
                 update.expire(each, min(time, START + 100_000), "s" if change == "expire one server" else None)
             elif change == "condense":
                 update.condense(each, time, time + 3_600_000)
-        build_blocks(db, rng.choice((0, 1000)))
+        build_blocks(db, rng.choice((0, 1000, 1000)))
         for _ in range(15):
             query = made_up_query(rng, rows)
             assert select.totals(db, query) == select.totals(plain, query), query

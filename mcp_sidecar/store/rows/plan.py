@@ -14,7 +14,7 @@ MIN_ROWS_IN_BLOCKS = 12_000
 # And this many in less time than it takes to read a block.
 MIN_ROWS_IN_A_BLOCK = 1000
 # Some 65 million rows, or ten seconds. A longer job is left to the database, which has a time limit.
-_MAX_BLOCKS = 4000
+MAX_BLOCKS = 4000
 # They take some 150 MB. More are left to the database too.
 MAX_GROUPS = 500_000
 
@@ -80,7 +80,7 @@ def use_blocks(db: Database, query: Query, spans: list[Span]) -> tuple[list[Bloc
     """The parts of the spans that are best read from blocks, and the spans that remain."""
     if not spans:
         return [], spans
-    found = blocks.between(db, spans[0].first, spans[-1].last, _MAX_BLOCKS + 1)
+    found = blocks.between(db, spans[0].first, spans[-1].last, MAX_BLOCKS + 1)
     usable = [block for block in found if block.last_ended <= moment_of(query)]
     parts = []
     rest = []
@@ -95,7 +95,7 @@ def use_blocks(db: Database, query: Query, spans: list[Span]) -> tuple[list[Bloc
         rest.append(span._replace(first=first))
     rest = [span for span in rest if span.first <= span.last]
     rows = sum(block.estimated_rows(first, last) for block, first, last in parts)
-    if rows < MIN_ROWS_IN_BLOCKS or len(found) > _MAX_BLOCKS or len(rest) > _MAX_SPANS:
+    if rows < MIN_ROWS_IN_BLOCKS or len(rest) > _MAX_SPANS:
         return [], spans
     return parts, rest
 

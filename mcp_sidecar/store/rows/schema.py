@@ -41,6 +41,7 @@ class Rollup(NamedTuple):
     min_rows: int  # of a slot that has it
     widths: tuple[int, ...]
     is_small: bool = True  # then every day has it, however quiet
+    is_last_resort: bool = False  # it is read only if the groups are too many to add up from blocks
 
     @property
     def table(self) -> Table:
@@ -102,6 +103,7 @@ ROLLUPS = (
     # These have thousands of lines a slot. Blocks answer sooner, unless the slot is very busy.
     Rollup("caller", _CALLER, 500_000, (10 * MINUTE, HOUR, DAY), is_small=False),
     Rollup("tool_user", ("kind", "server", "tool", "subject"), 500_000, WIDTHS[1:], is_small=False),
+    Rollup("run", ("kind", "server", "run"), 100_000, (10 * MINUTE, DAY), is_small=False, is_last_resort=True),
 )
 
 # A counter. Whenever the roll-ups above change, so does its value, and every slot is summarised again.

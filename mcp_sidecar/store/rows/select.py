@@ -71,20 +71,25 @@ def add_up(
     check_fields(query.by, DIMENSIONS)
     conditions = conditions_of(query)
     columns = conditions.columns.union(query.by)
-    rollup = rollup or next((each for each in ROLLUPS if columns <= {*each.dimensions}), None)
-    slots, spans = plan.use_rollup(db, query, rollup)
+    fitting = (
+        each for each in ROLLUPS if columns <= {*each.dimensions} and not (may_use_blocks and each.is_last_resort)
+    )
+    chosen = rollup or next(fitting, None)
+    slots, spans = plan.use_rollup(db, query, chosen)
     groups = None
     if may_use_blocks and columns <= blocks.COLUMNS.keys():
-        parts, rest = plan.use_blocks(db, query, spans)
-        if parts and (groups := _add_up_blocks(db, query, conditions, parts)):
-            spans = rest
-    return groups, _totals_sql(query, conditions, rollup, slots, spans)
+        parts, spans = plan.use_blocks(db, query, spans)
+        if parts and not (groups := _add_up_blocks(db, query, conditions, parts)):
+            return add_up(db, query, rollup, may_use_blocks=False)
+    return groups, _totals_sql(query, conditions, chosen, slots, spans)
 
 
 def _add_up_blocks(db: Database, query: Query, conditions: Conditions, parts: list[plan.BlockPart]) -> "Groups | None":
-    """None if the groups take too much memory. That job is left to the database."""
+    """None if they take too much time or memory. That job is left to the database."""
     from mcp_sidecar.store.rows.grouping import Groups  # NumPy is slow to import
 
+    if len(parts) > plan.MAX_BLOCKS:
+        return None
     groups = Groups(query, conditions)
     for part in parts:
         groups.add_block(db, part)
