@@ -5,7 +5,9 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
+import pytest
 
+from mcp_sidecar.hub.storage.backend import DatabaseUnavailable
 from mcp_sidecar.hub.storage.postgres import PostgresBackend
 from mcp_sidecar.store import postgres as partitions
 from mcp_sidecar.store.rows.schema import ROWS, create_tables
@@ -86,6 +88,12 @@ def test_blocks_give_what_sql_gives_from_the_rows(database, small_blocks):
     with PostgresBackend(database.flags[1]).writing() as db:
         create_tables(db)
         check_against_plain_rows(random.Random(0), db)
+
+
+def test_a_query_that_is_cut_off_says_what_to_do(database):
+    with pytest.raises(DatabaseUnavailable, match="shorter period"), PostgresBackend(database.flags[1]).reading() as db:
+        db.execute("SET LOCAL statement_timeout = '1ms'")
+        db.execute("SELECT pg_sleep(5)")
 
 
 def test_a_wrong_password_ends_the_start_and_is_not_shown(postgres):

@@ -102,6 +102,8 @@ class PostgresBackend:
             database.connection.execute("COMMIT")
         except BaseException as error:
             self._disconnect()  # which also rolls back
+            if isinstance(error, psycopg.errors.QueryCanceled) and begin == _BEGIN_READING:
+                raise DatabaseUnavailable(f"{self.name} took too long to answer: ask about a shorter period") from None
             if isinstance(error, psycopg.Error):
                 cause = str(error).partition("\n")[0]  # the lines after it may quote a record
                 raise DatabaseUnavailable(f"cannot use {self.name}: {cause}", _may_be_starting(error)) from None
