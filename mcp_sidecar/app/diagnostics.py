@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from mcp_sidecar.export.lean_imports import structlog
+from mcp_sidecar.export.lean_structlog import structlog
 from mcp_sidecar.export.log import Output
 from mcp_sidecar.export.terminal import printable
 

@@ -1,6 +1,5 @@
 """The entry point. Exit codes: 0 fine, 1 a finding, 2 wrong use."""
 
-import difflib
 import gc
 import importlib.util
 import sys
@@ -11,6 +10,7 @@ import click
 from mcp_sidecar import __version__
 from mcp_sidecar.export.terminal import printable
 from mcp_sidecar.model.errors import UsageError
+from mcp_sidecar.model.lean_imports import deferring
 
 # Each is the function of that name in the module of that name.
 COMMANDS = (
@@ -46,13 +46,16 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(importlib.import_module(f"mcp_sidecar.cli.{cmd_name}"), cmd_name)
+        with deferring("bz2", "lzma", "difflib"):  # for shutil's archives, and for misspelt options
+            command: click.Command = getattr(importlib.import_module(f"mcp_sidecar.cli.{cmd_name}"), cmd_name)
         return command
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            import difflib
+
             known = {name: name for name in COMMANDS} | {name: f"audit {name}" for name in ("export", "verify")}
             if near := difflib.get_close_matches(args[0].lower(), known, 1):
                 raise UsageError(f"there is no command {args[0]!r}; did you mean `mcp-sidecar {known[near[0]]}`?")

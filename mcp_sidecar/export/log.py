@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from mcp_sidecar.export.lean_imports import structlog
+from mcp_sidecar.export.lean_structlog import structlog
 from mcp_sidecar.export.terminal import columns
 from mcp_sidecar.model.entry import Redacted
 from mcp_sidecar.model.health import Health

@@ -10,10 +10,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jwt
-
 from mcp_sidecar.model.health import Health
+from mcp_sidecar.model.lean_imports import deferring
 from mcp_sidecar.net.spawn import server_environment
+
+with deferring("cryptography.x509"):  # PyJWT reads certificates only to refuse them as HMAC keys
+    import jwt
 
 log = logging.getLogger(__name__)
 

@@ -40,6 +40,12 @@ def reuse_freed_buffers() -> None:
         mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_FREE)
 
 
+def release_freed_memory() -> None:
+    """Gives the kernel back what the heap holds unused, as it does after the imports at start-up."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 class Reader(Protocol):
     def abort(self) -> None: ...
 

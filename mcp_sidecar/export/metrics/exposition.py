@@ -5,13 +5,15 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 
-from prometheus_client import PROCESS_COLLECTOR, Metric
-from prometheus_client.exposition import choose_encoder
-from prometheus_client.registry import Collector
-from prometheus_client.samples import Exemplar, Sample
-
 from mcp_sidecar.export.metrics.families import FAMILIES, Family
 from mcp_sidecar.export.metrics.series import Distribution, Reading
+from mcp_sidecar.model.lean_imports import deferring
+
+with deferring("html", "mimetypes", "mmap"):  # for the library's own server, and for its multiprocess mode
+    from prometheus_client import PROCESS_COLLECTOR, Metric
+    from prometheus_client.exposition import choose_encoder
+    from prometheus_client.registry import Collector
+    from prometheus_client.samples import Exemplar, Sample
 
 _END = b"# EOF\n"  # closes OpenMetrics, and only that
 _SAMPLES_PER_SLICE = 64

@@ -8,7 +8,6 @@ import requests
 from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from opentelemetry.exporter.otlp.proto.http import Compression
-from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
@@ -45,7 +44,7 @@ class HttpSender:
     def __init__(self, destination: Destination) -> None:
         self._destination = destination
         self._session = _Session()
-        self._exporter = (OTLPSpanExporter if destination.signal == "traces" else OTLPLogExporter)(
+        self._exporter = _exporter_of(destination.signal)(
             endpoint=destination.endpoint,
             certificate_file=destination.ca_file,
             client_key_file=destination.key_file,
@@ -75,6 +74,14 @@ class HttpSender:
                 cause += f"; it says: {reason}"
             raise ExportError(cause, _retry_after(answer))
         return answer.content
+
+
+def _exporter_of(signal: str) -> Any:
+    if signal == "traces":
+        return OTLPSpanExporter
+    from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
+
+    return OTLPLogExporter
 
 
 def _stated_reason(answer: requests.Response) -> str:

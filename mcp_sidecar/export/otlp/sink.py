@@ -18,7 +18,6 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans
 
 from mcp_sidecar import __version__
-from mcp_sidecar.export.lean_imports import without
 from mcp_sidecar.export.otlp.environment import Destination
 from mcp_sidecar.export.otlp.logs import encode_logs
 from mcp_sidecar.export.otlp.sender import ExportError, Sender
@@ -27,6 +26,7 @@ from mcp_sidecar.export.otlp.wire import Prefixes, key_values
 from mcp_sidecar.export.terminal import printable
 from mcp_sidecar.model.entry import Redacted
 from mcp_sidecar.model.health import Health
+from mcp_sidecar.model.lean_imports import deferring, without
 from mcp_sidecar.net.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -126,8 +126,10 @@ def _sender(destination: Destination) -> Sender:
 
         return GrpcSender(destination)
 
-    # requests would guess the charset of replies, and warns that it cannot. The SDK would describe the process.
-    with without("charset_normalizer", "chardet", "psutil"), warnings.catch_warnings(action="ignore"):
+    # requests would guess the charset of replies, and warns that it cannot. urllib3 would offer to take them in
+    # Brotli. The SDK would describe the process.
+    unwanted = without("charset_normalizer", "chardet", "psutil", "brotli")
+    with unwanted, deferring("zipfile", "idna"), warnings.catch_warnings(action="ignore"):
         from mcp_sidecar.export.otlp.over_http import HttpSender
 
     return HttpSender(destination)
