@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 
 class Pipeline:
     def __init__(self, redactor: Redactor, chain: Chain, health: Health) -> None:
-        self._redact, self._seal, self._health = redactor.redact, chain.seal, health
+        self._redactor = redactor
+        self._chain = chain
+        self._health = health
         self._loops = Loops()
         self._slice: list[Redacted] = []
         self.sinks: list[Sink] = []
@@ -40,7 +42,7 @@ class Pipeline:
             self.publish(Entry(replace(blank, event=SIDECAR_STOPPED, time=datetime.now(UTC))), Payload())
 
     def publish(self, entry: Entry, payload: Payload) -> None:
-        self._slice.append(self._redact(entry, payload))
+        self._slice.append(self._redactor.redact(entry, payload))
         # After redaction, which gives the event its `arguments_ref`.
         if entry.event.event in TERMINAL_EVENTS and (loop := self._loops.call_ended(entry.event, payload.result)):
             self.publish(Entry(loop), Payload())
@@ -49,10 +51,12 @@ class Pipeline:
         if len(self._slice) <= self._held:
             return
         self._held = 0
-        unsealed, self._slice, entries = self._slice, [], []
+        unsealed = self._slice
+        self._slice = []
+        entries = []
         for entry in unsealed:
             try:
-                entry.line = self._seal(entry.event)
+                entry.line = self._chain.seal(entry.event)
                 entries.append(entry)
             except Exception:
                 self._health.errors["observer"] += 1

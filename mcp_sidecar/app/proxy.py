@@ -1,7 +1,7 @@
 """`mcp-sidecar run`: serve HTTP in front of an upstream or a child, until a signal says to stop."""
 
 import asyncio
-import functools
+import gc
 import logging
 import os
 import signal
@@ -12,16 +12,15 @@ from mcp_sidecar.app.drain import serve_drain
 from mcp_sidecar.app.names import name_of_command, name_of_upstream
 from mcp_sidecar.identity.identifier import Identifier
 from mcp_sidecar.model.errors import UsageError
-from mcp_sidecar.net.budget import Budget, reuse_freed_buffers
+from mcp_sidecar.net.budget import Budget, release_freed_memory, reuse_freed_buffers
 from mcp_sidecar.net.connections import allow_many_connections
 from mcp_sidecar.net.host_guard import ip_literal, is_loopback
 from mcp_sidecar.net.listener import Listener
 from mcp_sidecar.net.pool import Pool
 from mcp_sidecar.net.relay import Backend
 from mcp_sidecar.net.tls import listener_tls, upstream_tls
-from mcp_sidecar.proxy.bridge.backend import Bridge
 from mcp_sidecar.proxy.http_tap import Taps
-from mcp_sidecar.proxy.relay import ObservedRelay
+from mcp_sidecar.proxy.relay import Relays
 from mcp_sidecar.redaction.stream import secrets_in_environment
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.settings.values import Address, Upstream
@@ -45,10 +44,12 @@ async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
         if upstream:
             backend: Backend = Pool(upstream, upstream_tls(settings), settings, core.health)
         else:
+            from mcp_sidecar.proxy.bridge.backend import Bridge
+
             backend = Bridge(settings, core.launcher(command, child_secrets), core.observer, budget)
         core.exits.push_async_callback(backend.close)
         taps = Taps(settings, core.observer, identifier, budget)
-        new_relay = functools.partial(ObservedRelay, taps, backend.send)
+        new_relay = Relays(taps, backend.send).new
         listener = Listener(settings, new_relay, budget, core.health, listener_tls(settings))
         listener.before_drain_check = core.observer.catch_up
 
@@ -65,7 +66,9 @@ async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
         if "admin" in urls and (control := await serve_drain(int(urls["admin"].rpartition(":")[2]), listener.drain)):
             core.exits.callback(control.close)
         core.announce_start()
+        gc.collect()  # the imports have left cycles, which would be frozen too
         tune_garbage_collector()
+        release_freed_memory()
         log.info("serving", extra=urls | {"server": core.server, "upstream": upstream and str(upstream)})
         await signals.get()
         await _drain(listener, settings.drain_timeout, signals)

@@ -1,6 +1,10 @@
 """A span's place in a trace."""
 
+from typing import Final
+
 from msgspec import Struct
+
+_FLAGS: Final = ["00", "01", "02", "03"]
 
 
 class Parent(Struct, frozen=True, gc=False):
@@ -32,6 +36,7 @@ class TraceContext:
         self.tracestate = tracestate
         self.links = links
         self.is_random = is_random
+        self.traceparent = f"00-{trace_id}-{span_id}-{_FLAGS[sampled + 2 * is_random]}"
         self.has_remote_parent = False  # the request named the parent
         self.opens_run = False  # the parent is the root span of a run, and this process has yet to export that
 
@@ -42,7 +47,3 @@ class TraceContext:
         copy.has_remote_parent = self.has_remote_parent
         copy.opens_run = self.opens_run
         return copy
-
-    @property
-    def traceparent(self) -> str:
-        return f"00-{self.trace_id}-{self.span_id}-0{self.sampled + 2 * self.is_random}"

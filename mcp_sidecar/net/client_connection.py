@@ -3,13 +3,13 @@
 import asyncio
 import math
 from collections import deque
-from io import BytesIO
-from typing import Final, cast
+from typing import Final
 
 import httptools
 
+from mcp_sidecar.net.batching import SMALL, BatchedConnection
 from mcp_sidecar.net.connections import Connections
-from mcp_sidecar.net.http_message import FULL_READ, HOP_BY_HOP, HeadReader, HttpRequest
+from mcp_sidecar.net.http_message import FULL_READ, HOP_BY_HOP, HttpRequest
 from mcp_sidecar.net.relay import Relay
 
 _WITHHELD: Final = HOP_BY_HOP | {
@@ -21,12 +21,11 @@ _WITHHELD: Final = HOP_BY_HOP | {
     b"x-forwarded-for",
 }
 _REREAD: Final = _WITHHELD - {b"connection", b"upgrade"}
-_UNUSUAL: Final = frozenset({b"transfer-encoding", b"upgrade", b"expect"})
-_SMALL_WRITE: Final = 16384
+_COMMA: Final = ord(",")
 # A head of up to this size is always read. A larger one, and any that waits behind another request, needs the budget.
 _SMALL_HEAD: Final = 8192
 # Besides its length, a head takes about this much memory for each field and for the request itself.
-_FIELD_BYTES: Final = 100
+_FIELD_BYTES: Final = 160
 _REQUEST_BYTES: Final = 1024
 _NO_PARSER: Final = httptools.HttpRequestParser(None)
 # A body that is too large is refused at its first bytes, which name the request, or after this long without them.
@@ -45,11 +44,14 @@ class _Refusal(Exception):
         self.limit = limit
 
 
-class ClientConnection(HeadReader, asyncio.Protocol):
+class ClientConnection(BatchedConnection, asyncio.Protocol):
     def __init__(self, shared: Connections) -> None:
         super().__init__(_WITHHELD)
         self._shared = shared
         self._settings = shared.settings
+        self._max_headers = shared.settings.max_headers
+        self._max_body = shared.settings.max_body
+        self._client_idle = shared.settings.client_idle
         self._budget = shared.budget
         self._parser = httptools.HttpRequestParser(self)
         self._target = b""
@@ -71,12 +73,13 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self._head_held = 0  # the bytes of the budget that an unfinished head takes
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
+        BatchedConnection.connection_made(self, transport)
         self.peer = (transport.get_extra_info("peername") or (None,))[0]
-        self._transport.set_write_buffer_limits(_SMALL_WRITE)  # what is unsent beyond this counts against the budget
+        self.transport.set_write_buffer_limits(SMALL)  # what is unsent beyond this counts against the budget
         self._shared.add(self)
 
     def connection_lost(self, error: Exception | None) -> None:
+        self.read_now()
         self._shared.remove(self)
         self._budget.caught_up(self)
         self._discard_input()
@@ -90,7 +93,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
 
     # Reading
 
-    def data_received(self, data: bytes) -> None:
+    def _read(self, data: bytes) -> None:
         if self._is_discarding:
             return
         self._unparsed += len(data)
@@ -98,9 +101,9 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             rest = data
             while rest:
                 rest = self._feed(rest)
-            if self._unparsed > self._settings.max_headers:
+            if self._unparsed > self._max_headers:
                 raise self._head_too_large()
-            if self._names or self._head_held or self._unparsed > _SMALL_HEAD:
+            if self._field_count or self._head_held or self._unparsed > _SMALL_HEAD:
                 self._hold_unfinished_head()
         except _Refusal as refusal:
             self._refuse(refusal)
@@ -108,15 +111,15 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             self._next()
         if self._unparsed or self._receiving or self._target:
             self._await_the_rest()
-        if len(data) >= FULL_READ and self._is_reading and not self._transport.is_closing():
+        if len(data) >= FULL_READ and self._is_reading and not self.transport.is_closing():
             # uvloop would read up to 32 times in a row, and megabytes of tiny chunks take seconds to parse.
-            self._transport.pause_reading()
+            self.transport.pause_reading()
             asyncio.get_running_loop().call_soon(self._read_on)
 
     def _hold_unfinished_head(self) -> None:
         self._budget.give_back(self._head_held)
         self._head_held = 0
-        size = self._unparsed + len(self._target) + _FIELD_BYTES * len(self._names)
+        size = self._unparsed + len(self._target) + _FIELD_BYTES * self._field_count
         if size > _SMALL_HEAD:
             self._take_for_head(size)
             self._head_held = size
@@ -127,8 +130,8 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self._budget.add(size)
 
     def _read_on(self) -> None:
-        if self._is_reading and not self._transport.is_closing():
-            self._transport.resume_reading()
+        if self._is_reading and not self.transport.is_closing():
+            self.transport.resume_reading()
 
     def _feed(self, data: bytes) -> bytes:
         """Returns what has yet to be fed."""
@@ -160,27 +163,27 @@ class ClientConnection(HeadReader, asyncio.Protocol):
 
     def on_headers_complete(self) -> None:
         parser = self._parser
-        settings = self._settings
-        (headers, fields) = self.take_head()
+        headers, fields, size = self.take_head()
         target = self._target
         self._target = b""
         self._unparsed = 0
         self._in_head = False
-        is_http10 = parser.get_http_version() != "1.1"
-        request = HttpRequest(
-            parser.get_method(), target, headers, fields, parser.should_keep_alive(), is_http10, BytesIO()
-        )
+        keep_alive = parser.should_keep_alive()
+        # Asking for the version is slow, and only HTTP/1.1 keeps a connection open unasked.
+        is_surely_http11 = keep_alive and b"connection" not in headers and b"proxy-connection" not in headers
+        is_http10 = not is_surely_http11 and parser.get_http_version() != "1.1"
+        request = HttpRequest(parser.get_method(), target, headers, fields, keep_alive, is_http10)
         self._receiving = request
-        size = len(target) + len(fields) + sum(map(len, headers.values()))
-        if size > settings.max_headers:
+        size += len(target) + len(fields)
+        if size > self._max_headers:
             self._check_head_size(request)
         size += _FIELD_BYTES * len(headers)
         if size > 2 * _SMALL_HEAD or self._queue:
             self._take_for_head(size + _REQUEST_BYTES)
             request.held = size + _REQUEST_BYTES
-        if b"," in headers.get(b"host", b"") or request.method in (b"CONNECT", b"PRI"):
+        if _COMMA in headers.get(b"host", b"") or request.method in (b"CONNECT", b"PRI"):
             raise _Refusal(400, "invalid_request", "expected an HTTP/1.1 request with one Host")
-        if not _UNUSUAL.isdisjoint(headers):
+        if b"transfer-encoding" in headers or b"upgrade" in headers or b"expect" in headers:
             self._check_unusual(request)
 
     def _check_head_size(self, request: HttpRequest) -> None:
@@ -200,7 +203,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             if self._is_declared_too_large(request):
                 raise self._body_too_large()
             if self.relay is None and not request.is_http10:
-                self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                self.write([b"HTTP/1.1 100 Continue\r\n\r\n"])
 
     def on_body(self, chunk: bytes) -> None:
         request = self._receiving
@@ -211,7 +214,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         request.size += len(chunk)
         if not is_streamed:
             request.body.write(chunk)
-        if request.size > self._settings.max_body:
+        if request.size > self._max_body:
             raise self._body_too_large()
         if is_streamed:
             if self.relay and self.relay.leg:
@@ -226,7 +229,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self._unparsed = 0
         if request is None or (b"upgrade" in request.headers and self._parser.should_upgrade()):
             return
-        if self._names:  # trailers
+        if self._field_count:  # trailers
             self._drop_fields()
         request.is_complete = True
         self._receiving = None
@@ -280,11 +283,11 @@ class ClientConnection(HeadReader, asyncio.Protocol):
             self._refuse(self._timeout_reply)
             self._next()
         else:
-            self._transport.abort()
+            self.transport.abort()
 
     def _refuse(self, refusal: _Refusal) -> None:
         self._shared.health.refused[refusal.limit] += 1
-        request = self._receiving or HttpRequest(b"GET", b"", {}, b"", False, False, BytesIO())
+        request = self._receiving or HttpRequest(b"GET", b"", {}, b"", False, False)
         self._receiving = None
         self._is_discarding = True
         self._timeout_reply = None
@@ -306,8 +309,9 @@ class ClientConnection(HeadReader, asyncio.Protocol):
     # Relaying
 
     def _next(self) -> None:
-        if self._queue and self.relay is None and self.is_writable and not self._transport.is_closing():
-            self._start(*self._queue.popleft())
+        if self._queue and self.relay is None and self.is_writable and not self.transport.is_closing():
+            request, refusal = self._queue.popleft()
+            self._start(request, refusal)
         if bool(self._queue) == self._is_reading:
             self._set_reading(not self._queue)
 
@@ -319,15 +323,9 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         else:
             relay.start()
 
-    def write(self, parts: list[bytes]) -> None:
-        if self._transport.is_closing():
-            return
-        if sum(map(len, parts)) < _SMALL_WRITE:
-            self._transport.write(b"".join(parts))
-        else:
-            self._transport.writelines(parts)
+    def _written(self) -> None:
         if not self.is_writable:
-            self._budget.fell_behind(self, self._transport.get_write_buffer_size())
+            self._budget.fell_behind(self, self.transport.get_write_buffer_size())
             if self.relay and self.relay.leg:  # also one that began after the connection had filled up
                 self.relay.leg.pause_reply(True)
 
@@ -340,44 +338,45 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self._in_head = False
         self.has_been_served = True
         self.quiet_since = self._shared.now
-        self.deadline = self._shared.now + self._settings.client_idle
+        self.deadline = self.quiet_since + self._client_idle
         if self._queue or not self._is_reading:
             asyncio.get_running_loop().call_soon(self._take_next_turn)
 
     def _take_next_turn(self) -> None:
-        if not self._transport.is_closing():
+        if not self.transport.is_closing():
             self._next()
             if self._receiving or self._target:
                 self._await_the_rest()
 
     def _close_after_reply(self) -> None:
         """Closing on unread bytes resets the connection, and the client may lose our reply (RFC 9112, 9.6)."""
+        self.write_now()
         is_still_sending = self._is_discarding or self._receiving is not None
         self._discard_input()
         self._timeout_reply = None
         self.deadline = self._shared.now + self._settings.client_idle
-        if self._transport.is_closing():
+        if self.transport.is_closing():
             return
         if is_still_sending:
             self.deadline = self._shared.now + self._settings.header_timeout
             self._set_reading(True)
-            if self._transport.can_write_eof():
-                self._transport.write_eof()
+            if self.transport.can_write_eof():
+                self.transport.write_eof()
         else:
-            self._transport.close()
+            self.transport.close()
 
     def shut_down(self) -> None:
         if self.relay:
             self.relay.interrupt(503, "sidecar_restarted", "shutting down; the request may have run")
-        self._transport.close()
+        self.transport.close()
 
     def abort(self) -> None:
-        self._transport.abort()
+        self.transport.abort()
 
     @property
     def is_busy(self) -> bool:
         """Whether a drain must wait for this connection. Asking also ends a stream that no call waits on."""
-        if self._transport.get_write_buffer_size() or self._receiving or (self._target and not self._is_discarding):
+        if self.transport.get_write_buffer_size() or self._receiving or (self._target and not self._is_discarding):
             return True
         if self.relay:
             return not self.relay.end_if_idle()
@@ -386,7 +385,7 @@ class ClientConnection(HeadReader, asyncio.Protocol):
     @property
     def awaits_client(self) -> bool:
         is_answered = self.relay is None or self.relay.is_over
-        return is_answered and not self._queue and not self._transport.get_write_buffer_size()
+        return is_answered and not self._queue and not self.transport.get_write_buffer_size()
 
     # Back-pressure
 
@@ -394,9 +393,9 @@ class ClientConnection(HeadReader, asyncio.Protocol):
         self._set_reading(not is_paused)
 
     def _set_reading(self, is_reading: bool) -> None:
-        if is_reading != self._is_reading and not self._transport.is_closing():
+        if is_reading != self._is_reading and not self.transport.is_closing():
             self._is_reading = is_reading
-            (self._transport.resume_reading if is_reading else self._transport.pause_reading)()
+            (self.transport.resume_reading if is_reading else self.transport.pause_reading)()
 
     def pause_writing(self) -> None:
         self.is_writable = False

@@ -7,13 +7,14 @@ import socket
 import ssl
 import sys
 import time
-from typing import Final, cast
+from typing import Final
 
 import httptools
 
 from mcp_sidecar.model.health import Health
+from mcp_sidecar.net.batching import BatchedConnection
 from mcp_sidecar.net.hosts import EndpointRewriter, HostRule
-from mcp_sidecar.net.http_message import FULL_READ, HOP_BY_HOP, LAST_CHUNK, Headers, HeadReader, chunked
+from mcp_sidecar.net.http_message import FULL_READ, HOP_BY_HOP, LAST_CHUNK, Headers, chunked
 from mcp_sidecar.net.relay import Client, Relay
 from mcp_sidecar.net.tls_transport import TlsTransport
 from mcp_sidecar.settings import Settings
@@ -24,7 +25,6 @@ log = logging.getLogger(__name__)
 _WITHHELD: Final = HOP_BY_HOP | {b"location"}
 _FRAMING: Final = (b"content-length", b"transfer-encoding")
 _MAX_REPLY_HEAD: Final = 1 << 20
-_SMALL_BODY: Final = 16384
 _MOST_RESERVED: Final = 256
 _NO_PARSER: Final = httptools.HttpResponseParser(None)
 
@@ -35,6 +35,7 @@ class Pool:
         self.health = health
         self._tls = tls
         self._settings = settings
+        self._idle_seconds = settings.upstream_idle
         self.hosts = HostRule(upstream, settings.rewrite_host, settings.upstream_ip)
         self._idle: dict[_Connection, float] = {}  # with the time until which each may be used; the freshest last
         self._reserved: dict[Client, tuple[_Connection, float]] = {}  # idle too, but each for one client only
@@ -81,7 +82,7 @@ class Pool:
             connection.transport.close()
 
     def put_back(self, connection: "_Connection") -> None:
-        usable_until = time.monotonic() + self._settings.upstream_idle
+        usable_until = time.monotonic() + self._idle_seconds
         if connection.owner is None:
             self._idle[connection] = usable_until
             return
@@ -149,7 +150,7 @@ class _Connecting:
         self._task.cancel()
 
 
-class _Connection(HeadReader, asyncio.Protocol):
+class _Connection(BatchedConnection, asyncio.Protocol):
     def __init__(self, pool: Pool) -> None:
         super().__init__(_WITHHELD)
         self._pool = pool
@@ -168,9 +169,6 @@ class _Connection(HeadReader, asyncio.Protocol):
         self._is_paused = False
         self._has_acknowledged = False
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
-
     # The request
 
     def send(self, relay: Relay, *, is_whole: bool = True) -> None:
@@ -183,41 +181,40 @@ class _Connection(HeadReader, asyncio.Protocol):
         relay.leg = self
         headers = request.headers
         peer = relay.client.peer
-        host = self._pool.hosts.for_upstream(headers.get(b"host", b""))
-        parts = [request.method, b" ", request.target, b" HTTP/1.1\r\nHost: ", host, b"\r\n", request.fields]
-        if traceparent := relay.traceparent or headers.get(b"traceparent"):
-            parts += (b"traceparent: ", traceparent, b"\r\n")
+        host: bytes = self._pool.hosts.for_upstream(headers.get(b"host", b""))
+        traceparent = relay.traceparent or headers.get(b"traceparent")
         # The client's tracestate may belong to another trace than the one that we name, so ours replaces it.
-        if tracestate := (relay.tracestate or "").encode() if relay.traceparent else headers.get(b"tracestate"):
-            parts += (b"tracestate: ", tracestate, b"\r\n")
+        tracestate = (relay.tracestate or "").encode() if relay.traceparent else headers.get(b"tracestate")
         forwarded_for = headers.get(b"x-forwarded-for")
-        if peer or forwarded_for:
-            chain = (
-                (peer or "").encode()
-                if not forwarded_for
-                else b"%b, %b" % (forwarded_for, (peer or "unknown").encode())
-            )
-            parts += (b"X-Forwarded-For: ", chain, b"\r\n")
+        chain = b"%b, %b" % (forwarded_for, (peer or "unknown").encode()) if forwarded_for else (peer or "").encode()
         is_whole = is_whole and request.is_complete
         self._is_upload_chunked = not is_whole and b"content-length" not in headers
         if self._is_upload_chunked:
-            parts += (b"Transfer-Encoding: chunked\r\n\r\n", *(chunked(body) if body else ()))
+            framing = b"Transfer-Encoding: chunked\r\n"
         elif not is_whole:
-            parts += (b"Content-Length: ", headers[b"content-length"], b"\r\n\r\n", body)
+            framing = _line(b"Content-Length", headers[b"content-length"])
         elif body or b"content-length" in headers or b"transfer-encoding" in headers:
-            parts += (b"Content-Length: %d\r\n\r\n" % len(body), body)
+            framing = b"Content-Length: %d\r\n" % len(body)
         else:
-            parts.append(b"\r\n")
-        if len(body) < _SMALL_BODY:
-            self.transport.write(b"".join(parts))
-        else:
-            self.transport.writelines(parts)
+            framing = b""
+        head = b"%b %b HTTP/1.1\r\nHost: %b\r\n%b%b%b%b%b\r\n" % (
+            request.method,
+            request.target,
+            host,
+            request.fields,
+            _line(b"traceparent", traceparent),
+            _line(b"tracestate", tracestate),
+            _line(b"X-Forwarded-For", chain),
+            framing,
+        )
+        parts = [head, *chunked(body)] if body and self._is_upload_chunked else [head, body]
+        self.write(parts)
 
     def upload(self, chunk: bytes | None) -> None:
         if self._is_upload_chunked:
-            self.transport.writelines(chunked(chunk) if chunk else [LAST_CHUNK])
+            self.write([*chunked(chunk)] if chunk else [LAST_CHUNK])
         elif chunk:
-            self.transport.write(chunk)
+            self.write([chunk])
 
     def pause_writing(self) -> None:
         if self._relay and not self._relay.request.is_complete:
@@ -247,8 +244,14 @@ class _Connection(HeadReader, asyncio.Protocol):
     # The reply
 
     def data_received(self, data: bytes) -> None:
+        self.read_now()
         if self._relay is None:  # nobody asked, and these bytes must never reach the next client
             self.abort()
+        else:
+            BatchedConnection.data_received(self, data)
+
+    def _read(self, data: bytes) -> None:
+        if self._relay is None:
             return
         self._unparsed += len(data)
         try:
@@ -270,7 +273,7 @@ class _Connection(HeadReader, asyncio.Protocol):
                 # The event loop would read up to 32 times in a row, and other exchanges would wait for all of it.
                 self.transport.pause_reading()
                 asyncio.get_running_loop().call_soon(self._read_on)
-        elif self._is_reusable and not self.transport.get_write_buffer_size():
+        elif self._is_reusable and not (self._unwritten or self.transport.get_write_buffer_size()):
             if self._is_paused:
                 self.pause_reply(False)
             self._pool.put_back(self)
@@ -292,7 +295,7 @@ class _Connection(HeadReader, asyncio.Protocol):
         self._phrase += phrase
 
     def on_headers_complete(self) -> None:
-        (headers, fields) = self.take_head()
+        headers, fields, _ = self.take_head()
         relay = self._relay
         status = self._parser.get_status_code()
         self._unparsed = 0
@@ -305,8 +308,7 @@ class _Connection(HeadReader, asyncio.Protocol):
             self.owner = relay.client
         if b"location" in headers:
             fields += b"Location: %b\r\n" % self._public(headers[b"location"], status, relay)
-        framing = headers.get(b"transfer-encoding", b"")
-        self._ends_at_eof = b"content-length" not in headers and not framing.lower().rstrip().endswith(b"chunked")
+        self._ends_at_eof = b"content-length" not in headers and not _is_chunked(headers)
         relay.reply_head(status, self._phrase, headers, fields)
         if relay.request.method == b"HEAD":  # the parser cannot be told that no body follows
             self._relay = None
@@ -322,7 +324,7 @@ class _Connection(HeadReader, asyncio.Protocol):
             self._relay.reply_body(chunk)
 
     def on_message_complete(self) -> None:
-        if self._names:  # trailers
+        if self._field_count:  # trailers
             self._drop_fields()
         relay = self._relay
         self._unparsed = 0
@@ -338,6 +340,7 @@ class _Connection(HeadReader, asyncio.Protocol):
         relay.reply_end()
 
     def connection_lost(self, error: Exception | None) -> None:
+        self.read_now()
         if self._ends_at_eof and error is None:
             self.on_message_complete()
         self._broke("the server closed the connection before it had answered; the request may have run")
@@ -360,6 +363,14 @@ class _Connection(HeadReader, asyncio.Protocol):
             return location
         scheme = headers.get(b"x-forwarded-proto", b"").split(b",")[0].strip() or relay.client.scheme
         return b"%b://%b%b" % (scheme, host, inner) if host else inner or b"/"
+
+
+def _line(name: bytes, value: bytes | None) -> bytes:
+    return b"%b: %b\r\n" % (name, value) if value else b""
+
+
+def _is_chunked(headers: Headers) -> bool:
+    return headers.get(b"transfer-encoding", b"").lower().rstrip().endswith(b"chunked")
 
 
 def _may_name_endpoint(asked: Headers, replied: Headers) -> bool:

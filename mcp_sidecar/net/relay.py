@@ -56,8 +56,7 @@ class Relay:
     def __init__(self, client: Client, request: HttpRequest, budget: Budget, send: Send) -> None:
         self.client = client
         self.request = request
-        self.body = request.body.getvalue()
-        request.body.close()
+        self.body = request.body.take()
         self.leg: Leg | None = None
         # The trace context to send on, in place of the client's.
         self.traceparent: bytes | None = None
@@ -85,20 +84,19 @@ class Relay:
     def reply_head(self, status: int, phrase: bytes, headers: Headers, fields: bytes) -> None:
         """`fields` holds no framing but Content-Length."""
         request = self.request
-        unsent = self._unsent
+        framing = b""
         self._status = status
-        unsent += (b"HTTP/1.1 %d %b\r\n" % (status, phrase), fields)
         self._keeps_alive = request.keep_alive and request.is_complete and not self.client.is_closing
         if b"content-length" not in headers and status not in (204, 304) and request.method != b"HEAD":
             self._is_chunked = not request.is_http10
             self._keeps_alive &= self._is_chunked
             if self._is_chunked:
-                unsent.append(b"Transfer-Encoding: chunked\r\n")
+                framing = b"Transfer-Encoding: chunked\r\n"
         if not self._keeps_alive:
-            unsent.append(b"Connection: close\r\n")
+            framing += b"Connection: close\r\n"
         elif request.is_http10:
-            unsent.append(b"Connection: keep-alive\r\n")
-        unsent.append(b"\r\n")
+            framing += b"Connection: keep-alive\r\n"
+        self._unsent.append(b"HTTP/1.1 %d %b\r\n%b%b\r\n" % (status, phrase, fields, framing))
 
     def reply_body(self, chunk: bytes) -> None:
         if self._is_chunked:

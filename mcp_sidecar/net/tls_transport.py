@@ -72,6 +72,8 @@ class TlsTransport(asyncio.Protocol, asyncio.Transport):
         if plain and self._inner and not self._is_closing:
             self._inner.data_received(b"".join(plain))
         if has_ended:
+            if self._inner:
+                self._inner.eof_received()
             self._unencrypted.clear()
             self._unencrypted_bytes = 0
             self.close()

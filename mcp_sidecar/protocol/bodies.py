@@ -4,6 +4,7 @@ import random
 from typing import Final
 
 from msgspec import Raw
+from msgspec.structs import asdict
 
 from mcp_sidecar.protocol.bulk import Bulk, large_values
 from mcp_sidecar.protocol.messages import Request, as_request, read_items, read_messages
@@ -98,7 +99,7 @@ def _shortened(data: bytes, source: bytes, found: list[Bulk], is_bounded: bool) 
     )
     if removed_output and messages:
         reply = messages[0]
-        messages = [ShortenedMessage(reply.id, reply.method, reply.params, reply.result, reply.error, removed_output)]
+        messages = [ShortenedMessage(**asdict(reply), omitted_bytes=removed_output)]
     return Body(
         messages, short, short_source, tuple(restoring), arguments, not messages and len(short) > _MOST_REPAIRED
     )

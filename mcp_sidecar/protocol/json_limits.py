@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final
 
 import msgspec
 from msgspec import Raw, Struct
 
 from mcp_sidecar.protocol.lenient_json import STRING
 
-SMALL = 256 * 1024  # whatever it holds, this much may be built
+SMALL: Final = 256 * 1024  # whatever it holds, this much may be built
 Decode = Callable[[Raw | bytes], Any]
 
 

@@ -54,9 +54,10 @@ def reader(kind: type[View], otherwise: View, with_limits: Decode | None = None)
     )
 
     def read(raw: Raw) -> View:
-        if not raw:
+        size = len(raw)
+        if not size:
             return otherwise
-        if len(raw) <= SMALL:
+        if size <= SMALL:
             try:
                 return decode(raw)
             except _UNREADABLE:

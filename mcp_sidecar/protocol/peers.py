@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Final, TypeVar
+from typing import Final, Generic, TypeVar
 
 from msgspec import Raw
 
@@ -16,10 +16,22 @@ _MAX_CAPABILITIES: Final = 32
 Value = TypeVar("Value")
 
 
-def _remembered(read: Callable[[Raw], Value]) -> Callable[[Raw], Value]:
+class _Remembered(Generic[Value]):
     """Stateless peers repeat the same few bytes in every message."""
-    cached = functools.lru_cache(maxsize=256)(lambda data: read(Raw(data)))
-    return lambda raw: cached(bytes(raw)) if len(raw) <= _MAX_DESCRIPTION_BYTES else read(raw)
+
+    def __init__(self, read: Callable[[Raw], Value]) -> None:
+        self._read = read
+        self._last_raw = Raw()
+        self._last_value = read(self._last_raw)
+        self._cached = functools.lru_cache(maxsize=256)(lambda data: read(Raw(data)))
+
+    def read(self, raw: Raw) -> Value:
+        if raw != self._last_raw:
+            if len(raw) > _MAX_DESCRIPTION_BYTES:
+                return self._read(raw)
+            self._last_value = self._cached(bytes(raw))
+            self._last_raw = raw.copy()
+        return self._last_value
 
 
 def _short(value: object) -> str | None:
@@ -27,15 +39,12 @@ def _short(value: object) -> str | None:
     return text(value) if len(text(value) or "") <= _MAX_TEXT else None
 
 
-@_remembered
-def name_and_version(info: Raw) -> tuple[str | None, str | None]:
+def _name_and_version(info: Raw) -> tuple[str | None, str | None]:
     value = read_value(info)
     return (_short(value.get("name")), _short(value.get("version"))) if type(value) is dict else (None, None)
 
 
-@_remembered
-def capability_names(capabilities: Raw) -> tuple[str, ...] | None:
-    """Dotted names, two levels deep, such as `elicitation` and `elicitation.form`. None where none were declared."""
+def _capability_names(capabilities: Raw) -> tuple[str, ...] | None:
     value = read_value(capabilities)
     if type(value) is not dict:
         return None
@@ -44,3 +53,16 @@ def capability_names(capabilities: Raw) -> tuple[str, ...] | None:
         if type(options) is dict:
             names += (f"{name}.{option}" for option, given in options.items() if given not in (None, False))
     return tuple(sorted(filter(_short, names[:_MAX_CAPABILITIES])))
+
+
+_names_and_versions: Final = _Remembered(_name_and_version)
+_capabilities: Final = _Remembered(_capability_names)
+
+
+def name_and_version(info: Raw) -> tuple[str | None, str | None]:
+    return _names_and_versions.read(info)
+
+
+def capability_names(capabilities: Raw) -> tuple[str, ...] | None:
+    """Dotted names, two levels deep, such as `elicitation` and `elicitation.form`. None where none were declared."""
+    return _capabilities.read(capabilities)

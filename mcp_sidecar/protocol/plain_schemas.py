@@ -18,6 +18,7 @@ _OTHER_KEYWORDS = re.compile(
     r"|(?:min|max)Properties|prefixItems|contains|uniqueItems|multipleOf"
 )
 _TYPE_NAMES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
+_KNOWN_TYPES = frozenset({"null", *_TYPE_NAMES.values()})
 _LIMITS: dict[type, tuple[tuple[str, Callable[[Any, Any], bool]], ...]] = {
     str: (("minLength", operator.ge), ("maxLength", operator.le)),
     list: (("minItems", operator.ge), ("maxItems", operator.le)),
@@ -119,7 +120,7 @@ class PlainCheck:
 
 def _has_type(value: Any, wanted: Any) -> bool:
     names = wanted if type(wanted) is list else [wanted]
-    if not {*names} <= {"null", *_TYPE_NAMES.values()}:
+    if not _KNOWN_TYPES.issuperset(names):
         raise NotPlain
     name = "integer" if type(value) is float and value.is_integer() else _TYPE_NAMES.get(type(value), "null")
     return name in names or (name == "integer" and "number" in names)

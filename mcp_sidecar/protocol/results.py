@@ -2,6 +2,7 @@
 
 from typing import Final
 
+import msgspec
 from msgspec import Raw
 
 from mcp_sidecar.protocol.messages import read_items, read_members, read_value, reader, text
@@ -18,6 +19,8 @@ from mcp_sidecar.protocol.views import (
 
 TERMINAL_TASK_STATES: Final = frozenset({"completed", "failed", "cancelled"})
 _MAX_BLOCKS: Final = 32
+_SMALL_CONTENT: Final = 65536
+_COPIED_FREELY: Final = 4096
 _MAY_BE_UNFINISHED: Final = b"\\u0123456789abcdefABCDEF" + bytes(range(128, 256))
 
 
@@ -27,6 +30,7 @@ read_greeting: Final = reader(Greeting, Greeting())
 read_task: Final = reader(Task, Task())
 read_error: Final = reader(Error, Error())
 _read_block: Final = reader(Block, Block())
+_decode_blocks: Final = msgspec.json.Decoder(list[Block]).decode
 
 
 def error_in(message: Message | Task) -> Error | None:
@@ -35,6 +39,11 @@ def error_in(message: Message | Task) -> Error | None:
 
 
 def content_blocks(result: Result) -> list[Block]:
+    if len(result.content) <= _SMALL_CONTENT:
+        try:  # in one pass, unless something in it is odd
+            return _decode_blocks(result.content)[:_MAX_BLOCKS]
+        except (ValueError, RecursionError):
+            pass
     return [_read_block(item) for item in read_items(result.content)[:_MAX_BLOCKS]]
 
 
@@ -52,7 +61,7 @@ def first_text(blocks: list[Block]) -> str | None:
 
 
 def raw_start(raw: Raw, size: int) -> bytes:
-    return memoryview(raw)[:size].tobytes()
+    return bytes(raw)[:size] if len(raw) <= _COPIED_FREELY else memoryview(raw)[:size].tobytes()
 
 
 def text_start(raw: Raw, size: int) -> str:

@@ -7,7 +7,6 @@ import functools
 import hashlib
 import logging
 import os
-import random
 import re
 from typing import TYPE_CHECKING
 
@@ -78,14 +77,6 @@ def trace_id_of_run(run_id: str) -> str:
 
 def root_span_id_of_run(run_id: str) -> str:
     return _hash_of_run(run_id)[32:48]
-
-
-def new_trace_id() -> str:
-    return random.getrandbits(128).to_bytes(16).hex()
-
-
-def new_span_id() -> str:
-    return random.getrandbits(64).to_bytes(8).hex()
 
 
 def _hash_of_run(run_id: str) -> str:

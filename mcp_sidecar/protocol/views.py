@@ -17,6 +17,7 @@ class Message(Struct, gc=False):
     params: Raw = ABSENT
     result: Raw = ABSENT
     error: Raw = ABSENT
+    jsonrpc: Raw = ABSENT
 
 
 class ShortenedMessage(Message, gc=False):

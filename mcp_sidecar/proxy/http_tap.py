@@ -1,7 +1,6 @@
 """Watches one HTTP exchange for the tracker. It holds copies and never touches a connection."""
 
 import re
-from io import BytesIO
 from typing import Final
 from urllib.parse import unquote_to_bytes, urljoin, urlsplit
 
@@ -11,6 +10,7 @@ from mcp_sidecar.identity.identifier import Identifier
 from mcp_sidecar.model import steady_clock
 from mcp_sidecar.model.trace import TraceContext
 from mcp_sidecar.net.budget import Budget
+from mcp_sidecar.net.buffer import Buffer
 from mcp_sidecar.net.http_message import Headers, HttpRequest
 from mcp_sidecar.protocol.bodies import LARGE, edited, read_body
 from mcp_sidecar.protocol.codings import Decoder, Undecodable
@@ -34,6 +34,7 @@ _SESSION_IN_QUERY: Final = re.compile(rb"[?&]session[_-]?id=([^&#]+)", re.IGNORE
 _RESOURCE_METADATA: Final = b"/.well-known/oauth-protected-resource"
 _ERROR_TEXT_BYTES: Final = 65536
 _SMALL_MESSAGE: Final = 2048
+_MOST_LARGE_REPLIES_WAITING: Final = 16
 _MOST_PARTS: Final = 64
 _MOST_EVENTS_QUEUED: Final = 256
 _LINE_COST: Final = 128  # in bytes: a line of an event stream costs far more to read than its length
@@ -44,12 +45,13 @@ class Taps:
 
     def __init__(self, settings: Settings, observer: Observer, identifier: Identifier, budget: Budget) -> None:
         self.observer = observer
-        self.identify = identifier.identify
+        self.identifier = identifier
         self.budget = budget
         self.reader = RequestReader(settings, budget)
         self.injector = Injector(settings)
         self.max_inspect = settings.max_inspect
         self.keeps_results = captures_values(settings)
+        self.large_replies_waiting = 0
         self.sse_sessions: set[str] = set()  # the sessions of the HTTP+SSE transport whose stream is open
 
 
@@ -62,7 +64,7 @@ class HttpTap:
         self._budget = taps.budget
         self._request = request
         self._request_body = body
-        self._reply = BytesIO()
+        self._reply = Buffer()
         self._decoder: Decoder | None = None
         self._sse: SseParser | None = None
         self._held = 0  # the bytes of the budget that the copy of the reply takes
@@ -79,7 +81,7 @@ class HttpTap:
         self.stream = Stream(origin, now, [], self.sent.answers, [])
         self.may_continue = self._observer.may_continue(self.sent, now)
         if self.may_continue:
-            origin.identity = taps.identify(request.headers, request.target)
+            origin.identity = taps.identifier.identify(request.headers, request.target)
 
     # The request path
 
@@ -205,7 +207,7 @@ class HttpTap:
         self._observer.health.uninspected[why] += 1
         self._budget.give_back(self._held)
         self._held = 0
-        self._reply = BytesIO()
+        self._reply = Buffer()
         self._decoder = None
         self._is_reading = False
         self._has_skipped = True
@@ -214,9 +216,13 @@ class HttpTap:
 
     def end(self, failure: str | None) -> None:
         self._observer.later(self._ended, failure, steady_clock.now())
+        if self._held > LARGE:
+            self._taps.large_replies_waiting += 1
+            if self._taps.large_replies_waiting > _MOST_LARGE_REPLIES_WAITING:  # or they would fill the whole budget
+                self._observer.hurry()
         if self.stream.status in (307, 308):  # the client is about to send this again, and must be recognised
             self._observer.hurry()
-        elif self.sent.requests and self._taps.injector.is_unsure_of(self.sent.requests[0].method):
+        elif self.sent.requests and self._taps.injector.checks_at_once(self.sent.requests[0].method):
             self._observer.hurry()  # so that the next request is not edited if this one's edit was refused
 
     # Steps that the observer runs later, in order
@@ -226,7 +232,7 @@ class HttpTap:
         request = self._request
         taps = self._taps
         if origin.identity is NOBODY:
-            origin.identity = taps.identify(request.headers, request.target)
+            origin.identity = taps.identifier.identify(request.headers, request.target)
         if taps.sse_sessions and not origin.session_id and (named := _sse_session(request.target)) in taps.sse_sessions:
             origin.session_id = named
             origin.transport = "sse"
@@ -262,7 +268,9 @@ class HttpTap:
 
     def _read_reply(self, data: bytes, now: float) -> bool:
         """Returns whether it was JSON-RPC, or may have been."""
-        body = read_body(data, keeps_results=self._taps.keeps_results)
+        requests = self.sent.requests
+        is_listing = len(requests) == 1 and requests[0].method == "tools/list"  # which has nothing to shorten
+        body = read_body(data, keeps_results=self._taps.keeps_results or is_listing)
         if body.is_too_complex:
             self._has_skipped = True
             self._observer.health.uninspected["too_complex"] += 1
@@ -289,8 +297,9 @@ class HttpTap:
 
     def _ended(self, failure: str | None, now: float) -> None:
         self._budget.give_back(self._held + self._request.held)
-        reply = self._reply.getvalue()
-        self._reply.close()
+        if self._held > LARGE:
+            self._taps.large_replies_waiting -= 1
+        reply = self._reply.take()
         if len(self.stream.exchanges) > 1 or reply[:1] not in b"{":
             # A batch is read in steps, and those must come before the end.
             self._observer.divide([(self._read_whole_reply, (reply, now)), (self._close, (failure, now))])

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _MOST_COPIED: Final = 65536  # bytes of tracestate and baggage copied into one body, however many requests it holds
 _CHECKED_AT_ONCE: Final = frozenset({"initialize", "tools/list", "tools/call"})
+_MOST_CHECKED_AT_ONCE: Final = 100  # of each method: by then, the failures are not of our making
 _MOST_METHODS: Final = 64
 _LONGEST_METHOD: Final = 128
 _SEARCHED_BYTES: Final = 4096
@@ -52,6 +53,7 @@ class Injector:
         self.accepted: set[str] = set()  # the methods of which an edited request has succeeded
         self._refusals: dict[str, int] = {}  # by method, how many refusals named no cause
         self._passed_trial: set[str] = set()
+        self._checks: dict[str, int] = {}
 
     def edits(self, body: Body, stream: Stream) -> list[Edit]:
         edits: list[Edit] = []
@@ -66,8 +68,12 @@ class Injector:
             edits += trace_context_edits(request, body.source, arrival.context.traceparent, tracestate, baggage)
         return edits
 
-    def is_unsure_of(self, method: str) -> bool:
-        return self._is_on and method in _CHECKED_AT_ONCE and method not in self.accepted
+    def checks_at_once(self, method: str) -> bool:
+        """Whether this answer should be read before the next request is edited. Ask once for each answer."""
+        if not self._is_on or method in self.accepted or method not in _CHECKED_AT_ONCE:
+            return False
+        self._checks[method] = self._checks.get(method, 0) + 1
+        return self._checks[method] <= _MOST_CHECKED_AT_ONCE
 
     def _is_on_trial(self, method: str) -> bool:
         return self._refusals.get(method, 0) >= _REFUSALS_BEFORE_TRIAL and method not in self._passed_trial

@@ -161,3 +161,14 @@ class ObservedRelay(Relay):
             self.request.headers.get(b"origin", b"").decode("latin-1"),
             self._status,
         )
+
+
+class Relays:
+    """Makes relays. In the compiled build, that is much quicker than a `functools.partial` of the class."""
+
+    def __init__(self, taps: Taps, send: Send) -> None:
+        self._taps = taps
+        self._send = send
+
+    def new(self, client: Client, request: HttpRequest) -> Relay:
+        return ObservedRelay(self._taps, self._send, client, request)

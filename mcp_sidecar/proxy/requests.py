@@ -6,15 +6,15 @@ from msgspec import Raw
 
 from mcp_sidecar.net.http_message import Headers
 from mcp_sidecar.protocol import lenient_json
-from mcp_sidecar.protocol.ambiguity import is_ambiguous, is_plainly_unambiguous
+from mcp_sidecar.protocol.ambiguity import is_ambiguous
 from mcp_sidecar.protocol.bodies import Body, request_in
 from mcp_sidecar.protocol.messages import Request, as_request, read_items, read_members, read_messages
 from mcp_sidecar.protocol.mirrored import message_from_headers
+from mcp_sidecar.protocol.slack import has_no_room_for_more
 from mcp_sidecar.protocol.views import ABSENT, NO_META, Message, Params
 
 # With these reasons we have read the start of the body as the server will, so what it names is likely right.
 _ONLY_THE_START: Final = frozenset({"too_large", "not_buffered", "too_complex"})
-_QUICKER_TO_SEARCH: Final = 2048  # up to this size, searching a body is quicker than reading it key by key
 _UNKNOWN_ID: Final = Raw(b"null")
 
 
@@ -55,7 +55,7 @@ def _has_other_reading(body: Body, requests: list[Request]) -> bool:
         items = read_items(Raw(body.source))
         # A member that is no message to us may be one to the server.
         return len(items) != len(body.messages) or any(map(is_ambiguous, items))
-    if requests and len(body.source) <= _QUICKER_TO_SEARCH and is_plainly_unambiguous(body.source, requests[0]):
+    if requests and not body.restoring and has_no_room_for_more(body.source, body.messages[0], requests[0]):
         return False
     return is_ambiguous(body.source)
 

@@ -1,6 +1,5 @@
 """Which fields of an event come from traffic, and how each is masked. A field not named here is masked in full."""
 
-import operator
 import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -9,6 +8,7 @@ from typing import Any, Final
 import msgspec
 
 from mcp_sidecar.model.event import Event
+from mcp_sidecar.model.getter import getter_of
 from mcp_sidecar.redaction.echoes import SHORTEST_SECRET
 from mcp_sidecar.redaction.names import NAME_SIZE, Names, searchable
 from mcp_sidecar.redaction.patterns import PERSONAL, RULE_NAMES
@@ -36,7 +36,9 @@ _PROTOCOL_WORD: Final = re.compile(
 _UUID: Final = re.compile(r"[0-9a-fA-F]{8}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{12}")
 _BUILT_IN: Final = frozenset(RULE_NAMES) - {"custom"}
 _LONGEST_NUMBER: Final = 40
-_MOST_REMEMBERED: Final = 2048
+_MOST_LISTED: Final = 8192
+_MOST_CLEAN_BYTES: Final = 8 << 20
+_BYTES_AN_ENTRY: Final = 400
 _MOST_CALLERS: Final = 16_384
 _LARGEST_REMEMBERED: Final = 2048
 
@@ -53,17 +55,18 @@ class Fields:
             for field in msgspec.structs.fields(Event)
             if field.type not in _NOT_TEXT and field.name not in {*_OURS, *_REDACTED_APART, *_IDS, *_WHO}
         ]
-        self._values_of = operator.attrgetter(*self._fields)
+        self._values_of = getter_of(self._fields)
         # Most events repeat an earlier one, apart from their ids and their caller. For each set of values that needs
         # no masking, this has the text in which a request's credentials must still be looked for.
         self._clean: dict[tuple[Any, ...], str] = {}
+        self._clean_bytes = 0
         self._clean_callers: set[tuple[str | None, str | None]] = set()
         self._listed: set[str] = set()
 
     def note_listed(self, name: str) -> None:
         """The server published this name, so it is nobody's credential, whatever a client sends as one."""
         if name not in self._listed and len(name) <= _LARGEST_REMEMBERED:
-            if len(self._listed) >= 4 * _MOST_REMEMBERED:
+            if len(self._listed) >= _MOST_LISTED:
                 self._listed.clear()
             self._listed.add(name)
 
@@ -128,9 +131,8 @@ class Fields:
                 continue
             try:
                 may_be_credential = not self._is_public(name, value)
-                masked = self._names.mask_within(
-                    value, credentials if may_be_credential else (), _SIZES.get(name, NAME_SIZE)
-                )
+                mask = self._names.mask if type(value) is str else self._names.mask_within
+                masked: Any = mask(value, credentials if may_be_credential else (), _SIZES.get(name, NAME_SIZE))
                 if name == "method" and not is_tool_name(masked, may_be_title=False):
                     masked = self._names.prose_marker()
                 if may_be_credential:
@@ -148,16 +150,18 @@ class Fields:
 
     def _remember(self, values: tuple[Any, ...], exposed: list[Any]) -> None:
         encoded = msgspec.json.encode(values)
-        if len(encoded) > _LARGEST_REMEMBERED or any(isinstance(value, list | dict) for value in values):
+        if len(encoded) > _LARGEST_REMEMBERED or any(isinstance(value, (list, dict)) for value in values):
             return
-        if len(self._clean) >= _MOST_REMEMBERED:
+        self._clean_bytes += _BYTES_AN_ENTRY + 2 * len(encoded)
+        if self._clean_bytes > _MOST_CLEAN_BYTES:
             self._clean.clear()
+            self._clean_bytes = 0
         self._clean[values] = searchable("\0".join(_strings(msgspec.to_builtins(exposed))))
 
 
 def _strings(value: Any) -> list[str]:
     if isinstance(value, dict):
         return _strings([*value, *value.values()])
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [text for item in value for text in _strings(item)]
     return [value] if isinstance(value, str) else []

@@ -7,13 +7,14 @@ have expired. Terms are checksums: the index holds no text from traffic, and a r
 
 import sqlite3
 import struct
+import zlib
+from array import array
 from collections.abc import Collection, Iterable, Sequence
-from itertools import chain, pairwise
-from operator import attrgetter
-from typing import Final
-from zlib import crc32
+from itertools import pairwise
+from typing import Any, Final
 
 from mcp_sidecar.model.event import Event
+from mcp_sidecar.model.getter import getter_of
 
 ID_FIELDS: Final = ("trace_id", "exchange_trace_id", "call_id", "request_id", "run_id", "session_ref", "task_ref")
 FACET_FIELDS: Final = (
@@ -32,17 +33,32 @@ FACET_FIELDS: Final = (
 # Roughly how many tables a full store has.
 GENERATIONS: Final = 16
 
-_indexed_values: Final = attrgetter(*ID_FIELDS, *FACET_FIELDS)
+_checksum: Final = zlib.crc32
+_indexed_values: Final = getter_of(ID_FIELDS + FACET_FIELDS)
+
+
+def checksums_of(events: Iterable[Event]) -> "array[int]":
+    values = set[str]()
+    previous: tuple[Any, ...] = (None,) * (len(ID_FIELDS) + len(FACET_FIELDS))
+    for event in events:
+        current = _indexed_values(event)
+        for index, value in enumerate(current):
+            if value is not previous[index] and value is not None:  # most are the very objects of the event before
+                values.add(value)
+        previous = current
+    return array("I", [_checksum(value.encode()) for value in values])
+
+
+def terms_of_checksums(checksums: Collection[int]) -> str:
+    return struct.pack(f">{len(checksums)}I", *checksums).hex(" ", 4)
 
 
 def terms_of_values(values: Collection[str]) -> str:
-    return struct.pack(f">{len(values)}I", *map(crc32, map(str.encode, values))).hex(" ", 4)
+    return terms_of_checksums([_checksum(value.encode()) for value in values])
 
 
 def terms_of(events: Iterable[Event]) -> str:
-    values = set(chain.from_iterable(map(_indexed_values, events)))
-    values.discard(None)
-    return terms_of_values(values)
+    return terms_of_checksums(checksums_of(events))
 
 
 def add(db: sqlite3.Connection, terms: Sequence[tuple[int, str]], size: int, now: int, full: tuple[int, int]) -> None:

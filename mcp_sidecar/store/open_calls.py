@@ -5,11 +5,13 @@ import logging
 import os
 import sqlite3
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 
 from mcp_sidecar.counting.derive import STATE_AFTER
 from mcp_sidecar.model.clock import milliseconds
 from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
+from mcp_sidecar.store.chunk import CallStep
 from mcp_sidecar.store.sealed_form import read_event
 
 log = logging.getLogger(__name__)
@@ -21,23 +23,19 @@ class OpenCalls:
     def __init__(self, server: str, owner: str) -> None:
         self._server = server
         self._owner = owner
-        self._started: dict[str, tuple[Event, bytes]] = {}
-        self._latest: dict[str, Event] = {}
+        self._started: dict[str, tuple[bytes, datetime]] = {}
+        self._latest: dict[str, tuple[str, datetime]] = {}  # the state, and since when
         self._kept: dict[str, bytes | None] = {}
         self._ended: set[str] = set()
 
-    def observe(self, events: list[Event], lines: list[bytes]) -> None:
-        for index, event in enumerate(events):
-            name = event.event
-            call_id = event.call_id
-            if call_id is None:
-                continue
+    def observe(self, steps: list[CallStep]) -> None:
+        for call_id, name, time, line in steps:
             if name == "tool.started":
-                self._started[call_id] = event, lines[index]
+                self._started[call_id] = line, time
             elif name in TERMINAL_EVENTS:
                 self.end(call_id)
             elif name in STATE_AFTER:
-                self._latest[call_id] = event
+                self._latest[call_id] = STATE_AFTER[name], time
                 if name == "tool.resumed":
                     self._kept[call_id] = None
 
@@ -56,11 +54,11 @@ class OpenCalls:
         db.executemany("DELETE FROM open_calls WHERE call_id = ?", [(call_id,) for call_id in self._ended])
         db.executemany(
             "INSERT OR REPLACE INTO open_calls VALUES (?, ?, ?, ?, 'running', ?, NULL)",
-            [(id_, self._server, self._owner, line, milliseconds(e.time)) for id_, (e, line) in self._started.items()],
+            [(id_, self._server, self._owner, line, milliseconds(at)) for id_, (line, at) in self._started.items()],
         )
         db.executemany(
             "UPDATE open_calls SET state = ?, since = ? WHERE call_id = ?",
-            [(STATE_AFTER[event.event], milliseconds(event.time), id_) for id_, event in self._latest.items()],
+            [(state, milliseconds(since), id_) for id_, (state, since) in self._latest.items()],
         )
         db.executemany("UPDATE open_calls SET kept = ?2 WHERE call_id = ?1", self._kept.items())
 

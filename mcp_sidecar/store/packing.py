@@ -29,16 +29,19 @@ _COMMON = zstd.ZstdDict(
     b'"}\n{"schema":1,"event":"tool.finished","time":"20',
     is_raw=True,
 )
+# A line is most like those just before it, so a window of 64 KiB packs nearly as well as a larger one, in less memory.
+_FOR_MANY: dict[int, int] = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.window_log: 16}
 _decoder = msgspec.json.Decoder(Event)
 
 
 class Packer:
     def __init__(self) -> None:
         self._for_few = zstd.ZstdCompressor(level=1, zstd_dict=_COMMON.as_digested_dict)
-        self._for_many = zstd.ZstdCompressor(level=1)  # quicker, and a large batch is its own dictionary
+        self._for_many = zstd.ZstdCompressor(options=_FOR_MANY)  # quicker, and a large batch is its own dictionary
 
-    def pack(self, lines: Sequence[bytes]) -> bytes:
-        compressor = self._for_few if len(lines) < 64 else self._for_many
+    def pack(self, lines: Sequence[bytes], count: int | None = None) -> bytes:
+        """Give `count` if some of the lines are joined already."""
+        compressor = self._for_few if (count or len(lines)) < 64 else self._for_many
         return compressor.compress(b"\n".join(lines), zstd.ZstdCompressor.FLUSH_FRAME)
 
 

@@ -6,7 +6,6 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import attrgetter
 from typing import TypeVar
 
 from mcp_sidecar.model.entry import Redacted
@@ -15,22 +14,21 @@ from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
 from mcp_sidecar.model.health import Health
 from mcp_sidecar.net.worker import Worker
 from mcp_sidecar.settings import Settings
+from mcp_sidecar.store.chunk import Chunk, chunks_of
 from mcp_sidecar.store.database import is_busy
 from mcp_sidecar.store.writer import Writer
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
-# Events with their lines, or a change that must be applied in order with them.
-_Item = tuple[list[Event], list[bytes]] | Callable[[], None]
+# Events, or a change that must be applied in order with them.
+_Item = list[Chunk] | Callable[[], None]
 
 _WRITE_EVERY_SECONDS = 0.3
 _QUEUE_BYTES = 16 * 1024 * 1024
 # A client waits while we start, so another process's lock gets little patience, and more only if calls may be at stake.
 _BUSY_SECONDS_AT_START = 0.1
 _BUSY_SECONDS_TO_RECOVER = 1.0
-_event = attrgetter("event")
-_line = attrgetter("line")
 
 
 class StoreSink:
@@ -49,10 +47,10 @@ class StoreSink:
         self._at_start(self._open)
 
     def accept(self, entries: Sequence[Redacted]) -> None:
-        events = list(map(_event, entries))
-        lines = list(map(_line, entries))
+        events = [entry.event for entry in entries]
+        chunks = chunks_of(events, [entry.line for entry in entries])
         dropped = self._health.dropped[self.name]
-        self._worker.put((events, lines), records=len(lines), size=sum(map(len, lines)))
+        self._worker.put(chunks, records=len(events), size=sum(len(chunk.lines) for chunk in chunks))
         if self._health.dropped[self.name] != dropped:
             self._ended_unstored.extend(e.call_id for e in events if e.call_id and e.event in TERMINAL_EVENTS)
 
@@ -83,7 +81,7 @@ class StoreSink:
 
     def _open(self) -> None:
         try:
-            self._writer.write((), (), _BUSY_SECONDS_AT_START)
+            self._writer.write_chunks([], _BUSY_SECONDS_AT_START)
         except sqlite3.OperationalError as error:
             if not is_busy(error):  # else the next write opens it, on the writing thread, which can wait
                 raise
@@ -100,22 +98,21 @@ class StoreSink:
             return None
 
     def _write(self, items: list[_Item]) -> None:
-        events: list[Event] = []
-        lines: list[bytes] = []
+        chunks: list[Chunk] = []
         with self._writing:
             open_calls = self._writer.open_calls
             for item in items:
-                if isinstance(item, tuple):
-                    open_calls.observe(*item)
-                    events += item[0]
-                    lines += item[1]
+                if isinstance(item, list):
+                    for chunk in item:
+                        open_calls.observe(chunk.call_steps)
+                    chunks += item
                 else:
                     item()
             while self._ended_unstored:
                 open_calls.end(self._ended_unstored.popleft())
             was_failing = self._failing
             self._failing = True
-            self._writer.write(events, lines)
+            self._writer.write_chunks(chunks)
             self._failing = False
         if was_failing:
             log.info("the audit store in %s is being written again", self._folder)

@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from mcp_sidecar.model.event import Event
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.store import index
 from mcp_sidecar.store.batch_seal import BatchSeal
+from mcp_sidecar.store.chunk import Chunk, batches_of, chunks_of
 from mcp_sidecar.store.database import (
     BUSY_SECONDS,
     STORE_FILE,
@@ -31,13 +32,9 @@ from mcp_sidecar.store.stamp import read_stamp
 
 log = logging.getLogger(__name__)
 
-# Large enough to compress well; small enough to search quickly, and to hold the GIL only briefly.
-BATCH_EVENTS = 256
-
 _FEWEST_EVENTS_SEALED = 8  # in a smaller batch, the seal would be a large share of its size
+_CACHE_KIB = 256  # it appends, and seldom reads a page again
 _SET_ASIDE_EVERY_SECONDS = 600  # at most, or a failing disk would fill up with damaged stores
-_time = attrgetter("time")
-_instance = attrgetter("instance")
 
 
 class _Packed(NamedTuple):
@@ -67,13 +64,13 @@ class Writer:
         self._set_aside_at = float("-inf")
         self._has_compared_keys = False
 
-    def write(self, events: Sequence[Event], lines: Sequence[bytes], busy_seconds: float = BUSY_SECONDS) -> None:
+    def write(self, events: Sequence[Event], lines: Sequence[bytes]) -> None:
+        self.write_chunks(chunks_of(events, lines))
+
+    def write_chunks(self, chunks: list[Chunk], busy_seconds: float = BUSY_SECONDS) -> None:
         """Store events, with the pending changes of `open_calls` and `definitions`."""
-        batches = [
-            self._pack(events[at : at + BATCH_EVENTS], lines[at : at + BATCH_EVENTS])
-            for at in range(0, len(events), BATCH_EVENTS)
-        ]
-        key_id = events[0].key_id if events else None
+        batches = [self._pack(batch) for batch in batches_of(chunks)]
+        key_id = chunks[0].key_id if chunks else None
         try:
             self._write(batches, key_id, busy_seconds)
         except sqlite3.DatabaseError as error:
@@ -100,15 +97,18 @@ class Writer:
                 opened.close()
         self._db = self._presence = None
 
-    def _pack(self, events: Sequence[Event], lines: Sequence[bytes]) -> _Packed:
-        times = sorted(map(_time, events))
-        packed = self._packer.pack(lines)
-        has_no_gap = (events[-1].seq or 0) - (events[0].seq or 0) == len(events) - 1  # a full queue drops events
+    def _pack(self, chunks: list[Chunk]) -> _Packed:
+        count = sum(chunk.count for chunk in chunks)
+        earliest = min(chunk.earliest for chunk in chunks)
+        latest = max(chunk.latest for chunk in chunks)
+        packed = self._packer.pack([chunk.lines for chunk in chunks], count)
+        has_no_gap = chunks[-1].last_seq - chunks[0].first_seq == count - 1  # a full queue drops events
         # Events from a dead instance's journal were read from the disk, where anyone could have changed them.
-        are_own = set(map(_instance, events)) == {self._instance}
-        if self._batch_seal and has_no_gap and are_own and len(events) >= _FEWEST_EVENTS_SEALED:
-            packed = self._batch_seal.add(packed, times[0], times[-1])
-        return _Packed(milliseconds(times[0]), milliseconds(times[-1]), packed, index.terms_of(events))
+        are_own = all(chunk.instance == self._instance for chunk in chunks)
+        if self._batch_seal and has_no_gap and are_own and count >= _FEWEST_EVENTS_SEALED:
+            packed = self._batch_seal.add(packed, earliest, latest)
+        terms = index.terms_of_checksums(set(chain.from_iterable(chunk.checksums for chunk in chunks)))
+        return _Packed(milliseconds(earliest), milliseconds(latest), packed, terms)
 
     def _write(self, batches: list[_Packed], key_id: str | None, busy_seconds: float) -> None:
         now = now_ms()
@@ -182,6 +182,7 @@ class Writer:
         self._inode = inode
         if self._db is None:
             self._db = open_for_writing(self._folder, busy_seconds)
+            self._db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
             self._inode = self._inode_on_disk()
         self._db.execute(f"PRAGMA busy_timeout = {int(busy_seconds * 1000)}")
         return self._db

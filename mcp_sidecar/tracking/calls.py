@@ -32,7 +32,7 @@ class Calls:
         event = exchange.event
         context = exchange.context
         call = Call(context.span_id, event, exchange.started, context.sampled, None, exchange.size, exchange.payload)
-        event.call_id = call.id
+        event.call_id = context.span_id
         if is_uncorrelated:
             event.event = "tool.resumed"
             event.correlated = False
@@ -43,7 +43,7 @@ class Calls:
             call.is_known_tool = event.tool in self._catalog.known_names or None
         event.known_tool = None if call.is_known_tool else False
         exchange.call = call
-        self.open[call.id] = call
+        self.open[context.span_id] = call
         self._publisher.publish(Entry(event), exchange.payload)
 
     def judge_result(self, call: Call, result: Result, answer: Answer) -> None:
@@ -58,17 +58,19 @@ class Calls:
         answer.take(self._judge.error(self._asked(call), error, http))
 
     def _asked(self, call: Call) -> Asked:
-        name = call.first_event.tool
+        first = call.first_event
+        name = first.tool
+        payload = call.payload
         tool = self._catalog.tools.get(name or "")
         return Asked(
             "tools/call",
             name,
-            call.payload.arguments if call.payload else None,
+            payload.arguments if payload else None,
             tool.input if tool else None,
             tool is None and self._catalog.is_unlisted(name),
             call.rounds > 0,
             call.task is not None,
-            call.owner is not None or call.first_event.correlated is False,
+            call.owner is not None or first.correlated is False,
         )
 
     def end(self, call: Call, answer: Answer, exchange: Exchange | None, until: float | None) -> None:
@@ -76,9 +78,9 @@ class Calls:
 
         `exchange` brought the answer. `until` is when the call ended, which may be before we heard of it, or unknown.
         """
-        if call.state == ENDED:
-            return
         if call.state != RUNNING:
+            if call.state == ENDED:
+                return
             call.enter(ENDED, until or answer.at)
         call.state = ENDED
         self.open.pop(call.id, None)

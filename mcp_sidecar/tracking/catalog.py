@@ -25,7 +25,7 @@ _MAX_TOOLS = 10_000
 _MAX_DEFINITION_BYTES = 262144
 _MAX_VIEWERS = 64
 _MAX_WAITING_LISTINGS = 16
-# Work is counted in bytes of definitions. A step input_schema some 10 ms.
+# Work is counted in bytes of definitions. A step takes some 10 ms.
 _WORK_A_STEP = 50_000
 _WORK_OF_A_NEW_TOOL = 1000
 _WORK_OF_A_KNOWN_TOOL = 20
@@ -91,6 +91,7 @@ class Catalog:
         self._listings = deque[Iterator[None]]()  # those that are still being read, in order
         self._next_cursors: dict[str, None] = {}  # the refs of those that go on from a first page, oldest first
         self._has_complete_list = False
+        self._last_listing: int | None = None  # a hash of the one that was read last, and of who got it
 
     def is_unlisted(self, name: str | None) -> bool:
         """Whether the server's whole list lacks this tool, and no answer has shown that it exists."""
@@ -138,10 +139,19 @@ class Catalog:
     def _read_listing(self, listing: Listing, exchange: Exchange, at: float) -> Iterator[None]:
         """Yields whenever it has done a step's worth of work."""
         viewer = _viewer(exchange)
+        cursor = exchange.request.params.cursor
+        is_whole = listing.next_cursor is None and cursor is None
+        fingerprint = hash((viewer, is_whole, bytes(listing.tools)))
+        if fingerprint != self._last_listing:  # else reading it would change nothing
+            self._last_listing = fingerprint
+            yield from self._read_tools(listing.tools, is_whole, viewer, exchange, at)
+        self._note_page(text(cursor), text(listing.next_cursor))
+
+    def _read_tools(self, tools: Raw, is_whole: bool, viewer: str, exchange: Exchange, at: float) -> Iterator[None]:
         revision = revision_of(exchange)
         listed = set[str]()
         work = 0
-        for raw in read_items(listing.tools)[:_MAX_TOOLS]:
+        for raw in read_items(tools)[:_MAX_TOOLS]:
             if work > _WORK_A_STEP:
                 work = 0
                 yield
@@ -157,9 +167,7 @@ class Catalog:
                     edition.is_reported = True
                     self._publish(name, raw, exchange, at)
                 tool.shown_to(edition, viewer)
-        cursor = exchange.request.params.cursor
-        self._note_page(text(cursor), text(listing.next_cursor))
-        if listing.next_cursor is None and cursor is None:
+        if is_whole:
             for tool in map(self.tools.__getitem__, self.tools.keys() - listed):
                 if tool.viewers.pop(viewer, None) and len(tool.missed_by) < _MAX_VIEWERS:
                     tool.missed_by.add(viewer)
@@ -218,6 +226,7 @@ class Catalog:
         """The server does not know a tool. It was removed only if it also left the list of a caller who had it."""
         if name in self.tools and _viewer(exchange) in self.tools[name].missed_by:
             self._forget(name)
+            self._last_listing = None
             self._history.removed(name, exchange.payload.credentials, partial(self._publish_changes, exchange, at, {}))
 
     def _forget(self, name: str) -> None:

@@ -14,18 +14,6 @@ from mcp_sidecar.protocol.views import ABSENT, Meta
 from mcp_sidecar.settings import Settings
 from mcp_sidecar.tracking.exchange import Origin
 
-# By header, the field of `Origin`.
-_HEADERS: Final = {
-    b"mcp-session-id": "session_id",
-    b"mcp-protocol-version": "version",
-    b"x-request-id": "request_id",
-    b"x-run-id": "run_id",
-    b"x-openhands-conversation-id": "conversation_id",
-    b"user-agent": "user_agent",
-    b"traceparent": "traceparent",
-    b"tracestate": "tracestate",
-    b"baggage": "baggage",
-}
 _PRODUCT: Final = re.compile(r"([^/(]{1,64}?)(?:/([^\s;(]{1,64})|\s*\(|$)")
 _MAX_TEXT: Final = 256
 _MAX_META_BYTES: Final = 65536
@@ -43,15 +31,20 @@ class Origins:
 
     def from_headers(self, headers: dict[bytes, bytes], peer: str | None) -> Origin:
         origin = Origin("http", peer=peer)
-        for header, value in headers.items():
-            if header in _HEADERS:
-                setattr(origin, _HEADERS[header], value.decode(errors="replace").strip())
+        origin.session_id = _header(b"mcp-session-id", headers)
+        origin.version = _header(b"mcp-protocol-version", headers)
+        origin.request_id = _header(b"x-request-id", headers)
+        origin.run_id = _header(b"x-run-id", headers)
+        origin.conversation_id = _header(b"x-openhands-conversation-id", headers)
+        origin.user_agent = _header(b"user-agent", headers)
+        origin.traceparent = _header(b"traceparent", headers)
+        origin.tracestate = _header(b"tracestate", headers)
+        origin.baggage = _header(b"baggage", headers)
         if self._has_more_headers:
             origin.conversation_id = _first_header(self._run_headers, headers) or origin.conversation_id
             origin.client = _first_header(self._client_headers, headers)
             origin.other_trace_headers = {
-                name.decode(): headers[name].decode(errors="replace").strip()
-                for name in self._other_trace_headers.intersection(headers)
+                name.decode(): _header(name, headers) or "" for name in self._other_trace_headers.intersection(headers)
             }
         return origin
 
@@ -96,9 +89,13 @@ def _product_of(user_agent: str) -> tuple[str | None, str | None]:
     return (match[1], match[2]) if match else (None, None)
 
 
+def _header(name: bytes, headers: dict[bytes, bytes]) -> str | None:
+    value = headers.get(name)
+    return None if value is None else value.decode("utf-8", "replace").strip()
+
+
 def _first_header(names: list[bytes], headers: dict[bytes, bytes]) -> str | None:
-    values = (headers[name].decode(errors="replace").strip() for name in names if name in headers)
-    return next(filter(None, values), None)
+    return next(filter(None, [_header(name, headers) for name in names]), None)
 
 
 def _find_in_meta(paths: Iterable[str], request: Request) -> str | None:

@@ -23,24 +23,36 @@ class Publisher:
         self._instance = instance
         self._release = release
         self._server_version: str | None = None
+        self._second = 0
+        self._start_of_second = datetime.fromtimestamp(0, UTC)
 
     def note_server_version(self, version: str | None) -> None:
         self._server_version = version
 
     def new_event(self, at: float) -> Event:
-        time = datetime.fromtimestamp(at + self.clock_offset, UTC)
         version = self._server_version
-        return Event(SCHEMA_VERSION, "", time, self._server, self._instance, version, self._release or version)
+        return Event(
+            SCHEMA_VERSION, "", self._time(at), self._server, self._instance, version, self._release or version
+        )
 
     def copy(self, earlier: Event, name: str, at: float) -> Event:
         """An event with the ids and the caller of an earlier one."""
         event = replace(earlier)
         event.event = name
-        event.time = datetime.fromtimestamp(at + self.clock_offset, UTC)
+        event.time = self._time(at)
         event.capabilities = None
         event.seq = None
         event.mac = None
         return event
+
+    def _time(self, at: float) -> datetime:
+        """Converting a timestamp is dear, so it is done once a second."""
+        microseconds = int((at + self.clock_offset) * 1e6 + 0.5)
+        second = microseconds // 1_000_000
+        if second != self._second:
+            self._second = second
+            self._start_of_second = datetime.fromtimestamp(second, UTC)
+        return self._start_of_second.replace(microsecond=microseconds % 1_000_000)
 
     def add_answer(self, event: Event, answer: Answer, payload: Payload) -> None:
         add_verdict(event, answer.reason, answer.judgement)

@@ -74,10 +74,8 @@ class Replies:
         self._calls.judge_result(call, result, answer)
         if answer.reason != "ok":
             self.failed(exchange, answer)
-        elif call.owner is None:
-            self._calls.end(call, answer, exchange, answer.at)
         else:
-            self._waiting.end(call, answer, exchange, answer.at)
+            self._end(call, exchange, answer)
         self._findings.in_tool_result(exchange, call.first_event.tool, result, answer)
 
     def failed(self, exchange: Exchange, answer: Answer) -> None:
@@ -86,12 +84,18 @@ class Replies:
         if call is None or exchange.request.method != "tools/call":
             self._publisher.exchange_ended(exchange, answer)
         elif not self._rounds.awaits_resend(call, exchange, answer):
-            self._waiting.end(call, answer, exchange, answer.at)
+            self._end(call, exchange, answer)
             # After `not_inspected` only we lack the outcome. The client has it.
             if VERDICTS[answer.reason].outcome == "unknown" and answer.reason != "not_inspected":
                 self._findings.outcome_unknown(exchange, answer.at)
             elif answer.reason == "unknown_tool":
                 self._catalog.tool_not_found(call.first_event.tool, exchange, answer.at)
+
+    def _end(self, call: Call, exchange: Exchange, answer: Answer) -> None:
+        if call.owner is None and call.wait is None:  # it has never waited
+            self._calls.end(call, answer, exchange, answer.at)
+        else:
+            self._waiting.end(call, answer, exchange, answer.at)
 
     def _goes_on(self, call: Call, exchange: Exchange, result: Result, raw: Raw, answer: Answer) -> bool:
         """Whether the result leaves the call open, for input or as a task."""

@@ -3,8 +3,9 @@
 from mcp_sidecar.model.trace import TraceContext
 from mcp_sidecar.protocol.error_codes import code_of
 from mcp_sidecar.protocol.messages import Request, id_key, read_value, text
+from mcp_sidecar.protocol.random_ids import new_span_id
 from mcp_sidecar.protocol.results import error_in
-from mcp_sidecar.protocol.trace_context import new_span_id, parse_traceparent
+from mcp_sidecar.protocol.trace_context import parse_traceparent
 from mcp_sidecar.protocol.views import ABSENT, NO_META, NO_PARAMS, Message
 from mcp_sidecar.tracking.exchange import Answer, Arrival, Exchange, Origin, Stream
 from mcp_sidecar.tracking.findings import Findings

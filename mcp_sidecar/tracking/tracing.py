@@ -5,10 +5,9 @@ from typing import Final
 
 from mcp_sidecar.model.trace import Parent, TraceContext
 from mcp_sidecar.protocol.messages import read_value
+from mcp_sidecar.protocol.random_ids import new_span_id, new_trace_id
 from mcp_sidecar.protocol.trace_context import (
     Propagators,
-    new_span_id,
-    new_trace_id,
     parse_traceparent,
     root_span_id_of_run,
     trace_id_of_run,

@@ -21,7 +21,9 @@ module, _, path = sys.argv.pop(1).partition(":")
 owner, _, name = path.rpartition(".")
 def broken(*_, **__):
     raise RuntimeError("this text may hold a secret")
-setattr(pkgutil.resolve_name(f"{module}:{owner}"), name, broken)
+def makes_broken(*_, **__):
+    return type("Keyed", (), {"copy": broken})()
+setattr(pkgutil.resolve_name(f"{module}:{owner}"), name, makes_broken if name == "hmac_new" else broken)
 from mcp_sidecar.cli.main import main
 main()
 """
@@ -46,11 +48,11 @@ def test_with_stdout_unread_calls_go_on_and_drops_are_counted(tmp_path):
     "broken",
     [
         # A compiled function cannot be replaced, so each stage is broken by way of an uncompiled one that it calls.
-        pytest.param("mcp_sidecar.protocol.ambiguity:is_plainly_unambiguous", id="reading the request"),
-        pytest.param("mcp_sidecar.protocol.trace_context:new_trace_id", id="placing it in a trace"),
+        pytest.param("mcp_sidecar.protocol.ambiguity:is_ambiguous", id="reading the request"),
+        pytest.param("random:randbytes", id="placing it in a trace"),
         pytest.param("mcp_sidecar.protocol.codings:Decoder.decode", id="reading the reply"),
         pytest.param("mcp_sidecar.verdicts.hidden:may_be_failure", id="judging it"),
-        pytest.param("hmac:HMAC.copy", id="sealing the events"),
+        pytest.param("_hashlib:hmac_new", id="sealing the events"),
     ],
 )
 def test_a_bug_in_the_observer_fails_no_call(tmp_path, broken):
@@ -61,7 +63,8 @@ def test_a_bug_in_the_observer_fails_no_call(tmp_path, broken):
                 headers={"Content-Encoding": "gzip"},
             )
         )
-        assert [json.loads(gzip.decompress(rig.post(m.call(id=id)).body))["id"] for id in (1, 2)] == [1, 2]
+        calls = [m.call(id=id) | {"unusual": "so that each key is read"} for id in (1, 2)]
+        assert [json.loads(gzip.decompress(rig.post(call).body))["id"] for call in calls] == [1, 2]
         assert rig.sidecar.metric("mcp_sidecar_errors_total", component="observer") >= 2
         assert "secret" not in rig.sidecar.wait_for_log("RuntimeError")[0]
 

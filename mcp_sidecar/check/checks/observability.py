@@ -11,7 +11,7 @@ from mcp_sidecar.check.results import Failed, Skipped, fail_on
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import TERMINAL_EVENTS, Event
 from mcp_sidecar.model.trace import TraceContext
-from mcp_sidecar.protocol.trace_context import new_span_id, new_trace_id
+from mcp_sidecar.protocol.random_ids import new_span_id, new_trace_id
 from mcp_sidecar.query.trail import Trail
 from mcp_sidecar.store.source import Filter, Source
 
