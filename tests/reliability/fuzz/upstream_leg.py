@@ -38,6 +38,7 @@ async def relay(reply, method, body):
     await settle()
     own = next(each for each in bench.servers if each.written)
     own.receive(http_response(m.text_result(id=2)))
+    await settle()
     assert read_message(h11.CLIENT, second.written)[1:] == (as_bytes(m.text_result(id=2)), b"")
 
     server.close()
