@@ -27,6 +27,7 @@ from mcp_sidecar.verdicts.causes import Cause, cause_in
 from mcp_sidecar.verdicts.cues import faults
 from mcp_sidecar.verdicts.echoes import Sent
 from mcp_sidecar.verdicts.groups import group_named, group_of
+from mcp_sidecar.verdicts.hidden import quick
 from mcp_sidecar.verdicts.protocol_errors import general_reason, settled_reason
 from mcp_sidecar.verdicts.records import Asked, HttpReply, Judgement
 from mcp_sidecar.verdicts.rules import JUDGED_METHODS, Rules
@@ -80,7 +81,7 @@ class Judge:
 
     def _hides_a_failure(self, asked: Asked, result: Result, blocks: list[Block]) -> bool:
         raw = blocks[0].text if blocks else result.structured_content
-        may_be_failure = hidden.may_be_failure(raw_start(raw, hidden.START_BYTES))
+        may_be_failure = quick.may_be_failure(raw_start(raw, quick.START_BYTES))
         if not (may_be_failure or self._rules.reads_successes):
             return False
         start = text_start(raw, MAX_JSON)
@@ -122,7 +123,8 @@ class Judge:
         elif not message:
             judgement.error_ref, judgement.error_summary = group_named("error without a message")
         else:
-            description = message_of(own_words, only_description=True)
+            may_be_json = "{" in own_words or "[" in own_words
+            description = message_of(own_words, only_description=True) if may_be_json else message
             judgement.error_ref, judgement.error_summary = group_of(description, sent, cause.status if cause else None)
         if not by_sdk and (cause is None or _NAMES_THE_CODE.fullmatch(message)):
             messages = (message_of(sent.without_phrases(detail)) for detail in details if detail)
