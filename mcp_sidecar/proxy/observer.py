@@ -30,6 +30,7 @@ _MOST_STEPS: Final = 8192
 # Work that cannot be divided may take this long or longer. Traffic then gets the process to itself for a moment.
 _LONG_SECONDS: Final = 0.015
 _REST_SECONDS: Final = 0.01
+_STEPS_A_FLUSH: Final = 64  # while more are waiting, since each flush has a cost of its own
 _HURRY_SECONDS: Final = 0.025
 _TICK_SECONDS: Final = 0.25
 
@@ -51,6 +52,7 @@ class Observer:
         self._loop = asyncio.get_running_loop()
         self._steps = deque[Step]()
         self._is_scheduled = False
+        self._unflushed_steps = 0
         self._rest_until = 0.0
         self.large_work = asyncio.Lock()  # large requests are read one at a time
         self._timer = self._loop.call_later(_TICK_SECONDS, self._tick)
@@ -145,9 +147,12 @@ class Observer:
                 step(*arguments)
             except Exception:
                 self.failed()
+            self._unflushed_steps += 1
             if clock() > stop_at and len(steps) < _MOST_STEPS:
                 break
-        self._flush()
+        if not steps or self._unflushed_steps >= _STEPS_A_FLUSH:
+            self._unflushed_steps = 0
+            self._flush()
         self._rest_if_long(started)
 
     def _tick(self) -> None:
