@@ -17,10 +17,10 @@ from mypyc.build import mypycify
 from setuptools import setup
 
 options = ["--config-file=", "--follow-imports=silent", "--ignore-missing-imports"]
-level = os.environ.get("MYPYC_OPT_LEVEL", "1")  # most time is spent inside CPython, so more only slows the build
+level = os.environ.get("MYPYC_OPT_LEVEL", "2")
 extensions = mypycify([*options, *sys.argv[1:]], opt_level=level, debug_level="0", group_name="mcp_sidecar.compiled")
 for extension in extensions:
-    extension.extra_compile_args = [*extension.extra_compile_args, "-fno-plt"]  # one jump less for each call to CPython
+    extension.extra_compile_args = [*extension.extra_compile_args, "-fno-plt"]  # a jump less for each call to CPython
 setup(packages=[], ext_modules=extensions, script_args=["--quiet", "build_ext", "--build-lib=built", "--parallel=2"])
 """
 

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 
 from mcp_sidecar.app.core import binding, running_core, tune_garbage_collector
 from mcp_sidecar.app.drain import serve_drain
+from mcp_sidecar.app.heap import release_after_bursts, reuse_freed_buffers
 from mcp_sidecar.app.names import name_of_command, name_of_upstream
 from mcp_sidecar.identity.identifier import Identifier
 from mcp_sidecar.model.errors import UsageError
-from mcp_sidecar.net.budget import Budget, release_freed_memory, reuse_freed_buffers
+from mcp_sidecar.net.budget import Budget
 from mcp_sidecar.net.connections import allow_many_connections
 from mcp_sidecar.net.host_guard import ip_literal, is_loopback
 from mcp_sidecar.net.listener import Listener
@@ -68,7 +69,7 @@ async def run_proxy(settings: Settings, command: Sequence[str]) -> int:
         core.announce_start()
         gc.collect()  # the imports have left cycles, which would be frozen too
         tune_garbage_collector()
-        release_freed_memory()
+        core.exits.callback(asyncio.create_task(release_after_bursts()).cancel)
         log.info("serving", extra=urls | {"server": core.server, "upstream": upstream and str(upstream)})
         await signals.get()
         await _drain(listener, settings.drain_timeout, signals)

@@ -1,8 +1,6 @@
 """The limit on bytes held in memory for all connections together."""
 
 import contextlib
-import ctypes
-import platform
 from pathlib import Path
 from typing import Final, Protocol
 
@@ -14,11 +12,6 @@ _ALLOWANCE: Final = 16384
 # A body may exist twice for as long as its exchange lasts: whole, and spliced or on its way out. While it is
 # being read, which happens to one at a time, there may be a third copy.
 _LASTING_COPIES: Final = 2
-_M_TRIM_THRESHOLD: Final = -1
-_M_MMAP_THRESHOLD: Final = -3
-_M_ARENA_MAX: Final = -8
-_LARGEST_REUSED: Final = 2 << 20
-_MOST_KEPT_FREE: Final = 16 << 20
 
 
 def container_limit() -> int | None:
@@ -26,24 +19,6 @@ def container_limit() -> int | None:
         with contextlib.suppress(OSError, ValueError):
             return int(Path(path).read_text())
     return None
-
-
-def reuse_freed_buffers() -> None:
-    """By default glibc returns a freed buffer to the kernel at once, and the next large body faults every page in.
-
-    That costs more than copying the body. It also gives each thread a heap whose free space no other can use.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_ARENA_MAX, 1)
-        mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED)
-        mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_FREE)
-
-
-def release_freed_memory() -> None:
-    """Gives the kernel back what the heap holds unused, as it does after the imports at start-up."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Reader(Protocol):

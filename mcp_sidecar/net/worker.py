@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 
 _COMPLAIN_EVERY_SECONDS = 60
-_BATCH_BYTES = 500_000  # this much leaves without waiting, which keeps a busy process small
+_BATCH_BYTES = 300_000  # this much leaves without waiting, which keeps a busy process small
 
 
 class Worker(Generic[Item]):

@@ -51,7 +51,7 @@ def test_with_stdout_unread_calls_go_on_and_drops_are_counted(tmp_path):
         pytest.param("mcp_sidecar.protocol.ambiguity:is_ambiguous", id="reading the request"),
         pytest.param("random:randbytes", id="placing it in a trace"),
         pytest.param("mcp_sidecar.protocol.codings:Decoder.decode", id="reading the reply"),
-        pytest.param("mcp_sidecar.verdicts.hidden.quick:may_be_failure", id="judging it"),
+        pytest.param("mcp_sidecar.verdicts.breaches:Breaches.note_success", id="judging it"),
         pytest.param("_hashlib:hmac_new", id="sealing the events"),
     ],
 )

@@ -9,7 +9,7 @@ from mcp_sidecar.export.metrics.families import FAMILIES, Family
 from mcp_sidecar.export.metrics.series import Distribution, Reading
 from mcp_sidecar.model.lean_imports import deferring
 
-with deferring("html", "mimetypes", "mmap"):  # for the library's own server, and for its multiprocess mode
+with deferring("html", "mmap"):  # for the library's own server, and for its multiprocess mode
     from prometheus_client import PROCESS_COLLECTOR, Metric
     from prometheus_client.exposition import choose_encoder
     from prometheus_client.registry import Collector
