@@ -4,6 +4,7 @@ import random
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import psycopg
 import pytest
 
@@ -45,11 +46,14 @@ def test_nothing_is_acknowledged_that_was_not_committed(start_hub, database):
 def test_a_hub_that_freezes_in_a_transaction_does_not_stop_the_others(start_hub, database):
     frozen, other = start_hub(), start_hub()
     waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'instances'::regclass"
+    # The first checkpoint could otherwise be what waits.
+    eventually(lambda: database.execute("SELECT 1 FROM counters WHERE name = 'hub_last_checked'"))
     with ThreadPoolExecutor(1) as sender, psycopg.connect(database.flags[1]) as blocker:
         blocker.execute("LOCK instances IN EXCLUSIVE MODE")
         unanswered = sender.submit(frozen.post, Sealer().calls().lines)
         eventually(lambda: database.execute(waiting))
         frozen.process.send_signal(signal.SIGSTOP)
+        eventually(lambda: psutil.Process(frozen.process.pid).status() == psutil.STATUS_STOPPED)
         blocker.commit()
         try:
             assert other.send(Sealer("two").calls().lines) == (2, 0, 0)
