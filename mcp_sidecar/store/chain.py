@@ -5,7 +5,6 @@ the whole line, link included. So each record can be checked alone, also after i
 """
 
 import hmac
-from _hashlib import HMAC, hmac_new  # what the module hmac wraps in Python, at a third more for each record
 from collections.abc import Iterable
 from typing import Final
 
@@ -31,7 +30,7 @@ def follows(mac: str, previous_mac: str) -> bool:
     return previous_mac.startswith(mac[:_LINK_DIGITS], _LINK_DIGITS)
 
 
-def _tag(keyed: HMAC, unsealed: bytes) -> str:
+def _tag(keyed: hmac.HMAC, unsealed: bytes) -> str:
     # `hmac.digest` would give up the GIL for each record, and the event loop would wait to get it back.
     digest = keyed.copy()
     digest.update(unsealed)
@@ -42,7 +41,7 @@ class Chain:
     """Seals the records of one instance."""
 
     def __init__(self, key: bytes) -> None:
-        self._keyed = hmac_new(key, digestmod="sha256")
+        self._keyed = hmac.new(key, digestmod="sha256")
         self._key_id = key_id(key)
         self._seq = 0
         self._link = "0" * _LINK_DIGITS
@@ -64,7 +63,7 @@ class Keyring:
     """The keys that records are checked against."""
 
     def __init__(self, keys: Iterable[bytes]) -> None:
-        self._keyed = [hmac_new(key, digestmod="sha256") for key in keys]
+        self._keyed = [hmac.new(key, digestmod="sha256") for key in keys]
 
     def has_sealed(self, line: bytes) -> bool:
         """Whether one of the keys sealed exactly these bytes."""

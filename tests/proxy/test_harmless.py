@@ -21,9 +21,7 @@ module, _, path = sys.argv.pop(1).partition(":")
 owner, _, name = path.rpartition(".")
 def broken(*_, **__):
     raise RuntimeError("this text may hold a secret")
-def makes_broken(*_, **__):
-    return type("Keyed", (), {"copy": broken})()
-setattr(pkgutil.resolve_name(f"{module}:{owner}"), name, makes_broken if name == "hmac_new" else broken)
+setattr(pkgutil.resolve_name(f"{module}:{owner}"), name, broken)
 from mcp_sidecar.cli.main import main
 main()
 """
@@ -51,8 +49,8 @@ def test_with_stdout_unread_calls_go_on_and_drops_are_counted(tmp_path):
         pytest.param("mcp_sidecar.protocol.ambiguity:is_ambiguous", id="reading the request"),
         pytest.param("random:randbytes", id="placing it in a trace"),
         pytest.param("mcp_sidecar.protocol.codings:Decoder.decode", id="reading the reply"),
-        pytest.param("mcp_sidecar.verdicts.breaches:Breaches.note_success", id="judging it"),
-        pytest.param("_hashlib:hmac_new", id="sealing the events"),
+        pytest.param("mcp_sidecar.verdicts.hidden.quick:may_be_failure", id="judging it"),
+        pytest.param("hmac:HMAC.copy", id="sealing the events"),
     ],
 )
 def test_a_bug_in_the_observer_fails_no_call(tmp_path, broken):
