@@ -29,6 +29,16 @@ def test_more_groups_than_fit_in_memory_are_left_to_the_database(monkeypatch):
         assert select.totals(db, query) == expected
 
 
+def test_a_damaged_block_changes_no_figure():
+    db = in_memory()
+    update.add_rows(db, made_up_rows(random.Random(0), 300))
+    expected = select.totals(db, Query(by=("subject",)))
+    build_blocks(db)
+    ((number, packed),) = db.execute("SELECT rowid, packed FROM block_columns WHERE name = 'server_us' LIMIT 1")
+    db.execute("UPDATE block_columns SET packed = ? WHERE rowid = ?", (packed[:20] + bytes(80) + packed[100:], number))
+    assert select.totals(db, Query(by=("subject",))) == expected
+
+
 @pytest.mark.parametrize("step, subject", [(0, "ann"), (1, "x" * 5000)])
 def test_rows_that_are_too_much_for_a_block_still_count(monkeypatch, step, subject):
     monkeypatch.setattr(blocks, "_MAX_ROWS", 100)

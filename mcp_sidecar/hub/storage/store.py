@@ -82,7 +82,7 @@ class HubStore:
         return covered
 
     def summarise(self) -> bool:
-        """Builds a block or else some roll-ups, and says whether there was anything to build."""
+        """Builds a block and some roll-ups, and says whether there was anything to build."""
         until = now_ms() - _LATE_RECORDS
         with self.backend.reading() as db:
             is_block_due = blocks.next_to_build(db, until) is not None
@@ -90,12 +90,11 @@ class HubStore:
         if is_block_due:
             with self.backend.writing() as db:
                 blocks.build_next(db, until)
-            return True
         if stale:
             with self.backend.writing() as db:
                 # Senders wait meanwhile, so a busy slot gets a transaction to itself.
                 update.summarise(db, until, 1 if max(rows for *_, rows in stale) > 10_000 else len(stale))
-        return bool(stale)
+        return is_block_due or bool(stale)
 
     def tidy(self) -> None:
         """A checkpoint and retention, if one of the hubs has not just seen to them."""

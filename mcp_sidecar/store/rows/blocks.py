@@ -5,6 +5,7 @@ last have no block yet. When a block's rows change it loses its columns, and SQL
 """
 
 import contextlib
+import zlib
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
@@ -69,6 +70,10 @@ class Column(Struct, array_like=True):
     ends: Numbers | None = None
 
 
+class DamagedBlock(Exception):
+    """SQLite does not notice damage inside a large value."""
+
+
 _decode = msgspec.msgpack.Decoder(Column).decode
 
 
@@ -79,8 +84,12 @@ def between(db: Database, first: int, last: int, limit: int) -> list[Block]:
 
 
 def read(db: Database, block: Block, names: Collection[str]) -> dict[str, Column]:
-    sql = f"SELECT name, packed FROM {BLOCK_COLUMNS.name} WHERE block = ? AND name IN ({placeholders([*names])})"
-    return {name: _decode(packed) for name, packed in db.execute(sql, (block.last, *names))}
+    """Raises DamagedBlock."""
+    sql = f"SELECT name, checksum, packed FROM {BLOCK_COLUMNS.name} WHERE block = ? AND name IN"
+    found = db.execute(f"{sql} ({placeholders([*names])})", (block.last, *names))
+    if any(zlib.crc32(packed) != checksum for _, checksum, packed in found):
+        raise DamagedBlock
+    return {name: _decode(packed) for name, _, packed in found}
 
 
 def mark_changed(db: Database, times: Sequence[int]) -> None:
@@ -124,7 +133,8 @@ def build_next(db: Database, now: int) -> bool:
     db.execute(f'UPDATE {BLOCKS.name} SET "first" = ? WHERE stale = 1 AND "first" = ?', (last + 1, first))
     columns = _Columns()
     if columns.fill(db, first, last):
-        db.insert(BLOCK_COLUMNS, [(last, name, columns.packed(name)) for name in COLUMNS])
+        packed = {name: columns.packed(name) for name in COLUMNS}
+        db.insert(BLOCK_COLUMNS, [(last, name, zlib.crc32(data), data) for name, data in packed.items()])
         times = columns.numbers["time"]
         _add(db, Block(first, last, len(times), min(times), columns.last_ended), is_stale=False)
     else:

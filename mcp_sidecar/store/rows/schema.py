@@ -85,7 +85,7 @@ COUNTERS = Table("counters", {"name": str, "value": int}, ("name",))
 BLOCKS = Table(
     "blocks", dict.fromkeys(("first", "last", "rows", "first_row_time", "last_ended", "stale"), int), ("last",)
 )
-BLOCK_COLUMNS = Table("block_columns", {"block": int, "name": str, "packed": bytes})
+BLOCK_COLUMNS = Table("block_columns", {"block": int, "name": str, "checksum": int, "packed": bytes})
 
 _SERVER = ("kind", "server", "release")
 _TOOL = (*_SERVER, "tool")

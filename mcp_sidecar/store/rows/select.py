@@ -85,14 +85,17 @@ def add_up(
 
 
 def _add_up_blocks(db: Database, query: Query, conditions: Conditions, parts: list[plan.BlockPart]) -> "Groups | None":
-    """None if they take too much time or memory. That job is left to the database."""
+    """None if they take too much time or memory, or one is damaged. That job is left to the database."""
     from mcp_sidecar.store.rows.grouping import Groups  # NumPy is slow to import
 
     if len(parts) > plan.MAX_BLOCKS:
         return None
     groups = Groups(query, conditions)
     for part in parts:
-        groups.add_block(db, part)
+        try:
+            groups.add_block(db, part)
+        except blocks.DamagedBlock:
+            return None
         if groups.is_too_large:
             return None
     return groups
