@@ -9,9 +9,10 @@ from collections.abc import Sequence
 
 from mcp_sidecar.app.core import binding, running_core, tune_garbage_collector
 from mcp_sidecar.app.drain import serve_drain
-from mcp_sidecar.app.heap import release_after_bursts, reuse_freed_buffers
+from mcp_sidecar.app.heap import release_after_bursts
 from mcp_sidecar.app.names import name_of_command, name_of_upstream
 from mcp_sidecar.identity.identifier import Identifier
+from mcp_sidecar.model.allocator import reuse_freed_buffers
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.net.budget import Budget
 from mcp_sidecar.net.connections import allow_many_connections

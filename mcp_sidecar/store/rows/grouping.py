@@ -9,6 +9,7 @@ from operator import or_
 from types import EllipsisType
 from typing import Any
 
+from mcp_sidecar.model.allocator import reuse_freed_buffers
 from mcp_sidecar.store.rows import blocks
 from mcp_sidecar.store.rows.blocks import Column, Numbers
 from mcp_sidecar.store.rows.conditions import NAMED_RUN_PREFIXES, Conditions
@@ -21,9 +22,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 
-# Once glibc has freed an allocation of this size, it keeps as much for reuse. Without that it returns each block's
-# arrays to the kernel, and a third of a query's time goes on getting them back.
-np.empty(4_000_000, np.int8)
+reuse_freed_buffers()  # or a third of a query's time goes on getting each block's memory from the kernel
 
 Array = np.ndarray[Any, np.dtype[Any]]
 Key = tuple[Any, ...]

@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mcp_sidecar.counting.rows import DAMAGED, REMOVED, Row
+from mcp_sidecar.model.allocator import reuse_freed_buffers
 from mcp_sidecar.model.clock import FOREVER, now_ms
 from mcp_sidecar.model.errors import UsageError
 from mcp_sidecar.model.event import Event
@@ -235,6 +236,7 @@ def _events(batches: list[tuple[int, bytes]], markers: list[Row]) -> Iterator[Ev
 
 def main() -> None:
     os.nice(10)
+    reuse_freed_buffers()
     gc.disable()  # it makes no cycles, and the process is short-lived
     try:
         with LocalRows(Path(sys.argv[1])).reading():
