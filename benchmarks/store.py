@@ -57,7 +57,7 @@ COMMANDS = (
     "tools --instance history",
     "runs --outcome success",
     "top --by tool --method tools/call",
-    "errors --subject user-7",
+    "errors --tenant tenant-3",
     "releases --compare v1 v2 --client client-2",
     f"tools --id {FIRST_RUN}",
 )

@@ -3,6 +3,7 @@
 import random
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from urllib.request import ProxyHandler, build_opener
 
 import psutil
 import psycopg
@@ -92,6 +93,15 @@ def test_blocks_give_what_sql_gives_from_the_rows(database, small_blocks):
     with PostgresBackend(database.flags[1]).writing() as db:
         create_tables(db)
         check_against_plain_rows(random.Random(0), db)
+
+
+def test_many_queries_share_a_few_connections(start_hub, database):
+    hub = start_hub()
+    hub.send(Sealer().calls().lines)
+    for _ in range(40):
+        build_opener(ProxyHandler({})).open(hub.console_url + "/api/tools").close()
+    sessions = "SELECT sessions FROM pg_stat_database WHERE datname = current_database()"
+    assert database.execute(sessions)[0][0] < 15
 
 
 def test_a_query_that_is_cut_off_says_what_to_do(database):

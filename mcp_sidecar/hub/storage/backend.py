@@ -65,7 +65,7 @@ class DatabaseUnavailable(UsageError):
 
 
 class Backend(Protocol):
-    """Any thread may use it, and gets a connection of its own."""
+    """Any thread may use it. Each transaction has a connection to itself, which later ones use again."""
 
     name: str  # without a password
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import struct
-import threading
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 
 import psycopg
@@ -46,7 +46,7 @@ class PostgresBackend:
             raise UsageError("--database-url: write @ in a password as %40, and / as %2F")
         self._conninfo = make_conninfo("", **_CONNECTION_DEFAULTS | given | {"client_encoding": "UTF8"})
         self.name = f"postgresql://{given.get('host', '')}/{given.get('dbname', '')}"
-        self._threads = threading.local()
+        self._idle = deque[PostgresDatabase]()
 
     def writing(self) -> contextlib.AbstractContextManager[Database]:
         return self._transaction(_BEGIN_WRITING)
@@ -81,7 +81,8 @@ class PostgresBackend:
         return WEEK if retention >= _MIN_WEEKS_FOR_WHOLE_PARTITIONS * WEEK else 1
 
     def drop_batches_before(self, db: Database, time: int) -> None:
-        self._threads.database.drop_partitions_before(BATCHES.name, time)
+        assert isinstance(db, PostgresDatabase)
+        db.drop_partitions_before(BATCHES.name, time)
 
     def bytes_used(self, db: Database) -> int | None:
         return None
@@ -96,12 +97,15 @@ class PostgresBackend:
 
     @contextlib.contextmanager
     def _transaction(self, begin: str) -> Iterator[Database]:
+        database = None
         try:
             database = self._begin(begin)
             yield database
             database.connection.execute("COMMIT")
+            self._idle.append(database)
         except BaseException as error:
-            self._disconnect()  # which also rolls back
+            if database:
+                database.connection.close()  # which also rolls back
             if isinstance(error, psycopg.errors.QueryCanceled) and begin == _BEGIN_READING:
                 raise DatabaseUnavailable(f"{self.name} took too long to answer: ask about a shorter period") from None
             if isinstance(error, psycopg.Error):
@@ -110,23 +114,26 @@ class PostgresBackend:
             raise
 
     def _begin(self, statement: str) -> PostgresDatabase:
-        database: PostgresDatabase | None = getattr(self._threads, "database", None)
-        if database:
+        while True:
+            try:
+                database = self._idle.pop()
+                is_new = False
+            except IndexError:
+                connection = psycopg.connect(self._conninfo, autocommit=True, prepare_threshold=None)
+                database = PostgresDatabase(connection, {BATCHES.name: "last_time"})
+                is_new = True
             try:
                 database.connection.execute(statement.encode())
                 return database
             except psycopg.Error:
-                if not database.connection.broken:
+                was_lost = database.connection.broken and not is_new
+                database.connection.close()
+                if not was_lost:
                     raise
-                self._disconnect()  # the server has restarted since its last use
-        connection = psycopg.connect(self._conninfo, autocommit=True, prepare_threshold=None)
-        self._threads.database = database = PostgresDatabase(connection, {BATCHES.name: "last_time"})
-        connection.execute(statement.encode())
-        return database
-
-    def _disconnect(self) -> None:
-        if database := vars(self._threads).pop("database", None):
-            database.connection.close()
+                # The server has restarted, or the network is down. Trying each of the others could take a long time.
+                with contextlib.suppress(IndexError):
+                    while True:
+                        self._idle.pop().connection.close()
 
 
 def _may_be_starting(error: psycopg.Error) -> bool:

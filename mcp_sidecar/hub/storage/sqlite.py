@@ -2,7 +2,7 @@
 
 import contextlib
 import sqlite3
-import threading
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -21,7 +21,7 @@ class SqliteBackend:
     def __init__(self, folder: Path) -> None:
         self._path = folder / HUB_FILE
         self.name = str(self._path)
-        self._threads = threading.local()
+        self._idle = deque[sqlite3.Connection]()
 
     def writing(self) -> contextlib.AbstractContextManager[Database]:
         return self._transaction("IMMEDIATE")
@@ -71,19 +71,25 @@ class SqliteBackend:
         """There are no partitions."""
 
     def bytes_used(self, db: Database) -> int | None:
-        return bytes_used(self._threads.connection)
+        assert isinstance(db, SqliteDatabase)
+        return bytes_used(db.connection)
 
     @contextlib.contextmanager
     def _transaction(self, kind: str) -> Iterator[Database]:
+        connection = None
         try:
-            if not hasattr(self._threads, "connection"):
-                self._threads.connection = self._connect()
-            with transaction(self._threads.connection, kind):
-                yield SqliteDatabase(self._threads.connection)
-        except (sqlite3.Error, OSError) as error:
-            if connection := vars(self._threads).pop("connection", None):
+            with contextlib.suppress(IndexError):
+                connection = self._idle.pop()
+            connection = connection or self._connect()
+            with transaction(connection, kind):
+                yield SqliteDatabase(connection)
+            self._idle.append(connection)
+        except BaseException as error:
+            if connection:
                 connection.close()
-            raise DatabaseUnavailable(f"cannot use {self.name}: {error}") from None
+            if isinstance(error, sqlite3.Error | OSError):
+                raise DatabaseUnavailable(f"cannot use {self.name}: {error}") from None
+            raise
 
     def _connect(self) -> sqlite3.Connection:
         connection = connect(self._path, _WAIT_FOR_WRITER_SECONDS)
