@@ -130,7 +130,10 @@ def wait_for_rollups(postgres: Postgres) -> float:
 
 
 def shipping_cost(hub: Hub, folder: Path, rounds: int) -> dict[str, str]:
-    """Plain calls at full load. Runs with and without `--hub` alternate."""
+    """Plain calls at full load. Runs with and without `--hub` alternate.
+
+    The child that derives rows is left out. It has the same work either way, but may or may not run in so short a time.
+    """
     costs: dict[bool, list[float]] = {False: [], True: []}
     with own_server("collector", folder) as collector, own_server("upstream", folder, "{}") as upstream:
         for ships in (False, True) * rounds:
@@ -139,11 +142,13 @@ def shipping_cost(hub: Hub, folder: Path, rounds: int) -> dict[str, str]:
             with running_sidecar(sys.executable, collector, flags) as sidecar:
                 program = sidecar.program
                 sidecar.calls = load.flat_out(program.port, lambda n: [post(call(n))], 0.5)
-                before = program.cpu_seconds()
+                program.cpu_seconds()  # until it is idle
+                before = program.own_cpu_seconds()
                 made = load.flat_out(program.port, lambda n: [post(call(n))], 3)
                 sidecar.calls += made
                 time.sleep(1.5)  # the last batch leaves within this time
-                costs[ships].append((program.cpu_seconds() - before) / made * 1e6)
+                program.cpu_seconds()
+                costs[ships].append((program.own_cpu_seconds() - before) / made * 1e6)
             if ships and hub.metric("mcp_sidecar_hub_records_total", result="stored") - shipped < 2 * sidecar.calls:
                 raise BenchmarkError("the hub did not get every event")
     added = statistics.median(costs[True]) / statistics.median(costs[False]) - 1
