@@ -24,7 +24,7 @@ import psutil
 
 from benchmarks import load
 from benchmarks.messages import call, post
-from benchmarks.rig import BenchmarkError, fetch, own_server
+from benchmarks.rig import LOAD_CORES, BenchmarkError, fetch, own_server, prepare_machine
 from benchmarks.sidecar import running_sidecar
 from benchmarks.store import DAY, HOUR, calls, median_ms
 from benchmarks.tables import number, print_table, progress, spread
@@ -129,11 +129,16 @@ def wait_for_rollups(postgres: Postgres) -> float:
     return time.perf_counter() - start
 
 
-def shipping_cost(hub: Hub, folder: Path, rounds: int) -> dict[str, str]:
+def shipping_cost(hub: Hub, postgres: Postgres, folder: Path, rounds: int) -> dict[str, str]:
     """Plain calls at full load. Runs with and without `--hub` alternate.
 
     The child that derives rows is left out. It has the same work either way, but may or may not run in so short a time.
     """
+    prepare_machine()
+    for root in (psutil.Process(hub.process.pid), psutil.Process(postgres.process.pid)):  # off the sidecar's core
+        for thread in (thread for process in (root, *root.children()) for thread in process.threads()):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(thread.id, LOAD_CORES)
     costs: dict[bool, list[float]] = {False: [], True: []}
     with own_server("collector", folder) as collector, own_server("upstream", folder, "{}") as upstream:
         for ships in (False, True) * rounds:
@@ -180,7 +185,7 @@ def main() -> None:
             figures["Database bytes a call"] = number(size / options.calls)
             figures |= ask(hub, senders)
         if options.rounds:
-            figures |= shipping_cost(hub, Path(folder), options.rounds)
+            figures |= shipping_cost(hub, postgres, Path(folder), options.rounds)
     title = f"The hub on PostgreSQL, {options.calls:,} calls, {os.cpu_count()} cores"
     print_table(title, ("Figure", "Value"), figures.items())
 
