@@ -114,26 +114,32 @@ class PostgresBackend:
             raise
 
     def _begin(self, statement: str) -> PostgresDatabase:
-        while True:
+        if database := self._take_idle():
             try:
-                database = self._idle.pop()
-                is_new = False
-            except IndexError:
-                connection = psycopg.connect(self._conninfo, autocommit=True, prepare_threshold=None)
-                database = PostgresDatabase(connection, {BATCHES.name: "last_time"})
-                is_new = True
-            try:
-                database.connection.execute(statement.encode())
-                return database
+                return _begun(database, statement)
             except psycopg.Error:
-                was_lost = database.connection.broken and not is_new
-                database.connection.close()
-                if not was_lost:
+                if not database.connection.broken:
                     raise
-                # The server has restarted, or the network is down. Trying each of the others could take a long time.
-                with contextlib.suppress(IndexError):
-                    while True:
-                        self._idle.pop().connection.close()
+            # The server has restarted, or the network is down. Trying each of the others could take a long time.
+            while database := self._take_idle():
+                database.connection.close()
+        connection = psycopg.connect(self._conninfo, autocommit=True, prepare_threshold=None)
+        return _begun(PostgresDatabase(connection, {BATCHES.name: "last_time"}), statement)
+
+    def _take_idle(self) -> PostgresDatabase | None:
+        with contextlib.suppress(IndexError):  # another thread may take the last one at any moment
+            return self._idle.pop()
+        return None
+
+
+def _begun(database: PostgresDatabase, statement: str) -> PostgresDatabase:
+    try:
+        database.connection.execute(statement.encode())
+    except psycopg.Error:
+        if not database.connection.broken:  # a broken one is closed already
+            database.connection.close()
+        raise
+    return database
 
 
 def _may_be_starting(error: psycopg.Error) -> bool:

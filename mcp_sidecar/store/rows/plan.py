@@ -38,7 +38,7 @@ def period_of(query: Query) -> tuple[int, int]:
     return -FOREVER if where.since is None else where.since, FOREVER if where.until is None else where.until
 
 
-def moment_of(query: Query) -> int:
+def as_of(query: Query) -> int:
     """Calls are given as they stood then."""
     return FOREVER if query.latest else period_of(query)[1]
 
@@ -46,7 +46,7 @@ def moment_of(query: Query) -> int:
 def use_rollup(db: Database, query: Query, rollup: Rollup | None) -> tuple[dict[int, list[int]], list[Span]]:
     """The slots to take from the roll-up, by width, and the spans that remain. The widest slots are tried first."""
     since, until = period_of(query)
-    moment = moment_of(query)
+    moment = as_of(query)
     slots: dict[int, list[int]] = {}
     spans: list[Span] = []
     follows_span = False
@@ -81,7 +81,7 @@ def use_blocks(db: Database, query: Query, spans: list[Span]) -> tuple[list[Bloc
     if not spans:
         return [], spans
     found = blocks.between(db, spans[0].first, spans[-1].last, MAX_BLOCKS + 1)
-    usable = [block for block in found if block.last_ended <= moment_of(query)]
+    usable = [block for block in found if block.last_ended <= as_of(query)]
     parts = []
     rest = []
     for span in spans:

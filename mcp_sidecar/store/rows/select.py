@@ -129,7 +129,7 @@ def rows(db: Database, query: Query) -> list[Row]:
     text = f"{condition.text} AND id <> ''"
     parameters = [*condition.parameters]
     since, newest = plan.period_of(query)
-    until = plan.moment_of(query)
+    until = plan.as_of(query)
     if query.after:
         newest = min(newest, query.after[0])
         text += ' AND ("time" < ? OR id < ?)'
@@ -164,6 +164,6 @@ def _sources(span: Span, query: Query) -> Iterator[str]:
     if not span.has_later_endings:
         yield f"{ROWS.name} {in_span}"
         return
-    until = plan.moment_of(query)
+    until = plan.as_of(query)
     yield f"{ROWS.name} {in_span} AND ended <= {until:d}"
     yield f"{_STILL_OPEN.format(until)} {in_span}"
